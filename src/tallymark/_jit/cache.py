@@ -1,0 +1,55 @@
+"""numba's disk cache, made safe: a cache that cannot be used only costs a compilation."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
+
+
+@cache
+def _source_digest() -> str:
+    """A digest of the whole package, since a kernel takes in code from other files."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+class SafeCache(NullCache):  # type: ignore[misc]
+    """Takes the place of `cache=True`, which fails on a read-only disk or a damaged file."""
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function = function
+
+    @cached_property
+    def _disk(self) -> Any:
+        # Made on first use, because finding a writable folder is slow and can fail.
+        disk = FunctionCache(self._function)
+        disk._cache_file._source_stamp = _source_digest()
+        return disk
+
+    def load_overload(self, signature: object, context: Any) -> object:
+        """The compiled function from disk, or None if it must be compiled."""
+        with suppress(Exception):
+            key = self._disk._index_key(signature, context.codegen())
+            stamp, payload = self._disk._cache_file.load(key)
+            # Two processes that compile at once can give one file name to two signatures.
+            if stamp == (_source_digest(), key):
+                # numba would load its whole compiler here; finished code only needs the runtime.
+                rtsys.initialize(context)
+                return self._disk._impl.rebuild(context, payload)
+        return None
+
+    def save_overload(self, signature: object, result: Any) -> None:
+        """Store a compiled function, if there is anywhere to store it."""
+        with suppress(Exception):
+            key = self._disk._index_key(signature, result.codegen)
+            entry = (_source_digest(), key), self._disk._impl.reduce(result)
+            try:
+                self._disk._cache_file.save(key, entry)
+            except Exception:  # a damaged index: start a new one
+                self._disk.flush()
+                self._disk._cache_file.save(key, entry)

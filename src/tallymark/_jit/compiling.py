@@ -1,0 +1,33 @@
+"""How functions are compiled: lazily, serially, with exact arithmetic, and cached on disk."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+from tallymark._jit.cache import SafeCache
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def _compiled(function: F, *, nogil: bool) -> F:
+    # The "numpy" error model makes 0 / 0 a NaN, and lets loops that divide be vectorised.
+    dispatcher = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher._cache = SafeCache(function)
+    return cast(F, dispatcher)
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python, other kernels and users' `@njit` code can call."""
+    return _compiled(function, nogil=True)
+
+
+def kernel_with_gil(function: F) -> F:
+    """Compile a function that touches Python objects, and so must hold the interpreter's lock."""
+    return _compiled(function, nogil=False)
+
+
+def inlined(function: F) -> F:
+    """Leave a function as plain Python, and let kernels take it in as a step of their own."""
+    return cast(F, register_jitable(error_model="numpy", forceinline=True)(function))

@@ -1,0 +1,47 @@
+"""Reading memory and Python objects by address from inside a kernel.
+
+Each has a ctypes twin for `NUMBA_DISABLE_JIT=1`, under which coverage is measured.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba
+from numba import types
+from numba.extending import intrinsic
+
+
+def _reader(kind: Any, twin: Any) -> Callable[[int], int]:
+    if numba.config.DISABLE_JIT:
+        return lambda address: int(twin.from_address(int(address)).value)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:  # pragma: no cover
+        pointer = builder.inttoptr(arguments[0], context.get_value_type(kind).as_pointer())
+        return context.cast(builder, builder.load(pointer, align=1), kind, types.int64)
+
+    def read(typing_context: Any, address: Any) -> Any:  # pragma: no cover
+        return types.int64(types.int64), generate
+
+    return cast(Callable[[int], int], intrinsic(read))
+
+
+def _c_api(name: str, arguments: int) -> Callable[..., int]:
+    """A function of Python's stable C interface whose arguments and result are machine words."""
+    if numba.config.DISABLE_JIT:
+        word = ctypes.c_ssize_t
+        return ctypes.PYFUNCTYPE(word, *[word] * arguments)((name, ctypes.pythonapi))
+    signature = types.intp(*[types.intp] * arguments)
+    return cast(Callable[..., int], types.ExternalFunction(name, signature))
+
+
+read_byte = _reader(types.uint8, ctypes.c_uint8)
+read_int32 = _reader(types.int32, ctypes.c_int32)
+read_int64 = _reader(types.int64, ctypes.c_int64)
+
+list_size = _c_api("PyList_Size", 1)
+list_item = _c_api("PyList_GetItem", 2)
+dict_item = _c_api("PyDict_GetItem", 2)
+text_bytes = _c_api("PyUnicode_AsUTF8AndSize", 2)
+clear_error = _c_api("PyErr_Clear", 0)
+int_value = _c_api("PyLong_AsSsize_t", 1)

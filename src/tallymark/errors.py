@@ -1,0 +1,82 @@
+"""The exceptions of tallymark, and the wording that their messages share."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+
+class TallymarkError(Exception):
+    """The base of every error that tallymark raises on purpose."""
+
+
+class InputError(TallymarkError, ValueError):
+    """Input that has no right answer. The message names the cause and the remedy."""
+
+
+class UnknownKeyError(InputError, KeyError):
+    """A label, group or model name was looked up that is not there."""
+
+    __str__ = Exception.__str__  # KeyError would print the message in quotes
+
+
+class RowError(InputError):
+    """Bad input in particular rows, in parts, so that a file reader can name the line instead."""
+
+    def __init__(self, problem: str, count: int, first: int, remedy: str) -> None:
+        super().__init__(problem, count, first, remedy)
+        self.problem, self.count, self.first, self.remedy = problem, count, first, remedy
+
+    def located(self, place: str) -> str:
+        """The message, with `place` saying where the first bad row is."""
+        return f"{self.problem} in {plural(self.count, 'row')}, first {place}. {self.remedy}"
+
+    def __str__(self) -> str:
+        return self.located(f"at row {self.first} (counting from 0)")
+
+
+class ModelError(InputError):
+    """A model could not be loaded, or broke the `Model` protocol."""
+
+
+class TooFewRowsError(InputError):
+    """The data cannot support the interval or guarantee that was asked for."""
+
+
+class MissingExtraError(TallymarkError, ImportError):
+    """A feature needs an optional dependency that is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into one line that names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{error.name} is not installed. It comes with tallymark's '{extra}' extra: "
+            f'in the tallymark folder, run pip install ".[{extra}]"'
+        ) from None
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's value as it goes in a message: escaped, and cut if long."""
+    text = repr(value)
+    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+
+
+def listed(values: Collection[object], limit: int = 12) -> str:
+    """The first few values, quoted, and how many more there are."""
+    text = ", ".join(map(quoted, islice(values, limit))) or "none"
+    return text if len(values) <= limit else f"{text} and {len(values) - limit:,} more"
+
+
+def plural(count: int, noun: str) -> str:
+    """A count with its noun: `1 row`, `1,200 rows`, `3 classes`."""
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Refuse an option's value that is not among its choices."""
+    if value not in choices:
+        raise InputError(f"{name} must be one of {listed(choices)}, not {quoted(value)}.")

@@ -1,0 +1,138 @@
+"""Kernels that count pairs of integers."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallymark._jit import inlined, kernel
+from tallymark.errors import InputError
+from tallymark.metrics.arrays import Array, Codes
+
+BLOCK = 1024
+"""Rows per step: few enough that a block's cell numbers stay in the L1 cache."""
+
+LANES = 4
+"""Copies of a small table. Rows take turns, so that one increment need not wait for the last."""
+
+MOST_DENSE_CLASSES = 1 << 15
+
+Window = tuple[int, int, int, int]
+"""The values that a table covers: its first row, its rows, its first column, its columns."""
+
+
+@inlined
+def _number_cells(truth: Array, predicted: Array, window: Window, cells: Array) -> bool:
+    """Write each row's cell number. False if any row lies outside the window."""
+    top, height, left, width = window
+    tallest, widest = np.uint64(0), np.uint64(0)
+    # No branch, so it is vectorised. As unsigned numbers, values below the window are huge.
+    for i in range(len(truth)):
+        row = np.uint64(np.int64(truth[i]) - top)
+        column = np.uint64(np.int64(predicted[i]) - left)
+        tallest = row if row > tallest else tallest
+        widest = column if column > widest else widest
+        cells[i] = np.uint32(row) * np.uint32(width) + np.uint32(column)
+    return bool(tallest < np.uint64(height) and widest < np.uint64(width))
+
+
+@kernel
+def add_pairs(
+    truth: Array, predicted: Array, weights: Array | None, window: Window, table: Array
+) -> int:
+    """Add rows to a table of shape (1 or LANES, cells), up to a block that leaves the window.
+
+    Returns how many rows were added.
+    """
+    cells = np.empty(BLOCK, np.uint32)
+    last = len(table) - 1
+    a, b, c, d = table[0], table[min(1, last)], table[min(2, last)], table[last]
+    for start in range(0, len(truth), BLOCK):
+        stop = min(start + BLOCK, len(truth))
+        if not _number_cells(truth[start:stop], predicted[start:stop], window, cells):
+            return start
+        if weights is not None:
+            block = weights[start:stop]
+            for i in range(len(block)):
+                table[i & last, cells[i]] += block[i] + 0.0  # a weight of -0.0 becomes 0.0
+        else:
+            fours = (stop - start) // LANES
+            for i in range(fours):
+                a[cells[4 * i]] += 1
+                b[cells[4 * i + 1]] += 1
+                c[cells[4 * i + 2]] += 1
+                d[cells[4 * i + 3]] += 1
+            for i in range(fours * LANES, stop - start):
+                a[cells[i]] += 1
+    return len(truth)
+
+
+@kernel
+def add_bits(truth: Array, predicted: Array, table: Array) -> int:
+    """`add_pairs` for zeros and ones, eight rows to a word: three sums take the place of a table."""
+    ones = np.uint64(0x0101010101010101)
+    for start in range(0, len(truth), 248):  # a byte can hold the sum of 248 bits
+        truth_block, predicted_block = truth[start : start + 248], predicted[start : start + 248]
+        true = called = both = seen = np.uint64(0)
+        for i in range(len(truth_block)):
+            true += truth_block[i]
+            called += predicted_block[i]
+            both += truth_block[i] & predicted_block[i]
+            seen |= truth_block[i] | predicted_block[i]
+        if seen & ~ones:
+            return 8 * start
+        hits, misses, alarms = _byte_sum(both), _byte_sum(true - both), _byte_sum(called - both)
+        table[0] += 8 * len(truth_block) - hits - misses - alarms
+        table[1] += alarms
+        table[2] += misses
+        table[3] += hits
+    return 8 * len(truth)
+
+
+@inlined
+def _byte_sum(word: np.uint64) -> np.int64:
+    even = np.uint64(0x00FF00FF00FF00FF)
+    pairs = (word & even) + ((word >> np.uint64(8)) & even)
+    return np.int64((pairs * np.uint64(0x0001000100010001)) >> np.uint64(48))
+
+
+@kernel
+def value_range(values: Array) -> tuple[int, int]:
+    """The least and the greatest of some integers, in one vectorised pass."""
+    low = high = values[0]
+    for i in range(len(values)):
+        low = values[i] if values[i] < low else low
+        high = values[i] if values[i] > high else high
+    return np.int64(low), np.int64(high)  # type: ignore[return-value]
+
+
+@kernel
+def confusion_matrix(
+    truth_codes: Codes | NDArray[np.bool_],
+    predicted_codes: Codes | NDArray[np.bool_],
+    n_classes: int,
+) -> NDArray[np.int64]:
+    """Count each pair of true and predicted codes, with the truth in rows.
+
+    Codes are integers from 0 to `n_classes - 1`. Any other code is a `ValueError`.
+    """
+    if len(truth_codes) != len(predicted_codes):
+        raise InputError("truth_codes and predicted_codes differ in length.")
+    if not 0 <= n_classes <= MOST_DENSE_CLASSES:
+        raise InputError("n_classes must be from 0 to 32,768. For more, use tallymark.confusion.")
+    if not (_is_whole(truth_codes) and _is_whole(predicted_codes)):
+        raise InputError("Codes must be integers. For other labels, use tallymark.confusion.")
+    size = int(np.int64(n_classes))
+    table = np.zeros((LANES if size <= 32 else 1, size * size), np.int64)
+    if add_pairs(truth_codes, predicted_codes, None, (0, size, 0, size), table) < len(truth_codes):
+        raise InputError(
+            "A code is outside 0 to n_classes - 1. For labels, use tallymark.confusion."
+        )
+    counts: NDArray[np.int64] = table[0] if len(table) == 1 else table.sum(axis=0)
+    return counts.reshape(size, size)
+
+
+@inlined
+def _is_whole(codes: Array) -> bool:
+    """Whether the dtype holds only whole numbers: such a dtype cannot keep a half."""
+    probe = np.empty(1, codes.dtype)
+    probe[0] = 0.5
+    return bool(probe[0] != 0.5)

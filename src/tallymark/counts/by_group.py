@@ -1,0 +1,183 @@
+"""Results for each group of rows, and the gaps between groups."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Generic, TypeAlias, TypeVar
+
+import attrs
+import numpy as np
+
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.errors import UnknownKeyError, listed, quoted
+from tallymark.inputs.values import L, Label
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.cells import Cells
+from tallymark.metrics.formulas import support
+from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.tables import Shown, Table, amount, number
+
+Group: TypeAlias = Label | tuple[Label, ...]
+V = TypeVar("V")
+_SHOWN = 30
+_HEADLINES = ("accuracy", "balanced_accuracy", "macro_f1", "mcc")
+
+
+def group_name(group: Group | None) -> str:
+    """A group as text."""
+    return ", ".join(map(str, group)) if isinstance(group, tuple) else str(group)
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class _Grouped(Mapping[Group, V], Shown, Framed):
+    by: tuple[str, ...]
+    groups: tuple[Group, ...]
+
+    @cached_property
+    def _positions(self) -> dict[Group, int]:
+        return {group: position for position, group in enumerate(self.groups)}
+
+    def _position(self, group: Group) -> int:
+        if group not in self._positions:
+            known = listed(self.groups)
+            raise UnknownKeyError(f"There is no group {quoted(group)}. The groups are {known}.")
+        return self._positions[group]
+
+    def _group_columns(self) -> FrameColumns:
+        keys = [group if isinstance(group, tuple) else (group,) for group in self.groups]
+        return {name: [key[i] for key in keys] for i, name in enumerate(self.by)}
+
+    def _table(self, columns: Mapping[str, list[str]], note: str = "") -> Table:
+        rows = zip(map(group_name, self.groups[:_SHOWN]), *columns.values(), strict=False)
+        more = f"and {len(self) - _SHOWN:,} more groups. " if len(self) > _SHOWN else ""
+        return Table([", ".join(self.by), *columns], list(rows), note=more + note)
+
+    def __iter__(self) -> Iterator[Group]:
+        return iter(self.groups)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+
+@attrs.frozen
+class Gap:
+    """The largest difference in a metric between two groups.
+
+    Groups where the metric is `undefined` take no part. With fewer than two others, the value is
+    NaN and there is no highest or lowest.
+    """
+
+    metric: str
+    value: float
+    highest: Group | None
+    lowest: Group | None
+    undefined: tuple[Group, ...]
+
+    def __str__(self) -> str:
+        if self.highest is None:
+            return f"no gap in {self.metric}: it is defined in fewer than two groups"
+        between = f"{group_name(self.highest)} and {group_name(self.lowest)}"
+        return f"largest gap in {self.metric}: {number(self.value)}, between {between}"
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class PerGroup(_Grouped[float]):
+    """A read-only mapping from each group to its value of one metric."""
+
+    name: str
+    _values: Floats
+    _denominators: Floats
+
+    @property
+    def array(self) -> Floats:
+        """The values, in the order of the groups."""
+        return self._values.copy()
+
+    @property
+    def denominators(self) -> dict[Group, float]:
+        """What each value is out of: its own denominator for one class's rate, else the rows."""
+        return dict(zip(self.groups, self._denominators.tolist(), strict=True))
+
+    @property
+    def gap(self) -> Gap:
+        """The largest difference between two groups."""
+        values = self._values
+        undefined = tuple(self.groups[i] for i in np.flatnonzero(np.isnan(values)))
+        if len(self) - len(undefined) < 2:
+            return Gap(self.name, np.nan, None, None, undefined)
+        high, low = int(np.nanargmax(values)), len(self) - 1 - int(np.nanargmin(values[::-1]))
+        value = float(values[high] - values[low])
+        return Gap(self.name, value, self.groups[high], self.groups[low], undefined)
+
+    def to_columns(self) -> FrameColumns:
+        """A row for each group, with its value and denominator."""
+        figures = {self.name: self._values.tolist(), "denominator": self._denominators.tolist()}
+        return self._group_columns() | figures
+
+    def __getitem__(self, group: Group) -> float:
+        return float(self._values[self._position(group)])
+
+    def _tables(self) -> list[Table]:
+        values, wholes = self._values[:_SHOWN], self._denominators[:_SHOWN]
+        columns = {self.name: list(map(number, values)), "out of": list(map(amount, wholes))}
+        return [self._table(columns, str(self.gap))]
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
+    """A read-only mapping from each group to its confusion matrix.
+
+    Attributes:
+        by: The names of the grouping columns.
+        overall: The matrix of all the rows.
+    """
+
+    overall: ConfusionMatrix[L]
+    _cells: Cells  # of one group after another
+    _starts: Array
+    _dropped: Array
+
+    def metric(self, name: str) -> PerGroup:
+        """Any metric of the catalogue for each group, beside its denominator."""
+        metric = self.overall.find_metric(name)
+        values, wholes = np.empty(len(self)), np.empty(len(self))
+        step = 1 if metric.distance_power else max(1, (1 << 16) // (self._cells.size + 1))
+        for first in range(0, len(self), step):
+            some = slice(first, first + step)
+            outcomes = self._cells.outcomes(self._starts[first : first + step + 1])
+            values[some] = metric.of(self._cells_of(first), outcomes)
+            per_class = metric.scope == "class"
+            wholes[some] = metric.sums(outcomes)[1] if per_class else support(outcomes).sum(axis=0)
+        return PerGroup(self.by, self.groups, name, values, wholes)
+
+    def gap(self, name: str) -> Gap:
+        """The largest difference in a metric between two groups."""
+        return self.metric(name).gap
+
+    def to_columns(self) -> FrameColumns:
+        """A row for each group, with its size and headline metrics."""
+        metrics = {name: self.metric(name) for name in _HEADLINES}
+        columns = self._group_columns() | {"total": [*metrics["accuracy"].denominators.values()]}
+        return columns | {name: values.array.tolist() for name, values in metrics.items()}
+
+    def _cells_of(self, position: int) -> Cells:
+        rows = slice(*self._starts[position : position + 2])
+        return Cells(self._cells.size, *(part[rows] for part in self._cells[1:]))
+
+    def __getitem__(self, group: Group) -> ConfusionMatrix[L]:
+        position, overall = self._position(group), self.overall
+        dropped = int(self._dropped[position])
+        return ConfusionMatrix(
+            overall.labels, self._cells_of(position), overall.declared_order, dropped
+        )
+
+    def _tables(self) -> list[Table]:
+        metrics = {name: self.metric(name) for name in _HEADLINES}
+        totals = list(metrics["accuracy"].denominators.values())[:_SHOWN]
+        columns = {
+            name: list(map(number, values.array[:_SHOWN])) for name, values in metrics.items()
+        }
+        return [
+            self._table(
+                {"total": list(map(amount, totals)), **columns}, str(metrics["accuracy"].gap)
+            )
+        ]

@@ -1,0 +1,67 @@
+"""A code for each row, for the jobs that need rows and not only counts: splits, fits and curves."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tallymark._jit import kernel, over_rows
+from tallymark.counts.joint import count_joint
+from tallymark.counts.rules import Rules
+from tallymark.inputs.column import LabelColumn, Order
+from tallymark.inputs.numbers import refusal
+from tallymark.inputs.values import Label
+from tallymark.metrics.arrays import Array
+
+
+class Distinct(NamedTuple):
+    """A column with its distinct keys, and the label and the number of rows of each."""
+
+    column: LabelColumn
+    keys: Array
+    labels: list[Label | None]
+    counts: Array
+
+    @classmethod
+    def of(cls, column: LabelColumn) -> "Distinct":
+        (axis, _), counts = count_joint([column.keys, column.keys], None)
+        keys = axis.keys[axis.positions]
+        return cls(column, keys, column.labels_of(keys), counts)
+
+    def complete(self, remedy: str = "Fill them in, or leave those rows out.") -> "Distinct":
+        """Itself, if no label is missing."""
+        if None in self.labels:
+            raise refusal(self.column.rows_with([None]), f"{self.column.name} is missing", remedy)
+        return self
+
+    def order(self) -> Order:
+        """The classes, in the container's own order or else sorted."""
+        present = {label for label in self.labels if label is not None}
+        return Rules().arrange(present, [self.column.order])
+
+    def codes(self, labels: Sequence[Label], dtype: DTypeLike = np.intp) -> Array:
+        """Each row's position in `labels`, and -1 for any other or missing label."""
+        position: dict[Label | None, int] = {label: code for code, label in enumerate(labels)}
+        return self.spread(np.array([position.get(label, -1) for label in self.labels], dtype))
+
+    def spread(self, values: Array) -> Array:
+        """For each row, the value that goes with its key."""
+        rows, keys = self.column.keys, self.keys
+        if not len(rows):
+            return values
+        low, high = int(keys.min()), int(keys.max())
+        if high - low > max(1 << 16, len(rows)):
+            order = keys.argsort()
+            spread: Array = values[order][keys[order].searchsorted(rows)]
+            return spread
+        table, out = np.zeros(high - low + 1, values.dtype), np.empty(len(rows), values.dtype)
+        table[keys.astype(np.int64) - low] = values
+        over_rows(lambda part: _look_up(rows[part], low, table, out[part]), len(rows))
+        return out
+
+
+@kernel
+def _look_up(keys: Array, low: int, table: Array, out: Array) -> None:
+    for i in range(len(keys)):
+        out[i] = table[np.uint64(np.int64(keys[i]) - low)]

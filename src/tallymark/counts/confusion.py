@@ -1,0 +1,102 @@
+"""`confusion`: count predictions against the truth."""
+
+from collections.abc import Iterable, Sequence
+from typing import overload
+
+import numpy as np
+
+from tallymark.counts.entries import Entries, count_entries, read_columns
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.rules import Ignore, Missing, Rules
+from tallymark.inputs.column import LabelColumn, Order
+from tallymark.inputs.containers import Column
+from tallymark.inputs.values import L, Label
+from tallymark.metrics.arrays import Array
+from tallymark.metrics.cells import Cells
+from tallymark.metrics.tables import count_few
+
+_FEW_ROWS = 1 << 15
+_PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
+
+
+@overload
+def confusion(
+    truth: Sequence[L],
+    predicted: Sequence[L | None],
+    labels: Iterable[L] | None = None,
+    weights: Column | None = None,
+    missing: Missing = "raise",
+    *,
+    ignore: Ignore = None,
+) -> ConfusionMatrix[L]: ...
+@overload
+def confusion(
+    truth: Column,
+    predicted: Column,
+    labels: Iterable[object] | None = None,
+    weights: Column | None = None,
+    missing: Missing = "raise",
+    *,
+    ignore: Ignore = None,
+) -> ConfusionMatrix[Label]: ...
+def confusion(
+    truth: Column,
+    predicted: Column,
+    labels: Iterable[object] | None = None,
+    weights: Column | None = None,
+    missing: Missing = "raise",
+    *,
+    ignore: Ignore = None,
+) -> ConfusionMatrix[Label]:
+    """Count how often each true label was given each predicted label.
+
+    Args:
+        truth: The true labels: a list, an array of any shape, a pandas, polars or Arrow column,
+            or a CPU tensor.
+        predicted: The predicted labels, in the same shape.
+        labels: The classes, in order. Any other value is an error. By default, a categorical's
+            own order, or else the sorted values.
+        weights: How much each row counts.
+        missing: What None, NaN or a null does. `"raise"` refuses it, `"drop"` leaves its row out,
+            and `"wrong"` counts a missing prediction as a miss of its true class.
+        ignore: A void label, or several. Rows whose truth is void are left out, and a void
+            prediction in another row is a miss.
+    """
+    defaults = labels is None and weights is None and ignore is None and missing == "raise"
+    if defaults and (small := count_small(truth, predicted)) is not None:
+        return small
+    rules = Rules.of(labels, missing, ignore)
+    return count_columns(*read_columns(weights, truth=truth, predicted=predicted), rules)
+
+
+def count_small(truth: object, predicted: object) -> ConfusionMatrix[Label] | None:
+    """The matrix of small plain integer arrays, from one compiled call. None for other input."""
+    if not (
+        type(truth) is type(predicted) is np.ndarray
+        and truth.ndim == predicted.ndim == 1
+        and 0 < len(truth) == len(predicted) <= _FEW_ROWS
+        and truth.dtype in _PLAIN
+        and predicted.dtype in _PLAIN
+    ):
+        return None
+    values, rows, columns, counts = count_few(truth, predicted)
+    if not len(values):
+        return None
+    labels = values.tolist()
+    if truth.dtype.kind == predicted.dtype.kind == "b":
+        labels = map(bool, labels)
+    return ConfusionMatrix(tuple(labels), Cells(len(values), rows, columns, counts))
+
+
+def count_columns(
+    columns: Sequence[LabelColumn], weights: Array | None, rules: Rules
+) -> ConfusionMatrix[Label]:
+    """The matrix of a truth column and a prediction column that have been read."""
+    entries = count_entries(columns, weights, rules)
+    return as_matrix(entries, rules.arrange(entries.labels, [column.order for column in columns]))
+
+
+def as_matrix(entries: Entries, order: Order, prediction: int = 1) -> ConfusionMatrix[Label]:
+    """The matrix of the truth against one of the entries' predictions."""
+    cells = entries.in_order(order).cells(prediction)
+    return ConfusionMatrix(order.labels, cells, order.declared, entries.rows_dropped)

@@ -1,0 +1,175 @@
+"""From columns of keys to labelled counts. The rules are applied per cell, never per row."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymark.counts.joint import Axis, count_joint
+from tallymark.counts.rules import Rules
+from tallymark.errors import listed
+from tallymark.inputs.column import LabelColumn, Order
+from tallymark.inputs.containers import Column, check_indexes, check_shapes
+from tallymark.inputs.labels import read_labels
+from tallymark.inputs.numbers import read_weights, refusal
+from tallymark.inputs.values import Label, of_one_kind
+from tallymark.metrics.arrays import Array, Codes, Mask
+from tallymark.metrics.cells import Cells, as_codes
+
+
+class Entries(NamedTuple):
+    """Each distinct row, with its count.
+
+    `codes` holds the truth and then each prediction, as positions in `labels`; the position past
+    the end is a missing prediction. `dropped` is how many rows an entry lost to `missing="drop"`,
+    and `kept` marks the entries that remain. Both are None if all do.
+    """
+
+    labels: tuple[Label, ...]
+    codes: list[Codes]
+    counts: Array
+    groups: Sequence[Axis]
+    kept: Mask | None
+    dropped: Array | None
+    tidy: bool = False
+    """Whether the entries are known to be distinct and in row order."""
+
+    def in_order(self, order: Order) -> "Entries":
+        """The same entries, coded by another list of labels that has all of these."""
+        if order.labels == self.labels:
+            return self._replace(labels=order.labels)
+        position = {label: code for code, label in enumerate(order.labels)}
+        new = np.array([*map(position.__getitem__, self.labels), len(position)], np.int32)
+        return self._replace(
+            labels=order.labels,
+            codes=[new.take(codes) for codes in self.codes],
+            tidy=self.tidy and bool((new[1:] > new[:-1]).all()),
+        )
+
+    def cells(self, prediction: int = 1) -> Cells:
+        """The matrix of the truth against one prediction."""
+        parts = self.codes[0], self.codes[prediction], self.counts
+        if self.kept is not None:
+            return Cells.summed(len(self.labels), *(part[self.kept] for part in parts))
+        return (Cells if self.tidy else Cells.summed)(len(self.labels), *parts)
+
+    @property
+    def rows_dropped(self) -> int:
+        return 0 if self.dropped is None else int(self.dropped.sum())
+
+
+def read_columns(
+    weights: Column | None, **containers: Column | LabelColumn
+) -> tuple[list[LabelColumn], Array | None]:
+    """Read columns of labels and their weights, and check that their rows pair up."""
+    check_indexes(**containers, weights=weights)
+    columns = [read_labels(container, name) for name, container in containers.items()]
+    check_shapes(**{column.name: column.shape for column in columns})
+    return columns, read_weights(weights, columns[0].shape)
+
+
+def count_entries(
+    columns: Sequence[LabelColumn],
+    weights: Array | None,
+    rules: Rules,
+    groups: Sequence[LabelColumn] = (),
+) -> Entries:
+    """Count the truth (the first column) against predictions, within groups if there are any."""
+    keys = [column.keys for column in (*groups, *columns)]
+    joint = count_joint(keys, weights)
+    group_axes, axes, counts = joint.axes[: len(groups)], joint.axes[len(groups) :], joint.counts
+    plain = len(keys) == 2 and (weights is None or bool(counts.all()))
+    if rules.allowed is None and not rules.ignore and all(c.decode is None for c in columns):
+        labels, codes, rising = _code_integers(columns, axes)
+        return Entries(labels, codes, counts, group_axes, None, None, plain and rising)
+    found = [column.labels_of(axis.keys) for column, axis in zip(columns, axes, strict=True)]
+    kept, incomplete = _apply_policies(columns, axes, found, rules)
+    dropped = None
+    if incomplete is not None:
+        dropped = (counts if weights is None else count_joint(keys, None).counts) * incomplete
+    labels = _classes(columns, axes, found, kept, rules)
+    position: dict[Label | None, int] = {label: code for code, label in enumerate(labels)}
+    codes = [
+        np.array([position.get(label, len(labels)) for label in some], np.int32).take(
+            axis.positions
+        )
+        for some, axis in zip(found, axes, strict=True)
+    ]
+    return Entries(labels, codes, counts, group_axes, kept, dropped)
+
+
+def _code_integers(
+    columns: Sequence[LabelColumn], axes: Sequence[Axis]
+) -> tuple[tuple[Label, ...], list[Codes], bool]:
+    """Keys that are their own labels need no Python loop over the classes."""
+    keys = [
+        np.minimum(axis.keys, 1) if column.boolean else axis.keys
+        for column, axis in zip(columns, axes, strict=True)
+    ]
+    values = np.concatenate(keys)
+    values.sort()
+    values = np.concatenate((values[:1], values[1:][values[1:] != values[:-1]]))
+    rising = all((some[1:] > some[:-1]).all() for some in keys)
+    codes = [
+        axis.positions
+        if rising and len(some) == len(values)
+        else as_codes(values.searchsorted(some)).take(axis.positions)
+        for some, axis in zip(keys, axes, strict=True)
+    ]
+    boolean = all(column.boolean for column in columns)
+    return tuple((values != 0 if boolean else values).tolist()), codes, rising
+
+
+def _apply_policies(
+    columns: Sequence[LabelColumn],
+    axes: Sequence[Axis],
+    found: Sequence[list[Label | None]],
+    rules: Rules,
+) -> tuple[Mask | None, Mask | None]:
+    """Which entries are kept, and which are dropped for a missing value. None if none is lost."""
+    if not rules.ignore and not any(None in labels for labels in found):
+        return None, None
+
+    def holding(column: int, wanted: frozenset[Label | None]) -> Mask:
+        return np.array([x in wanted for x in found[column]], bool)[axes[column].positions]
+
+    counted = ~holding(0, rules.ignore)
+    incomplete = np.zeros_like(counted)
+    for index, column in enumerate(columns):
+        gaps = holding(index, frozenset([None])) & counted
+        if rules.missing == "drop":
+            incomplete |= gaps
+        elif gaps.any() and (index == 0 or rules.missing == "raise"):
+            rows = column.rows_with([None]) & ~columns[0].rows_with(rules.ignore)
+            remedy = 'Fill them in, or pass missing="drop" to leave those rows out'
+            remedy += ' or missing="wrong" to count them as misses.' if index else "."
+            raise refusal(rows, f"{column.name} is missing", remedy)
+    return counted & ~incomplete, incomplete
+
+
+def _classes(
+    columns: Sequence[LabelColumn],
+    axes: Sequence[Axis],
+    found: Sequence[list[Label | None]],
+    kept: Mask | None,
+    rules: Rules,
+) -> tuple[Label, ...]:
+    """The labels of the entries that are kept, each of which the rules must allow."""
+    if kept is not None:
+        found = [
+            [labels[i] for i in np.bincount(axis.positions[kept]).nonzero()[0].tolist()]
+            for labels, axis in zip(found, axes, strict=True)
+        ]
+    classes = dict.fromkeys(x for x in chain(*found) if x is not None and x not in rules.ignore)
+    of_one_kind([*classes, *rules.ignore])
+    if rules.order and rules.allowed is not None and not rules.allowed.issuperset(classes):
+        unlisted = classes.keys() - rules.allowed
+        column, labels = next(x for x in zip(columns, found, strict=True) if unlisted & {*x[1]})
+        strangers = [label for label in dict.fromkeys(labels) if label in unlisted]
+        raise refusal(
+            column.rows_with(unlisted),
+            f"{column.name} holds an unlisted label ({listed(strangers)})",
+            f"The labels are {listed(rules.order.labels)}. Respell it, or list it in labels=.",
+        )
+    return of_one_kind(classes)

@@ -1,0 +1,140 @@
+"""`confusion_by`: a matrix for each group, from one count."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tallymark.counts.by_group import ByGroup, Group
+from tallymark.counts.confusion import as_matrix
+from tallymark.counts.entries import Entries, count_entries, read_columns
+from tallymark.counts.joint import Axis
+from tallymark.counts.rules import Ignore, Missing, Rules
+from tallymark.errors import InputError, quoted
+from tallymark.inputs.column import MISSING_KEY, LabelColumn
+from tallymark.inputs.containers import Column, check_indexes, check_shapes
+from tallymark.inputs.labels import read_labels
+from tallymark.inputs.numbers import refusal
+from tallymark.inputs.tables import Table, column_names, column_of
+from tallymark.inputs.values import Label
+from tallymark.metrics.arrays import Array
+from tallymark.metrics.cells import Cells, as_codes
+from tallymark.metrics.keyed import distinct, sum_by_key
+
+
+def confusion_by(
+    groups: Column | Table,
+    truth: Column,
+    predicted: Column,
+    labels: Iterable[object] | None = None,
+    weights: Column | None = None,
+    missing: Missing = "raise",
+    *,
+    ignore: Ignore = None,
+) -> ByGroup[Label]:
+    """A confusion matrix for each group of rows, all with the same labels.
+
+    `groups` is one column, or several as a table or a list of columns; with several, each group
+    is a tuple. A row with no group is refused, or left out under `missing="drop"`. The other
+    arguments are those of `confusion`.
+    """
+    rules = Rules.of(labels, missing, ignore)
+    columns, row_weights = read_columns(weights, truth=truth, predicted=predicted)
+    named = _grouping_columns(groups, columns[0].shape)
+    check_indexes(truth=truth, **{f"groups[{name!r}]": column for name, column in named.items()})
+    by = [read_labels(column, f"The group column {quoted(name)}") for name, column in named.items()]
+    check_shapes(truth=columns[0].shape, **{column.name: column.shape for column in by})
+    return count_groups(tuple(named), by, columns, row_weights, rules)
+
+
+def _grouping_columns(groups: Any, shape: tuple[int, ...]) -> dict[str, Column]:
+    if (names := column_names(groups)) is not None:
+        if not names:
+            raise InputError("groups has no columns.")
+        return {str(name): column_of(groups, name) for name in names}
+    several = None
+    if len(shape) == 1 and isinstance(groups, np.ndarray) and groups.ndim == 2:
+        several = list(groups.T)
+    elif len(shape) == 1 and isinstance(groups, list | tuple) and groups:
+        if isinstance(groups[0], tuple) and len(groups) == shape[0]:
+            several = list(np.array(groups, object).T)
+        elif hasattr(groups[0], "__len__") and not isinstance(groups[0], str | bytes):
+            several = list(groups)
+    if several is None:
+        return {"group": groups}
+    return {f"group_{i + 1}": column for i, column in enumerate(several)}
+
+
+def count_groups(
+    names: tuple[str, ...],
+    by: Sequence[LabelColumn],
+    columns: Sequence[LabelColumn],
+    weights: Array | None,
+    rules: Rules,
+) -> ByGroup[Label]:
+    """`confusion_by` for columns that have been read."""
+    entries = count_entries(columns, weights, rules, by)
+    found = [column.labels_of(axis.keys) for column, axis in zip(by, entries.groups, strict=True)]
+    if any(None in labels for labels in found):
+        gaps = [column.rows_with([None]) & ~columns[0].rows_with(rules.ignore) for column in by]
+        for column, gap in zip(by, gaps, strict=True):
+            if gap.any() and rules.missing != "drop":
+                remedy = 'Fill them in, or pass missing="drop" to leave those rows out.'
+                raise refusal(gap, f"{column.name} is missing", remedy)
+        truth = _without_rows(columns[0], np.logical_or.reduce(gaps))
+        entries = count_entries([truth, *columns[1:]], weights, rules, by)
+        found = [c.labels_of(axis.keys) for c, axis in zip(by, entries.groups, strict=True)]
+    order = rules.arrange(entries.labels, [column.order for column in columns])
+    entries = entries.in_order(order)
+    keys, codes = _code_groups(by, entries.groups, found)
+    return _split(names, keys, codes, entries, as_matrix(entries, order))
+
+
+def _without_rows(truth: LabelColumn, rows: Array) -> LabelColumn:
+    """The column with these rows missing, so that they are dropped like any other."""
+    keys, positions = np.unique(truth.keys, return_inverse=True)
+    return truth._replace(
+        keys=np.where(rows, MISSING_KEY, positions), decode=lambda some: truth.labels_of(keys[some])
+    )
+
+
+def _code_groups(
+    by: Sequence[LabelColumn], axes: Sequence[Axis], found: Sequence[list[Label | None]]
+) -> tuple[list[tuple[Label | None, ...]], Array]:
+    """The groups in order, and the code of each entry's group."""
+    keys: list[tuple[Label | None, ...]] = [()]
+    codes = np.zeros(len(axes[0].positions), np.int64)
+    for column, axis, labels in zip(by, axes, found, strict=True):
+        present = {label for label in labels if label is not None}
+        values = [*Rules().arrange(present, [column.order]).labels, None]
+        position = {label: code for code, label in enumerate(values)}
+        digits = np.array([position[label] for label in labels], np.int64)[axis.positions]
+        used, codes = distinct(codes * len(values) + digits, len(keys) * len(values))
+        keys = [(*keys[both // len(values)], values[both % len(values)]) for both in used.tolist()]
+        codes = codes.astype(np.int64)
+    return keys, codes
+
+
+def _split(
+    names: tuple[str, ...], keys: list[Any], codes: Array, entries: Entries, overall: Any
+) -> ByGroup[Label]:
+    kept = entries.counts >= 0 if entries.kept is None else entries.kept
+    dropped = np.zeros(len(keys), np.int64)
+    if entries.dropped is not None:
+        np.add.at(dropped, codes, entries.dropped)
+    # A group whose rows were all dropped stays, empty. One with only void rows never was.
+    exists = (np.bincount(codes[kept], minlength=len(keys)) > 0) | (dropped > 0)
+    exists &= np.array([None not in key for key in keys], bool)
+    size, filled = len(entries.labels), kept & (entries.counts > 0)
+    truth, predicted = (column[filled] for column in entries.codes)
+    shift = size.bit_length()
+    cells, counts = sum_by_key(
+        (codes[filled] << shift | truth) << shift | predicted, entries.counts[filled]
+    )
+    mask = (1 << shift) - 1
+    stacked = Cells(size, as_codes(cells >> shift & mask), as_codes(cells & mask), counts)
+    starts = (cells >> 2 * shift).searchsorted(np.append(exists.nonzero()[0], len(keys)))
+    groups: list[Group] = [
+        key[0] if len(names) == 1 else key for key, there in zip(keys, exists, strict=True) if there
+    ]
+    return ByGroup(names, tuple(groups), overall, stacked, starts, dropped[exists])

@@ -1,0 +1,138 @@
+"""Count how often each combination of integer keys occurs, by the fastest way that fits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymark._jit import over_rows
+from tallymark.counts.dense import count_dense, empty_table, is_filled
+from tallymark.inputs.hashing import number_items
+from tallymark.metrics.arrays import Array, Codes
+from tallymark.metrics.counting import Window, value_range
+from tallymark.metrics.keyed import KeyedSums, distinct, ranks, sum_by_key
+from tallymark.metrics.tables import append_digit, list_cells, split_off_diagonal
+
+_WIDEST = 1 << 20
+"""Keys that span more than this are hashed into a narrow range first."""
+
+_STEP = 1 << 21
+
+
+class Axis(NamedTuple):
+    """The distinct keys of one column, and each cell's position among them."""
+
+    keys: Array
+    positions: Codes
+
+
+class Joint(NamedTuple):
+    """Every combination that some row has, even if its weights are all zero, in row order."""
+
+    axes: tuple[Axis, ...]
+    counts: Array
+
+
+def count_joint(columns: Sequence[Codes], weights: Array | None) -> Joint:
+    """Count the rows of two or more equally long columns of keys."""
+    if not len(columns[0]):
+        nothing = Axis(np.zeros(0, np.int64), np.zeros(0, np.int32))
+        return Joint((nothing,) * len(columns), np.zeros(0, np.int64 if weights is None else float))
+    if len(columns) == 2:
+        return _count_pairs(columns[0], columns[1], weights)
+    first, second = _narrowed(columns[0]), _narrowed(columns[1])
+    size = first.span * second.span
+    both = np.zeros(len(first.keys), np.int8 if size < 128 else np.int32 if size < 1 << 31 else int)
+
+    def fold(rows: slice) -> None:
+        for column in (first, second):
+            append_digit(both[rows], column.keys[rows], column.low, column.span)
+
+    over_rows(fold, len(both))
+    (folded, *rest), counts = count_joint([both, *columns[2:]], weights)
+    rows, columns_ = np.divmod(folded.keys.astype(np.int64)[folded.positions], second.span)
+    return Joint((first.axis(rows), second.axis(columns_), *rest), counts)
+
+
+def _count_pairs(first: Codes, second: Codes, weights: Array | None) -> Joint:
+    if (dense := count_dense(first, second, weights)) is not None:
+        return _listed(*dense)
+    rows, columns = _narrowed(first), _narrowed(second)
+    if rows.originals is None and columns.originals is None:
+        return _count_sparse(rows, columns, weights)
+    (row_axis, column_axis), counts = _count_pairs(rows.keys, columns.keys, weights)
+    return Joint((rows.restored(row_axis), columns.restored(column_axis)), counts)
+
+
+def _listed(table: Array, window: Window) -> Joint:
+    filled = is_filled(table)
+    rows, columns = filled.any(axis=1), filled.any(axis=0)
+    cells = int(np.count_nonzero(filled))
+    out = np.empty((2, cells + 1), np.int32)
+    counts = np.empty(cells + 1, np.float64 if table.dtype.kind == "f" else np.int64)
+    list_cells(table, filled, ranks(rows), ranks(columns), out, counts)
+    row_axis = Axis(rows.nonzero()[0] + window[0], out[0, :cells])
+    column_axis = Axis(columns.nonzero()[0] + window[2], out[1, :cells])
+    return Joint((row_axis, column_axis), counts[:cells])
+
+
+class _Narrow(NamedTuple):
+    """Keys from `low` to `low + span`, and the original of each if they were hashed to get there."""
+
+    keys: Codes
+    low: int
+    span: int
+    originals: Array | None
+
+    def restored(self, axis: Axis) -> Axis:
+        return axis if self.originals is None else Axis(self.originals[axis.keys], axis.positions)
+
+    def axis(self, offsets: Array) -> Axis:
+        """The axis of cells that lie these offsets above `low`."""
+        seen, positions = distinct(offsets, self.span)
+        return self.restored(Axis(seen + self.low, positions))
+
+
+def _narrowed(keys: Codes) -> _Narrow:
+    lows, highs = zip(*over_rows(lambda rows: value_range(keys[rows]), len(keys)), strict=True)
+    low, span = int(min(lows)), int(max(highs)) - int(min(lows)) + 1
+    if span <= max(_WIDEST, len(keys)):
+        return _Narrow(keys, low, span, None)
+    numbers, originals = number_items(keys)
+    return _Narrow(numbers, 0, len(originals), originals)
+
+
+def _count_sparse(rows: _Narrow, columns: _Narrow, weights: Array | None) -> Joint:
+    shift = columns.span.bit_length()
+    window = (rows.low, rows.span, columns.low, 1 << shift)
+    if rows.span > 4 * len(rows.keys):  # a diagonal would cost more than the rows
+        keys = (rows.keys - np.int64(rows.low)) << shift | (columns.keys - np.int64(columns.low))
+        keys, counts = sum_by_key(keys, None if weights is None else weights.astype(np.float64))
+    else:
+        parts = over_rows(
+            lambda part: _sparse_part(rows.keys, columns.keys, weights, window, part),
+            len(rows.keys),
+        )
+        keys, counts = parts[0] if len(parts) == 1 else KeyedSums(parts).result()
+    return Joint((rows.axis(keys >> shift), columns.axis(keys & ((1 << shift) - 1))), counts)
+
+
+def _sparse_part(
+    first: Codes, second: Codes, weights: Array | None, window: Window, part: slice
+) -> tuple[Array, Array]:
+    top, height, left, width = window
+    room = min(_STEP, part.stop - part.start)
+    keys, kept_weights = np.empty(room, np.int64), np.empty(0 if weights is None else room)
+    diagonal = empty_table((height,), weights, np.int64)
+    sums = KeyedSums()
+    for start in range(part.start, part.stop, _STEP):
+        rows = slice(start, min(start + _STEP, part.stop))
+        some = None if weights is None else weights[rows]
+        kept = split_off_diagonal(
+            first[rows], second[rows], some, window, diagonal, keys, kept_weights
+        )
+        sums.add(*sum_by_key(keys[:kept], None if weights is None else kept_weights[:kept]))
+    agreed = is_filled(diagonal).nonzero()[0]
+    if len(agreed):
+        sums.add(agreed * width + (agreed + (top - left)), diagonal[agreed])
+    return sums.result()

@@ -1,0 +1,297 @@
+"""`ConfusionMatrix`: the counts, and everything that is read off them."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Generic, Literal, cast, overload
+
+import attrs
+import numpy as np
+
+from tallymark.counts import display, stored
+from tallymark.counts.catalogue import RATES, Metric, Rate, fbeta_rate, find_metric
+from tallymark.counts.ledger import Ledger
+from tallymark.counts.per_class import PerClass, PerClassRate
+from tallymark.counts.rules import Rules
+from tallymark.errors import InputError, check_choice, listed, quoted
+from tallymark.inputs.column import Order
+from tallymark.inputs.containers import Column
+from tallymark.inputs.documents import parse_json, to_json
+from tallymark.inputs.values import L, L_co, Label
+from tallymark.metrics import formulas, rates
+from tallymark.metrics.arrays import Array, Counts, Floats
+from tallymark.metrics.cells import Cells
+from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.tables import Shown, Table
+
+MOST_SQUARE_CLASSES = 16_384
+"""The most classes for which `counts` builds the square, which then takes 2 GiB."""
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class ConfusionMatrix(Shown, Framed, Generic[L_co]):
+    """How often each true class (rows) was predicted as each class (columns).
+
+    Get one from `confusion`, `evaluate`, `from_counts` or `from_json`. Only the non-empty cells
+    are kept, so the number of classes is no limit. An undefined metric is NaN.
+
+    Attributes:
+        labels: The classes, in the order of the rows and columns.
+        declared_order: Whether someone chose that order, as opposed to it being sorted.
+        dropped: How many rows `missing="drop"` left out.
+    """
+
+    labels: tuple[L_co, ...]
+    _cells: Cells
+    declared_order: bool = False
+    dropped: int = 0
+
+    @overload
+    @staticmethod
+    def from_counts(counts: Column, labels: Sequence[L]) -> "ConfusionMatrix[L]": ...
+    @overload
+    @staticmethod
+    def from_counts(
+        counts: Column, labels: Iterable[object] | None = None
+    ) -> "ConfusionMatrix[Label]": ...
+    @staticmethod
+    def from_counts(
+        counts: Column, labels: Iterable[object] | None = None
+    ) -> "ConfusionMatrix[Label]":
+        """A matrix from a square of counts, with the truth in rows. Labels default to 0, 1, ..."""
+        return ConfusionMatrix(*stored.read_square(counts, labels), labels is not None)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "ConfusionMatrix[Label]":
+        """The matrix that `to_json` wrote."""
+        return ConfusionMatrix(*stored.read_document(parse_json(text)))
+
+    def to_json(self) -> str:
+        """All that the matrix knows, as JSON with a format number."""
+        return to_json(stored.as_document(self))
+
+    @staticmethod
+    def merged(matrices: "Iterable[ConfusionMatrix[L]]") -> "ConfusionMatrix[L]":
+        """The sum of any number of matrices. Classes are matched by label, not by position."""
+        ledger = Ledger()
+        for matrix in matrices:
+            if not isinstance(matrix, ConfusionMatrix):
+                raise InputError(f"Only confusion matrices can be merged, not {quoted(matrix)}.")
+            order = Order(matrix.labels, matrix.declared_order)
+            ledger.add(
+                matrix.labels, matrix.cells, matrix.dropped, [order] if matrix.labels else []
+            )
+        order, cells = ledger.result(Rules())
+        labels = cast(tuple[L, ...], order.labels)
+        return ConfusionMatrix(labels, cells, order.declared, ledger.dropped)
+
+    def __add__(self: "ConfusionMatrix[L]", other: "ConfusionMatrix[L]") -> "ConfusionMatrix[L]":
+        if not isinstance(other, ConfusionMatrix):
+            return NotImplemented
+        return self.merged((self, other))
+
+    def __radd__(self, other: int) -> "ConfusionMatrix[L_co]":
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The non-empty cells, as read-only arrays of true codes, predicted codes and counts."""
+        _, truth, predicted, counts = self._cells
+        truth.flags.writeable = predicted.flags.writeable = counts.flags.writeable = False
+        return self._cells
+
+    @cached_property
+    def outcomes(self) -> formulas.Outcomes:
+        """TP, FP, FN and TN of each class, followed by those of the missing prediction."""
+        return self.cells.outcomes()
+
+    @cached_property
+    def codes(self) -> dict[Label, int]:
+        """The position of each label."""
+        return {label: code for code, label in enumerate(self.labels)}
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The square of counts, read-only, with the truth in rows. Missing predictions are apart."""
+        size, truth, predicted, counts = self.cells
+        if size > MOST_SQUARE_CLASSES:
+            raise InputError(
+                f"The square of {size:,} classes would need {size**2 * 8 / 1e9:,.1f} GB. "
+                "Use .cells, .top_confusions() or the rates, which never build it."
+            )
+        answered = predicted < size
+        square = np.zeros((size, size), counts.dtype)
+        square[truth[answered], predicted[answered]] = counts[answered]
+        square.flags.writeable = False
+        return square
+
+    @property
+    def total(self) -> float:
+        """The number of rows, or the sum of their weights."""
+        return cast(float, self._cells.counts.sum().item())
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the counts are sums of weights, not numbers of rows."""
+        return self._cells.counts.dtype.kind == "f"
+
+    def normalized(self, by: Literal["truth", "predicted", "all"] = "truth") -> Floats:
+        """Each cell as a share of its true class, of its predicted class, or of all rows."""
+        check_choice("by", by, ("truth", "predicted", "all"))
+        if by == "predicted":
+            return rates.normalize_columns(self.counts)
+        rows = self.support.array[:, None] if by == "truth" else np.array(float(self.total))
+        return formulas.share(self.counts.astype(np.float64), rows)
+
+    def top_confusions(self, n: int = 10) -> list[tuple[L_co, L_co, float]]:
+        """The `n` commonest errors as (truth, predicted, count), largest first."""
+        if n < 0:
+            raise InputError(f"n must be 0 or more, not {n}.")
+        size, truth, predicted, counts = self.cells
+        errors = np.flatnonzero((truth != predicted) & (predicted < size))
+        if 0 < n < len(errors):
+            errors = errors[counts[errors] >= np.partition(counts[errors], -n)[-n]]
+        top = errors[np.argsort(-counts[errors], kind="stable")[:n]]
+        return [(self.labels[truth[i]], self.labels[predicted[i]], counts[i].item()) for i in top]
+
+    def metric(self, name: str) -> float:
+        """Any metric of the catalogue by name: `"mcc"`, `"macro_f1"`, `"recall[portrait]"`."""
+        return float(self.find_metric(name).of(self.cells, self.outcomes))
+
+    def find_metric(self, name: str) -> Metric:
+        """The catalogue's entry for a name, if it makes sense for these labels."""
+        metric = find_metric(name, self.codes if "[" in str(name) else {})
+        if metric.distance_power and not self.declared_order and len(self.labels) > 2:
+            labels = list(self.labels)
+            if isinstance(labels[0], str) or labels != sorted(labels):
+                raise InputError(
+                    f"{name} depends on the order of the classes, and nobody declared one for "
+                    f"{listed(labels)}. Pass them in order as labels=."
+                )
+        return metric
+
+    @property
+    def accuracy(self) -> float:
+        """Share of rows that were right. From 0 to 1."""
+        return self.metric("accuracy")
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """Mean recall of the classes that have true rows. From 0 to 1."""
+        return self.metric("balanced_accuracy")
+
+    @property
+    def mcc(self) -> float:
+        """Matthews correlation of truth and prediction. From -1 to 1; 0 is chance."""
+        return self.metric("mcc")
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's kappa: agreement beyond chance. From -1 to 1; 0 is chance."""
+        return self.metric("kappa")
+
+    @property
+    def linear_kappa(self) -> float:
+        """Kappa where an error costs its distance in the label order, which must be meant."""
+        return self.metric("linear_kappa")
+
+    @property
+    def quadratic_kappa(self) -> float:
+        """Kappa where an error costs its squared distance in the label order."""
+        return self.metric("quadratic_kappa")
+
+    @cached_property
+    def precision(self) -> PerClassRate[L_co]:
+        """Share of each class's predictions that were right: TP / (TP + FP)."""
+        return self._rate(RATES["precision"])
+
+    @cached_property
+    def recall(self) -> PerClassRate[L_co]:
+        """Share of each class's true rows that were found: TP / (TP + FN)."""
+        return self._rate(RATES["recall"])
+
+    @cached_property
+    def f1(self) -> PerClassRate[L_co]:
+        """Harmonic mean of precision and recall: 2 TP / (2 TP + FN + FP)."""
+        return self._rate(RATES["f1"])
+
+    def fbeta(self, beta: float) -> PerClassRate[L_co]:
+        """Like `f1`, with recall valued `beta` times as much as precision."""
+        return self._rate(fbeta_rate(beta))
+
+    @cached_property
+    def specificity(self) -> PerClassRate[L_co]:
+        """Share of other classes' rows that were not taken for each class: TN / (TN + FP)."""
+        return self._rate(RATES["specificity"])
+
+    @cached_property
+    def negative_predictive_value(self) -> PerClassRate[L_co]:
+        """Share of rows not predicted as each class that indeed were not: TN / (TN + FN)."""
+        return self._rate(RATES["negative_predictive_value"])
+
+    @cached_property
+    def false_positive_rate(self) -> PerClassRate[L_co]:
+        """Share of other classes' rows taken for each class: FP / (FP + TN). Lower is better."""
+        return self._rate(RATES["false_positive_rate"])
+
+    @cached_property
+    def false_negative_rate(self) -> PerClassRate[L_co]:
+        """Share of each class's true rows that were missed: FN / (FN + TP). Lower is better."""
+        return self._rate(RATES["false_negative_rate"])
+
+    @cached_property
+    def jaccard(self) -> PerClassRate[L_co]:
+        """Intersection over union: TP / (TP + FP + FN)."""
+        return self._rate(RATES["jaccard"])
+
+    @cached_property
+    def support(self) -> PerClass[L_co]:
+        """The true rows of each class, or the sum of their weights."""
+        return self._by_truth("support", slice(None))
+
+    @cached_property
+    def missing_predictions(self) -> PerClass[L_co]:
+        """The true rows of each class that had no prediction, and count as misses."""
+        return self._by_truth("missing_predictions", self.cells.predicted == self.cells.size)
+
+    def to_columns(self) -> FrameColumns:
+        """A row for each class, with its support and every rate."""
+        columns = self.support.to_columns()
+        return columns | {name: self._rate(rate).array.tolist() for name, rate in RATES.items()}
+
+    def _by_truth(self, name: str, chosen: Array | slice) -> PerClass[L_co]:
+        size, truth, _, counts = self.cells
+        sums = np.zeros(size, counts.dtype)
+        np.add.at(sums, truth[chosen], counts[chosen])
+        return PerClass(name, self.labels, sums, *self._presence)
+
+    def _rate(self, rate: Rate) -> PerClassRate[L_co]:
+        part, whole = (term[:-1] for term in rate.fraction(self.outcomes))
+        values = formulas.share(part, whole)
+        return PerClassRate(
+            rate.name,
+            self.labels,
+            values,
+            *self._presence,
+            rate.worst,
+            numerators=part,
+            denominators=whole,
+        )
+
+    @cached_property
+    def _presence(self) -> tuple[Floats, Floats]:
+        return formulas.support(self.outcomes)[:-1], formulas.occurs(self.outcomes)[:-1]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ConfusionMatrix):
+            return NotImplemented
+        same_cells = map(np.array_equal, self._cells[1:], other._cells[1:])
+        return (self.labels, self.dropped) == (other.labels, other.dropped) and all(same_cells)
+
+    def __hash__(self) -> int:
+        return hash((self.labels, self.dropped, len(self._cells.counts)))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return ConfusionMatrix, (self.labels, self._cells, self.declared_order, self.dropped)
+
+    def _tables(self) -> list[Table]:
+        return display.matrix_tables(self)

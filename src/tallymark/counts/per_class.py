@@ -1,0 +1,117 @@
+"""A value for each class, with its averages."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Generic, Self, cast
+
+import attrs
+import numpy as np
+
+from tallymark.errors import InputError, UnknownKeyError, listed, quoted
+from tallymark.inputs.values import L, Label, as_label
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.formulas import average, share
+from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.tables import Shown, Table, number
+
+
+def code_of(label: object, codes: Mapping[Label, int]) -> int:
+    """The position of a user's label, or an error that lists the labels."""
+    try:
+        return codes[cast(Label, as_label(label, "The key"))]
+    except (KeyError, InputError):
+        message = f"There is no class {quoted(label)}. The labels are {listed(codes)}."
+        raise UnknownKeyError(message) from None
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
+    """A read-only mapping from each label to its value, which is NaN where undefined.
+
+    An average leaves out a class that occurs nowhere, and counts an undefined value of a class
+    that does occur as the worst possible.
+    """
+
+    name: str
+    labels: tuple[L, ...]
+    _values: Array
+    _support: Floats
+    _occurs: Floats
+    _worst: float = 0.0
+
+    @property
+    def array(self) -> Floats:
+        """The values, in the order of the labels."""
+        return self._values.astype(np.float64)
+
+    @property
+    def macro(self) -> float:
+        """The mean, with every class counting the same."""
+        return self._mean(self._occurs)
+
+    @property
+    def weighted(self) -> float:
+        """The mean, with each class counting as much as its true rows."""
+        return self._mean(self._support)
+
+    def without(self, *labels: object) -> Self:
+        """These values less those of some classes, whose rows still count against the others."""
+        kept = np.ones(len(self), bool)
+        kept[[code_of(label, self._codes) for label in labels]] = False
+        fields = {field.alias: getattr(self, field.name) for field in attrs.fields(type(self))}
+        changes = {name: x[kept] for name, x in fields.items() if isinstance(x, np.ndarray)}
+        remaining = tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep)
+        return attrs.evolve(self, labels=remaining, **changes)
+
+    def to_columns(self) -> FrameColumns:
+        """The labels and their values, as columns that any data frame accepts."""
+        return {"label": list(self.labels), self.name: self._values.tolist()}
+
+    def _mean(self, weights: Floats) -> float:
+        part, whole = average(self._values, weights, self._worst)
+        return float(share(part.sum(), whole.sum()))
+
+    @cached_property
+    def _codes(self) -> dict[Label, int]:
+        return {label: code for code, label in enumerate(self.labels)}
+
+    def __getitem__(self, label: object) -> float:
+        return cast(float, self._values[code_of(label, self._codes)].item())
+
+    def __iter__(self) -> Iterator[L]:
+        return iter(self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        return self._codes.keys() == other.keys() and all(
+            value == other[label] or (value != value and other[label] != other[label])
+            for label, value in zip(self.labels, self._values.tolist(), strict=True)
+        )
+
+    def _tables(self) -> list[Table]:
+        shown = zip(self.labels[:30], self._values.tolist(), strict=False)
+        note = f"and {len(self) - 30:,} more classes" if len(self) > 30 else ""
+        return [Table(["", self.name], [[str(x), number(value)] for x, value in shown], note=note)]
+
+
+@attrs.frozen(slots=False, eq=False, repr=False, kw_only=True)
+class PerClassRate(PerClass[L]):
+    """A `PerClass` of fractions, such as precision or recall."""
+
+    _numerators: Floats
+    _denominators: Floats
+
+    @property
+    def micro(self) -> float:
+        """The fraction of all the classes' counts, pooled."""
+        occurs = self._occurs
+        return float(share((self._numerators * occurs).sum(), (self._denominators * occurs).sum()))
+
+    @property
+    def denominators(self) -> PerClass[L]:
+        """What each class's fraction is out of."""
+        return PerClass("denominator", self.labels, self._denominators, self._support, self._occurs)

@@ -1,0 +1,1 @@
+"""Users' containers and files, checked once and turned into arrays."""

@@ -1,0 +1,69 @@
+"""The one form that every container of labels is brought to."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tallymark.inputs.values import Label, as_label
+from tallymark.metrics.arrays import Array, Codes, Mask
+
+MISSING_KEY = -1
+
+
+class Order(NamedTuple):
+    """The classes that a container or a caller lists, and whether their order was meant."""
+
+    labels: tuple[Label, ...]
+    declared: bool
+
+
+Decoder: TypeAlias = Callable[[Array], Sequence[object]]
+
+
+class LabelColumn(NamedTuple):
+    """An integer key for each row, and the way from a key to its label.
+
+    Rows are only ever counted by key; labels are looked at once per distinct key. Several keys may
+    have one label. With no `decode`, the keys are the labels; with one, `MISSING_KEY` has none.
+    """
+
+    name: str
+    keys: Codes
+    shape: tuple[int, ...]
+    decode: Decoder | None = None
+    order: Order | None = None
+    boolean: bool = False
+
+    def labels_of(self, keys: Array) -> list[Label | None]:
+        """The label of each of these keys, with None for a missing one."""
+        if self.decode is None:
+            labels: list[Label | None] = (keys != 0 if self.boolean else keys).tolist()
+            return labels
+        there = keys != MISSING_KEY
+        values = self.decode(keys[there])
+        labels = list(values)  # type: ignore[arg-type]
+        if not {str, int, bool}.issuperset(map(type, values)):
+            labels = [as_label(value, self.name) for value in values]
+        for position in np.flatnonzero(~there).tolist():
+            labels.insert(position, None)
+        return labels
+
+    def rows(self, chosen: Array | slice) -> "LabelColumn":
+        """Some of the rows."""
+        keys = self.keys[chosen]
+        return self._replace(keys=keys, shape=keys.shape)
+
+    def rows_with(self, labels: Collection[Label | None]) -> Mask:
+        """Which rows hold one of these labels. Slow: for error messages and other rare paths."""
+        keys = np.unique(self.keys)
+        wanted = np.array([label in labels for label in self.labels_of(keys)], bool)
+        return np.isin(self.keys, keys[wanted])
+
+
+def decoder(values: Sequence[object] | Array) -> Decoder:
+    """Decodes keys that are positions in `values`."""
+    if isinstance(values, np.ndarray):
+        dates = values.dtype.kind in "mM"  # as a list, some would pass for integers
+        return lambda keys: list(values[keys]) if dates else values[keys].tolist()
+    return lambda keys: list(map(values.__getitem__, keys.tolist()))

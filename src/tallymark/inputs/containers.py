@@ -1,0 +1,97 @@
+"""What labels, numbers and tables share: telling containers apart without importing them."""
+
+import sys
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from tallymark.errors import InputError, quoted
+from tallymark.metrics.arrays import Array
+
+
+class SupportsArray(Protocol):
+    """Anything that NumPy can view as an array."""
+
+    def __array__(self) -> object: ...
+
+
+Column: TypeAlias = Iterable[object] | SupportsArray
+"""A list, an array, a pandas, polars or Arrow column, or a CPU tensor."""
+
+
+def is_a(container: object, library: str, *kinds: str) -> bool:
+    """Whether the container is of one of a library's classes. If it is, the library is loaded."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(
+        container, tuple(getattr(module, kind, ()) for kind in kinds)
+    )
+
+
+def only_column(container: Any, name: str) -> Any:
+    """The column of a one-column frame. Any other container is left as it is."""
+    pandas, polars = is_a(container, "pandas", "DataFrame"), is_a(container, "polars", "DataFrame")
+    if not (pandas or polars or is_a(container, "pyarrow", "Table", "RecordBatch")):
+        return container
+    if container.shape[1] != 1:
+        raise InputError(f"{name} is a table of {container.shape[1]} columns. Pass one of them.")
+    return container.iloc[:, 0] if pandas else container.to_series() if polars else container[0]
+
+
+def as_array_or_list(container: Any, name: str) -> Array | list[object]:
+    """An array without a copy if the container has one, and else its items."""
+    if isinstance(container, list | np.ndarray):
+        return container
+    if is_a(container, "torch", "Tensor"):
+        if container.device.type != "cpu":
+            raise InputError(f"{name} is on {container.device}. Move it with .cpu() first.")
+        plain = container.detach()
+        if plain.is_floating_point() and plain.element_size() < 4:  # NumPy lacks bfloat16
+            plain = plain.float()
+        return np.asarray(plain.numpy())
+    if hasattr(container, "__array__") and not isinstance(container, np.generic):
+        return np.asarray(container)
+    if isinstance(container, str | bytes | Mapping | Set) or not isinstance(container, Iterable):
+        raise InputError(
+            f"{name} must have a value for each row, in order, not {quoted(container)}."
+        )
+    return list(container)
+
+
+def native(array: Array) -> Array:
+    """The array, flat and in this machine's byte order. A flat strided view is not copied."""
+    if not (array.dtype.isnative and array.flags.aligned):
+        array = array.astype(array.dtype.newbyteorder("="))
+    return array if array.ndim == 1 else array.reshape(-1)
+
+
+def check_shapes(**shapes: tuple[int, ...]) -> None:
+    """Refuse columns whose rows do not pair up. Axes of length 1 make no difference."""
+    (first, shape), *others = shapes.items()
+    for name, other in others:
+        if other != shape and [n for n in other if n != 1] != [n for n in shape if n != 1]:
+            if len(shape) == len(other) == 1:
+                sizes = f"{first} has {shape[0]:,} rows but {name} has {other[0]:,}"
+            else:
+                sizes = f"{first} has shape {shape} but {name} has shape {other}"
+            raise InputError(f"{sizes}. They need one value each for every row.")
+
+
+def check_indexes(**containers: Any) -> None:
+    """Refuse pandas columns that pair up one way by position and another by index."""
+    if "pandas" not in sys.modules:
+        return
+    indexes = [
+        (name, container.index)
+        for name, container in containers.items()
+        if is_a(container, "pandas", "Series", "DataFrame")
+    ]
+    for name, other in indexes[1:]:
+        first, index = indexes[0]
+        if len(index) != len(other) or index.equals(other):
+            continue
+        if index.isin(other).all() and other.isin(index).all():
+            raise InputError(
+                f"{first} and {name} have the same index values in another order. To pair rows by "
+                f"index, pass {name}.loc[{first}.index]; by position, pass {name}.to_numpy()."
+            )

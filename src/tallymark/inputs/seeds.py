@@ -1,0 +1,12 @@
+"""Users' seeds."""
+
+import numpy as np
+
+from tallymark.errors import InputError, quoted
+
+
+def seeded(seed: int) -> "np.random.Generator":
+    """A generator that the seed alone decides."""
+    if not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise InputError(f"seed must be a whole number from 0 up, not {quoted(seed)}.")
+    return np.random.default_rng(seed)

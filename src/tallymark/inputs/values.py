@@ -1,0 +1,88 @@
+"""What a label is, and which of users' values are labels, missing, or neither."""
+
+import enum
+import sys
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from typing import TypeAlias
+
+import numpy as np
+from typing_extensions import TypeVar
+
+from tallymark.errors import InputError, listed, quoted
+
+Label: TypeAlias = str | int | bool
+L = TypeVar("L", bound=Label, default=Label)
+L_co = TypeVar("L_co", bound=Label, default=Label, covariant=True)
+
+
+def as_label(value: object, name: str) -> Label | None:
+    """A user's value as a plain Python label, or None if it marks a missing one."""
+    if type(value) in (str, int, bool) or value is None:
+        return value  # type: ignore[return-value]
+    if isinstance(value, enum.Enum):
+        return as_label(value.value if isinstance(value.value, str | int) else value.name, name)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float | np.floating | Decimal):
+        return _whole_number(value, name)
+    if _is_missing_marker(value):
+        return None
+    if getattr(value, "shape", None) in ((), (1,)) and np.asarray(value).dtype.kind in "biufUS":
+        return as_label(np.asarray(value).item(), name)
+    raise InputError(
+        f"{name} holds {quoted(value)}, a {type(value).__name__}. "
+        "Labels must be text, whole numbers, booleans or enum members."
+    )
+
+
+def _whole_number(value: "float | np.floating | Decimal", name: str) -> int | None:
+    if value != value:
+        return None
+    if abs(value) == np.inf or value != int(value):
+        raise InputError(
+            f"{name} holds {value}: these look like scores, not labels. "
+            "Apply a threshold or argmax first, or use tallymark.curves."
+        )
+    return int(value)
+
+
+def _is_missing_marker(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and (value is pandas.NA or value is pandas.NaT):
+        return True
+    return "numpy.ma" in sys.modules and value is np.ma.masked
+
+
+def as_labels(values: Iterable[object], name: str = "labels") -> tuple[Label, ...]:
+    """A user's list of classes: all present, all different, and all text or all numbers."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list of labels, not {quoted(values)}.")
+    labels: dict[Label, None] = {}
+    for value in values.tolist() if hasattr(values, "tolist") else values:
+        label = as_label(value, name)
+        if label is None:
+            raise InputError(f"{name} lists {quoted(value)}, which is never a class. Remove it.")
+        if label in labels:
+            raise InputError(f"{name} lists {quoted(label)} twice. List each class once.")
+        labels[label] = None
+    return of_one_kind(labels)
+
+
+def of_one_kind(labels: Collection[Label]) -> tuple[Label, ...]:
+    """The labels, with booleans as numbers if they stand beside numbers. Text may not."""
+    kinds = set(map(type, labels))
+    if len(kinds) < 2:
+        return tuple(labels)
+    if str not in kinds:
+        return tuple(map(int, labels))
+    text = [label for label in labels if isinstance(label, str)]
+    numbers = [label for label in labels if not isinstance(label, str)]
+    raise InputError(
+        f"The labels mix text ({listed(text, 5)}) with numbers ({listed(numbers, 5)}), "
+        "which never match. Convert them to one kind."
+    )

@@ -1,0 +1,1 @@
+"""Numbers to text, HTML and data frames."""

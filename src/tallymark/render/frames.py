@@ -1,0 +1,38 @@
+"""Results as data frames, for users who have pandas or polars."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, TypeAlias, cast
+
+from tallymark.errors import MissingExtraError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+FrameColumns: TypeAlias = dict[str, list[str | int | float | None]]
+
+
+class Framed:
+    """Gives data frames to a result that can list its columns."""
+
+    __slots__ = ()
+
+    def to_columns(self) -> FrameColumns:
+        """The result as plain lists, by column name."""
+        raise NotImplementedError
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """`to_columns` as a pandas data frame."""
+        return cast("pd.DataFrame", self._frame("pandas"))
+
+    def to_polars(self) -> "pl.DataFrame":
+        """`to_columns` as a polars data frame."""
+        return cast("pl.DataFrame", self._frame("polars"))
+
+    def _frame(self, library: str) -> object:
+        try:
+            module = import_module(library)
+        except ModuleNotFoundError:
+            message = f"{library} is not installed. Install it, or use .to_columns()."
+            raise MissingExtraError(message) from None
+        return module.DataFrame(self.to_columns())

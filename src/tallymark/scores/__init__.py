@@ -1,0 +1,1 @@
+"""Scores: curves, thresholds and calibration, all from one sort."""

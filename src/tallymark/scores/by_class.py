@@ -1,0 +1,223 @@
+"""`curves_by_class`: a column of scores for each class, matched by name."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, Generic
+
+import attrs
+import numpy as np
+
+from tallymark._jit import fan_out
+from tallymark.counts.catalogue import code_of_text
+from tallymark.counts.per_class import PerClass, code_of
+from tallymark.errors import InputError, UnknownKeyError, listed, quoted
+from tallymark.inputs.containers import Column
+from tallymark.inputs.numbers import read_numbers
+from tallymark.inputs.tables import Table as AnyTable
+from tallymark.inputs.tables import column_names, column_of
+from tallymark.inputs.values import L, Label, as_labels
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.ranking import rank_by_class
+from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.scores import calibration, multiclass
+from tallymark.scores.curves import Curves, one_against_rest
+from tallymark.scores.multiclass import ClassScores
+from tallymark.scores.reading import MissingScores, read_scored
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
+    """A read-only mapping from each class to its curves against all the others."""
+
+    labels: tuple[L, ...]
+    _rows: ClassScores
+    dropped: int = 0
+
+    @property
+    def roc_auc(self) -> PerClass[L]:
+        """Each class's one-vs-rest AUC. The averages are NaN if the truth has only one class."""
+        return self._per_class("roc_auc", self._areas[:, 0])
+
+    @property
+    def average_precision(self) -> PerClass[L]:
+        """Each class's average precision."""
+        return self._per_class("average_precision", self._areas[:, 1])
+
+    @cached_property
+    def roc_auc_one_vs_one(self) -> float:
+        """The mean AUC over all pairs of classes that have rows (Hand and Till's M)."""
+        pairs = multiclass.pairwise_auc(self._rows)
+        return np.nan if np.isnan(pairs).all() else float(np.nanmean(pairs))
+
+    def top_k_accuracy(self, k: int) -> float:
+        """Share of rows whose class is among the `k` highest scores.
+
+        A tie across the cut earns what breaking it at random would, so no column order is favoured.
+        """
+        if not (isinstance(k, int | np.integer) and k >= 1):
+            raise InputError(f"k must be a whole number from 1 up, not {quoted(k)}.")
+        above, tied, _ = multiclass.standings(self._rows)
+        return self._rows.mean(((k - above) / tied).clip(0, 1))
+
+    @property
+    def log_loss(self) -> float:
+        """The mean of -ln(probability given to the true class). Lower is better."""
+        return self._mean(multiclass.total_surprise(self._probabilities))
+
+    @property
+    def brier_score(self) -> float:
+        """The mean squared error summed over classes, halved for two so that it equals `curves`'."""
+        halved = 2 if len(self) == 2 else 1
+        return self._mean(multiclass.total_squared_error(self._probabilities)) / halved
+
+    def reliability(
+        self, bins: int = 10, by: calibration.Binning = "width"
+    ) -> calibration.Reliability:
+        """How often the top class is right, in bins of its probability."""
+        scores, codes, weights = self._probabilities
+        right = (scores.argmax(axis=1) == codes).view(np.int8)
+        wrong_ones, right_ones = rank_by_class(scores.max(axis=1), right, 2, weights)
+        return calibration.reliability(right_ones, wrong_ones, bins, by)
+
+    @property
+    def expected_calibration_error(self) -> float:
+        """That of `reliability()`, with its ten bins of equal width."""
+        return self.reliability().expected_calibration_error
+
+    def to_columns(self) -> FrameColumns:
+        """A row for each class, with its support, AUC and average precision."""
+        columns = self.roc_auc.to_columns() | self.average_precision.to_columns()
+        return columns | {"support": self._rows.support().tolist()}
+
+    def _mean(self, total: float) -> float:
+        rows = float(self._rows.support().sum())
+        return total / rows if rows else np.nan
+
+    @cached_property
+    def _probabilities(self) -> ClassScores:
+        if self._rows.scores.size:
+            calibration.check_probabilities(self._rows.scores.min(), self._rows.scores.max())
+            sums = self._rows.scores.sum(axis=1, dtype=np.float64)
+            worst = sums[np.abs(sums - 1).argmax()]
+            if abs(worst - 1) > calibration.ROUNDING * len(self):
+                raise InputError(
+                    f"A row's scores add up to {worst:g}, not 1, so they are not the probabilities "
+                    "of the classes. Pass a column for every class, or divide each row by its sum."
+                )
+        return self._rows
+
+    @cached_property
+    def _areas(self) -> Floats:
+        return multiclass.one_vs_rest_areas(self._rows)
+
+    def _per_class(self, name: str, values: Floats) -> PerClass[L]:
+        support = self._rows.support()
+        if name == "roc_auc" and np.count_nonzero(support) < 2:
+            support = np.zeros_like(support)
+        return PerClass(name, self.labels, values, support, np.sign(support))
+
+    def __getitem__(self, label: object) -> Curves[Label]:
+        code = code_of(label, self._codes)
+        return one_against_rest(
+            self.labels, self.labels[code], self._rows.sides(code), self.dropped
+        )
+
+    @cached_property
+    def _codes(self) -> dict[Label, int]:
+        return {label: code for code, label in enumerate(self.labels)}
+
+    def __iter__(self) -> Iterator[L]:
+        return iter(self.labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def _tables(self) -> list[Table]:
+        shown = zip(self.labels[:30], self._areas, self._rows.support(), strict=False)
+        rows = [[str(label), *map(number, both), amount(size)] for label, both, size in shown]
+        means = [
+            "macro average",
+            number(self.roc_auc.macro),
+            number(self.average_precision.macro),
+            "",
+        ]
+        note = f"and {len(self) - 30:,} more classes" if len(self) > 30 else ""
+        header = ["class", "roc_auc", "average_precision", "support"]
+        return [Table(header, rows, footer=[means], note=note)]
+
+
+def curves_by_class(
+    truth: Column,
+    scores: AnyTable | Column,
+    labels: Iterable[object] | None = None,
+    weights: Column | None = None,
+    missing: MissingScores = "raise",
+) -> CurvesByClass[Label]:
+    """Curves, AUC, top-k accuracy and calibration for several classes.
+
+    Args:
+        truth: The true labels.
+        scores: A mapping or data frame with a column named after each class, or a 2-D array.
+        labels: For a 2-D array, the class of each column. For a table, the columns to use.
+        weights: How much each row counts.
+        missing: Whether a missing label or NaN score is refused, or its row is left out.
+    """
+    columns = _score_columns(scores, labels)
+    named = {f"The score of {quoted(label, 1000)}": column for label, column in columns.items()}
+    rows = read_scored(truth, named, weights, missing)
+    classes = _matched(as_labels(columns, "scores"), rows.truth.order().labels)
+    if unscored := [label for label in rows.truth.labels if label not in classes]:
+        raise InputError(
+            f"The truth holds {listed(unscored)}, but there are scores only for {listed(classes)}. "
+            "Pass a column for every class, named after it."
+        )
+    matrix = np.empty(
+        (len(classes), len(rows.scores[0])), np.result_type(*{s.dtype for s in rows.scores})
+    )
+    fan_out(
+        lambda i: np.copyto(matrix[i], rows.scores[i]),
+        range(len(matrix)),
+        pays=matrix.size > 1 << 18,
+    )
+    kept_weights = None if rows.weights is None else rows.weights.astype(np.float64)
+    labelled = tuple(classes)
+    return CurvesByClass(
+        labelled, ClassScores(matrix.T, rows.truth.codes(labelled), kept_weights), rows.dropped
+    )
+
+
+def _score_columns(scores: Any, labels: Iterable[object] | None) -> dict[object, Column]:
+    if (names := column_names(scores)) is not None:
+        columns = {name: column_of(scores, name) for name in (names if labels is None else labels)}
+    elif labels is None:
+        raise InputError(
+            "Score columns are matched to classes by name, never by position. Pass a mapping from "
+            "label to column, or name an array's columns with labels= (such as model.classes_)."
+        )
+    else:
+        matrix: Array = read_numbers(scores, "scores")
+        classes = as_labels(labels)
+        if matrix.ndim != 2 or matrix.shape[1] != len(classes):
+            raise InputError(
+                f"scores has shape {matrix.shape}, but there are {len(classes)} labels."
+            )
+        columns = dict(zip(classes, np.ascontiguousarray(matrix.T), strict=True))
+    if len(columns) < 2:
+        raise InputError("curves_by_class needs two or more score columns. For one, use curves.")
+    return columns
+
+
+def _matched(names: tuple[Label, ...], found: tuple[Label, ...]) -> dict[Label, None]:
+    """The columns' names as labels. A frame's `"0"` names the class 0."""
+    if not (found and isinstance(names[0], str) and not isinstance(found[0], str)):
+        return dict.fromkeys(names)
+    codes = {label: code for code, label in enumerate(found)}
+
+    def label_of(name: str) -> Label:
+        try:
+            return found[code_of_text(name, codes)]
+        except UnknownKeyError:
+            return int(name) if name.lstrip("-").isdecimal() else name
+
+    return dict.fromkeys(as_labels([label_of(str(name)) for name in names], "scores"))

@@ -1,0 +1,137 @@
+"""Do the probabilities mean what they say? Log loss, the Brier score and reliability."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+import attrs
+import numpy as np
+
+from tallymark._jit import over_rows
+from tallymark.errors import InputError, check_choice
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.formulas import share
+from tallymark.metrics.ranking import Ranked
+from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.tables import Shown, Table, amount, number
+
+Binning: TypeAlias = Literal["width", "rows"]
+Loss: TypeAlias = Callable[[Floats, float], Floats]
+ROUNDING = 1e-4
+"""How far outside 0 to 1 a probability may lie, as rounded model output does."""
+
+_MOST_BINS = 10_000
+_AT_ONCE = 1 << 15
+
+
+def surprise(given: Floats, resolution: float) -> Floats:
+    """-ln of the probability given to what happened. 0 stands for "below the floats' resolution"."""
+    return -np.log(given.clip(resolution, 1 - resolution))
+
+
+def squared_shortfall(given: Floats, _: float) -> Floats:
+    """The square of how far that probability fell short of 1."""
+    return (1 - given.clip(0, 1)) ** 2
+
+
+def check_probabilities(low: float, high: float) -> None:
+    """Refuse scores that reach from `low` to `high` unless they can be probabilities."""
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        raise InputError(
+            f"The scores reach {low if low < -ROUNDING else high:g}, so they are not probabilities. "
+            "Log loss, the Brier score and reliability need 0 to 1: apply a sigmoid or softmax."
+        )
+
+
+def total_loss(scores: Array, weights: Array | None, happened: Array | bool, loss: Loss) -> float:
+    """The sum of the losses of probabilities for events that `happened` or did not."""
+    resolution = float(np.finfo(scores.dtype).eps)
+    outcome = np.broadcast_to(happened, scores.shape)
+
+    def add(rows: slice) -> float:
+        total = 0.0
+        for start in range(rows.start, rows.stop, _AT_ONCE):  # small enough to stay in the cache
+            some = slice(start, min(start + _AT_ONCE, rows.stop))
+            given = np.subtract(~outcome[some], scores[some].clip(0, 1), dtype=np.float64)
+            losses = loss(np.abs(given, out=given), resolution)
+            total += float((losses if weights is None else losses * weights[some]).sum())
+        return total
+
+    return sum(over_rows(add, len(scores)))
+
+
+def mean_loss(positives: Ranked, negatives: Ranked, loss: Loss) -> float:
+    """The mean loss of the probabilities of the positive class."""
+    _check(positives, negatives)
+    rows = positives.total + negatives.total
+    losses = total_loss(*positives, True, loss) + total_loss(*negatives, False, loss)
+    return losses / rows if rows else np.nan
+
+
+def _check(*sides: Ranked) -> None:
+    for values, _ in sides:
+        if len(values):
+            check_probabilities(values[0], values[-1])
+
+
+@attrs.frozen(repr=False)
+class Reliability(Shown, Framed):
+    """Rows in bins of probability. A bin holds its upper edge, and the first one 0 too.
+
+    Attributes:
+        edges: The edges of the bins: one more than there are bins.
+        totals: The rows, or weight, in each bin.
+        predicted: The mean probability in each bin. NaN for an empty bin.
+        observed: The share of each bin's rows that were positive. NaN for an empty bin.
+    """
+
+    edges: tuple[float, ...]
+    totals: tuple[float, ...]
+    predicted: tuple[float, ...] = attrs.field(eq=repr)
+    observed: tuple[float, ...] = attrs.field(eq=repr)
+
+    @property
+    def expected_calibration_error(self) -> float:
+        """The mean distance between predicted and observed, weighted by the bins' rows."""
+        distances = np.abs(np.subtract(self.predicted, self.observed))
+        return float(share(np.nansum(distances * self.totals), np.sum(self.totals)))
+
+    def to_columns(self) -> FrameColumns:
+        """A row for each bin."""
+        columns = self.edges[:-1], self.edges[1:], self.totals, self.predicted, self.observed
+        names = "low", "high", "total", "predicted", "observed"
+        return {name: list(column) for name, column in zip(names, columns, strict=True)}
+
+    def _tables(self) -> list[Table]:
+        bins = zip(pairwise(self.edges), self.totals, self.predicted, self.observed, strict=True)
+        rows = [
+            [f"{number(low)} to {number(high)}", amount(total), number(said), number(seen)]
+            for (low, high), total, said, seen in bins
+        ]
+        note = f"expected calibration error {number(self.expected_calibration_error)}"
+        return [Table(["probability", "total", "predicted", "observed"], rows, note=note)]
+
+
+def reliability(positives: Ranked, negatives: Ranked, bins: int, by: Binning) -> Reliability:
+    """Cut sorted probabilities into bins."""
+    check_choice("by", by, ("width", "rows"))
+    if not (isinstance(bins, int | np.integer) and 1 <= bins <= _MOST_BINS):
+        raise InputError(f"bins must be a whole number from 1 to {_MOST_BINS:,}, not {bins}.")
+    _check(positives, negatives)
+    edges = np.arange(bins + 1) / bins
+    if by == "rows" and len(scores := np.concatenate((positives.values, negatives.values))):
+        edges = np.quantile(scores.clip(0, 1), edges)
+    (found, found_sums), (rest, rest_sums) = (_bin(side, edges) for side in (positives, negatives))
+    totals = found + rest
+    columns = edges, totals, share(found_sums + rest_sums, totals), share(found, totals)
+    return Reliability(*(tuple(column.tolist()) for column in columns))
+
+
+def _bin(side: Ranked, edges: Floats) -> tuple[Floats, Floats]:
+    """Each bin's rows, and the sum of their probabilities."""
+    values = side.values.clip(0, 1)
+    inner = values.searchsorted(edges[1:-1].astype(values.dtype), "right")
+    bins = [slice(*ends) for ends in pairwise([0, *inner.tolist(), len(values)])]
+    amounts = values if side.weights is None else values * side.weights
+    totals = np.array([side.rows(rows).total for rows in bins])
+    return totals, np.array([amounts[rows].sum(dtype=np.float64) for rows in bins])

@@ -1,0 +1,263 @@
+"""`curves`: everything about one column of scores, read off one sort."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Generic, NamedTuple
+
+import attrs
+import numpy as np
+
+from tallymark.counts.catalogue import Metric, find_metric, find_rate
+from tallymark.counts.coding import Distinct
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.errors import InputError, listed, quoted
+from tallymark.inputs.containers import Column
+from tallymark.inputs.values import L, Label, as_labels, of_one_kind
+from tallymark.metrics import formulas
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.cells import Cells
+from tallymark.metrics.formulas import Outcomes, share
+from tallymark.metrics.ranking import Ranked, Steps, areas, rank_by_class, steps
+from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.scores import calibration
+from tallymark.scores.reading import MissingScores, read_scored
+
+_THRESHOLDS_AT_ONCE = 1 << 13
+
+
+class RocCurve(NamedTuple):
+    """A point for each threshold, from the origin (threshold infinity) to (1, 1)."""
+
+    false_positive_rate: Floats
+    true_positive_rate: Floats
+    thresholds: Floats
+
+
+class PrecisionRecallCurve(NamedTuple):
+    """A point for each distinct score, from the highest down."""
+
+    precision: Floats
+    recall: Floats
+    thresholds: Floats
+
+
+@attrs.frozen(slots=False, eq=False, repr=False)
+class Curves(Shown, Generic[L]):
+    """The scores of the positive class and of the rest, sorted.
+
+    A row is called positive when its score is at or above a threshold.
+
+    Attributes:
+        labels: The two classes of `at`'s matrices. Several other classes become `"not X"`, or
+            `False` beside `True` if the labels are numbers.
+        positive: The class that high scores stand for.
+        dropped: How many rows `missing="drop"` left out.
+    """
+
+    labels: tuple[L, ...]
+    positive: L
+    positives: Ranked
+    negatives: Ranked
+    dropped: int = 0
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the rows have weights."""
+        return self.positives.weights is not None
+
+    @property
+    def roc_auc(self) -> float:
+        """The chance that a positive row outscores a negative one, with a tie as half."""
+        return self._areas[0]
+
+    @property
+    def average_precision(self) -> float:
+        """The mean, over positive rows, of the precision at their score. Never interpolated."""
+        return self._areas[1]
+
+    @property
+    def thresholds(self) -> Floats:
+        """The distinct scores, from high to low."""
+        return self.steps.thresholds
+
+    @property
+    def roc(self) -> RocCurve:
+        """The ROC curve."""
+        tp, fp = np.append(0.0, self.steps.tp), np.append(0.0, self.steps.fp)
+        return RocCurve(share(fp, fp[-1]), share(tp, tp[-1]), np.append(np.inf, self.thresholds))
+
+    @property
+    def precision_recall(self) -> PrecisionRecallCurve:
+        """The precision-recall curve."""
+        thresholds, tp, fp = self.steps
+        outcomes = Outcomes(tp, fp, tp[-1:] - tp, fp)
+        precision, recall = formulas.precision(outcomes), formulas.recall(outcomes)
+        return PrecisionRecallCurve(share(*precision), share(*recall), thresholds)
+
+    @property
+    def log_loss(self) -> float:
+        """The mean of -ln(probability given to the true class). Lower is better."""
+        return calibration.mean_loss(self.positives, self.negatives, calibration.surprise)
+
+    @property
+    def brier_score(self) -> float:
+        """The mean squared difference between probability and outcome. Lower is better."""
+        return calibration.mean_loss(self.positives, self.negatives, calibration.squared_shortfall)
+
+    def reliability(
+        self, bins: int = 10, by: calibration.Binning = "width"
+    ) -> calibration.Reliability:
+        """How often rows are positive, in bins of probability of equal `"width"` or `"rows"`."""
+        return calibration.reliability(self.positives, self.negatives, bins, by)
+
+    @property
+    def expected_calibration_error(self) -> float:
+        """That of `reliability()`, with its ten bins of equal width."""
+        return self.reliability().expected_calibration_error
+
+    def at(self, threshold: float) -> ConfusionMatrix[L]:
+        """The matrix of `scores >= threshold`, compared in the scores' dtype as NumPy does."""
+        if threshold != threshold:
+            raise InputError("The threshold is NaN. Pass a number.")
+        counts = []
+        for side in (self.negatives, self.positives):
+            with np.errstate(over="ignore"):
+                cut = int(side.values.searchsorted(side.values.dtype.type(threshold)))
+            counts += [side.rows(slice(cut)).total, side.rows(slice(cut, None)).total]
+        codes = np.array([1, 0] if self.labels[0] == self.positive else [0, 1])
+        cells = Cells.summed(2, codes[[0, 0, 1, 1]], codes[[0, 1, 0, 1]], np.array(counts))
+        return ConfusionMatrix(self.labels, cells, dropped=self.dropped)
+
+    def metric(self, name: str) -> Floats:
+        """A metric at each of the `thresholds`. A bare rate, like `"f1"`, is the positive class's."""
+        return self._metric_at(self._find_metric(name), self.steps.tp, self.steps.fp)
+
+    def best_threshold(
+        self,
+        metric: str | None = None,
+        *,
+        false_positive_cost: float | None = None,
+        false_negative_cost: float | None = None,
+    ) -> float:
+        """The threshold with the best value of a metric, or the lowest total cost of errors.
+
+        It is exact: every distinct score is tried, and infinity, which calls no row positive.
+        Of equally good thresholds, the highest is returned. A cost that is not given is 1.
+        """
+        costs = [
+            1.0 if cost is None else cost for cost in (false_positive_cost, false_negative_cost)
+        ]
+        if (metric is None) == (false_positive_cost is None and false_negative_cost is None):
+            raise InputError("Pass either a metric, such as 'f1', or the costs of the errors.")
+        if not all(0 <= cost < np.inf for cost in costs):
+            raise InputError(f"A cost must be a finite number from 0 up, not {listed(costs)}.")
+        thresholds, tp, fp = self.steps
+        if not len(thresholds):
+            raise InputError("There are no rows to choose a threshold on.")
+        if thresholds[0] < np.inf:
+            thresholds, tp, fp = (
+                np.append(np.inf, thresholds),
+                np.append(0.0, tp),
+                np.append(0.0, fp),
+            )
+        if metric is None:
+            merit = -(costs[0] * fp + costs[1] * (tp[-1] - tp))
+        else:
+            found = self._find_metric(metric)
+            merit = self._metric_at(found, tp, fp) * (1 if found.higher_is_better else -1)
+        if np.isnan(merit).all():
+            raise InputError(f"{metric} is undefined at every threshold: the truth has one class.")
+        return float(thresholds[np.nanargmax(merit)])
+
+    @cached_property
+    def steps(self) -> Steps:
+        """The `thresholds`, with the true and false positives at each."""
+        table = steps(self.positives, self.negatives)
+        for column in table:
+            column.flags.writeable = False
+        return table
+
+    @cached_property
+    def _areas(self) -> tuple[float, float]:
+        return areas(self.positives, self.negatives)
+
+    def _find_metric(self, name: str) -> Metric:
+        if isinstance(name, str) and (rate := find_rate(name)):
+            return rate.of_class(name, 1)
+        metric = find_metric(name, {label: int(label == self.positive) for label in self.labels})
+        return attrs.evolve(metric, distance_power=0)  # with two classes, all kappas are the same
+
+    def _metric_at(self, metric: Metric, tp: Floats, fp: Floats) -> Floats:
+        values = np.empty(len(tp))
+        for start in range(0, len(tp), _THRESHOLDS_AT_ONCE):  # small enough to stay in the cache
+            some = slice(start, start + _THRESHOLDS_AT_ONCE)
+            positive = np.stack((tp[some], fp[some], tp[-1] - tp[some], fp[-1] - fp[some]))
+            outcomes = np.stack((positive[::-1], positive, np.zeros_like(positive)), axis=1)
+            values[some] = metric.finish(*metric.sums(Outcomes(*outcomes)))
+        return values
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Curves):
+            return NotImplemented
+        mine, theirs = ((c.labels, c.positive, c.dropped) for c in (self, other))
+        return mine == theirs and all(map(np.array_equal, self.steps, other.steps))
+
+    def __hash__(self) -> int:
+        return hash((self.labels, self.positive))
+
+    def _tables(self) -> list[Table]:
+        sizes = f"{amount(self.positives.total)} positive, {amount(self.negatives.total)} negative"
+        rows = [
+            ["roc_auc", number(self.roc_auc)],
+            ["average_precision", number(self.average_precision)],
+        ]
+        return [Table([], rows, title=f"Scores for {quoted(self.positive)}: {sizes}")]
+
+
+def curves(
+    truth: Column,
+    scores: Column,
+    positive: object = None,
+    weights: Column | None = None,
+    missing: MissingScores = "raise",
+) -> Curves[Label]:
+    """Sort the scores once, for the curves, areas, thresholds and calibration of one class.
+
+    Args:
+        truth: The true labels, in any container that `confusion` takes.
+        scores: A number for each row, higher for the positive class. Any scale will do.
+        positive: The positive class. It may be left out for booleans, 0 and 1, or -1 and 1.
+        weights: How much each row counts.
+        missing: Whether a missing label or NaN score is refused, or its row is left out.
+    """
+    rows = read_scored(truth, {"scores": scores}, weights, missing)
+    chosen, is_positive = positive_rows(rows.truth, positive)
+    sides = rank_by_class(rows.scores[0], is_positive, 2, rows.weights)
+    return one_against_rest(rows.truth.order().labels, chosen, sides, rows.dropped)
+
+
+def positive_rows(truth: Distinct, positive: object) -> tuple[Label, Array]:
+    """The positive label, never guessed, and 1 for each of its rows and 0 for the others."""
+    labels = truth.order().labels
+    if positive is None and not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
+        raise InputError(
+            f"Say which label high scores stand for: pass positive= one of {listed(labels)}."
+        )
+    boolean = bool(labels) and isinstance(labels[0], bool)
+    (chosen,) = as_labels([(True if boolean else 1) if positive is None else positive], "positive")
+    of_one_kind([*labels[:1], chosen])
+    if chosen not in labels and len(labels) > 1:
+        raise InputError(f"positive is {quoted(chosen)}, but the labels are {listed(labels)}.")
+    return chosen, truth.spread(np.array([label == chosen for label in truth.labels], np.int8))
+
+
+def one_against_rest(
+    labels: Sequence[Label], positive: Label, sides: Sequence[Ranked], dropped: int
+) -> Curves[Label]:
+    """The curves of a class, from the sorted scores of the other rows and of its own."""
+    pair = [*labels] if positive in labels else sorted([*labels, positive])
+    if len(pair) != 2 and isinstance(positive, str):
+        pair = [f"not {positive}", positive]
+    elif len(pair) != 2:
+        pair, positive = ([0, 1], 1) if pair == [1] else ([False, True], True)
+    return Curves(tuple(pair), positive, sides[1], sides[0], dropped)

@@ -1,0 +1,1 @@
+"""Models meet tables: splits, fitting, prediction and scoring."""

@@ -1,0 +1,211 @@
+"""Honest splits: stratified, disjoint, seeded, and with groups kept together."""
+
+from collections.abc import Sequence
+from numbers import Real
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from tallymark._jit import kernel
+from tallymark.counts.coding import Distinct
+from tallymark.counts.joint import count_joint
+from tallymark.errors import InputError, plural, quoted
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.containers import Column, check_indexes, check_shapes
+from tallymark.inputs.labels import read_labels
+from tallymark.inputs.seeds import seeded
+from tallymark.inputs.values import Label
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.keyed import sorted_with_order
+
+UNUSED = -1
+_ATTEMPTS = 20
+
+
+@attrs.frozen(unsafe_hash=False)
+class Split:
+    """Rising row numbers of three parts that share no row."""
+
+    train: NDArray[np.intp] = attrs.field(eq=attrs.cmp_using(eq=np.array_equal))
+    validation: NDArray[np.intp] = attrs.field(eq=attrs.cmp_using(eq=np.array_equal))
+    test: NDArray[np.intp] = attrs.field(eq=attrs.cmp_using(eq=np.array_equal))
+
+
+def split(
+    truth: Column | LabelColumn,
+    test: float = 0.2,
+    validation: float = 0.0,
+    balance: bool = False,
+    groups: Column | LabelColumn | None = None,
+    seed: int = 0,
+) -> Split:
+    """Deal rows into training, validation and test parts, with every class in every part.
+
+    Args:
+        truth: The true labels. Each class is dealt in the same shares.
+        test: The share of rows to test on.
+        validation: The share of rows to choose among models on.
+        balance: Give every class the same number of rows in each part, leaving the rest unused.
+        groups: A value for each row, such as its artist. A group's rows stay in one part.
+        seed: The same seed gives the same split.
+    """
+    numbers = isinstance(test, Real) and isinstance(validation, Real)
+    if not (numbers and test > 0 and validation >= 0 and test + validation < 1):
+        raise InputError(
+            f"test ({test}) and validation ({validation}) are shares of the rows: test must be "
+            "above 0, and together they must stay below 1."
+        )
+    shares = [1 - test - validation, test, validation][: 3 if validation else 2]
+    parts = deal(truth, shares, groups, seed, balance=balance)
+    return Split(*(np.flatnonzero(parts == part) for part in (0, 2, 1)))
+
+
+def deal(
+    truth: Column | LabelColumn,
+    shares: Sequence[float],
+    groups: Column | LabelColumn | None,
+    seed: int,
+    *,
+    balance: bool = False,
+) -> Array:
+    """The part that each row goes to, or `UNUSED`."""
+    random = seeded(seed)
+    check_indexes(truth=truth, groups=groups)
+    column = read_labels(truth, "truth")
+    labels, codes = _coded(column)
+    if not labels:
+        raise InputError("There are no rows to split.")
+    sizes = np.bincount(codes)
+    _check_reach(labels, sizes, "row", len(shares))
+    if groups is None:
+        quotas = _quotas(sizes.min(keepdims=True) if balance else sizes, np.array(shares))
+        return _draw(codes, np.broadcast_to(quotas, (len(sizes), len(shares))), random)
+    by = read_labels(groups, "groups")
+    check_shapes(truth=column.shape, groups=by.shape)
+    parts = _deal_groups(labels, codes, _coded(by)[1], np.array(shares), random)
+    if balance:
+        cells = codes * len(shares) + parts
+        fewest = np.bincount(cells).reshape(len(labels), -1).min(axis=0)
+        parts[_draw(cells, np.tile(fewest, len(labels))[:, None], random) == UNUSED] = UNUSED
+    return parts
+
+
+def _coded(column: LabelColumn) -> tuple[list[Label], Array]:
+    """Codes by sorted label, so that a split does not depend on the container."""
+    found = Distinct.of(column).complete()
+    labels = sorted(set(found.order().labels).intersection(found.labels))
+    return labels, found.codes(labels)
+
+
+def _check_reach(labels: Sequence[Label], sizes: Array, unit: str, parts: int) -> None:
+    if sizes.min() < parts:
+        raise InputError(
+            f"The class {quoted(labels[sizes.argmin()])} has only {plural(sizes.min(), unit)}, too "
+            f"few to reach all {parts} parts. Add more, merge it into another, or use fewer parts."
+        )
+
+
+def _quotas(sizes: Array, shares: Floats) -> Array:
+    """Rows by class and part. What rounding owes a part is carried on to the next class."""
+    quotas = np.maximum(1, np.outer(sizes, shares) + 1e-9).astype(np.int64)
+    owed = np.zeros(len(shares))
+    for size, quota in zip(sizes, quotas, strict=True):
+        owed += size * shares - quota
+        while (spare := size - quota.sum()) != 0:
+            rounded_up = quota > size * shares
+            part = quota.argmax() if spare < 0 else np.where(rounded_up, -np.inf, owed).argmax()
+            quota[part] += np.sign(spare)
+            owed[part] -= np.sign(spare)
+    return quotas
+
+
+def _draw(codes: Array, quotas: Array, random: "np.random.Generator") -> Array:
+    """Give each part its quota of each code's rows, at random."""
+    parts = np.empty(len(codes), np.int32)
+    left = np.column_stack((quotas, np.bincount(codes) - quotas.sum(axis=1)))
+    _draw_without_replacement(codes, left, left.sum(axis=1), random.random(len(codes)), parts)
+    parts[parts == quotas.shape[1]] = UNUSED
+    return parts
+
+
+@kernel
+def _draw_without_replacement(
+    codes: Array, left: Array, totals: Array, draws: Array, parts: Array
+) -> None:
+    for row in range(len(codes)):
+        code = codes[row]
+        place, part = min(int(draws[row] * totals[code]), totals[code] - 1), 0
+        while place >= left[code, part]:
+            place -= left[code, part]
+            part += 1
+        parts[row] = part
+        left[code, part] -= 1
+        totals[code] -= 1
+
+
+def _deal_groups(
+    labels: Sequence[Label],
+    codes: Array,
+    groups: Array,
+    shares: Floats,
+    random: "np.random.Generator",
+) -> Array:
+    (group_axis, class_axis), counts = count_joint([groups, codes], None)
+    owners, order = sorted_with_order(group_axis.keys[group_axis.positions])
+    classes, counts = class_axis.keys[class_axis.positions][order], counts[order]
+    starts = owners.searchsorted(np.arange(owners[-1] + 2))
+    _check_reach(labels, np.bincount(classes), "group", len(shares))
+    sizes = np.bincount(codes)
+    # Groups that hold much of some class go first, and small ones then even the parts out.
+    bulk = np.maximum.reduceat(counts / sizes[classes], starts[:-1])
+    for _ in range(_ATTEMPTS):
+        turns = np.argsort(-bulk * random.lognormal(0, 1, len(bulk)))
+        dealt, parts = np.zeros((len(sizes), len(shares))), np.empty(len(bulk), np.int32)
+        _place(
+            turns,
+            starts,
+            classes,
+            counts,
+            np.outer(sizes, shares),
+            np.bincount(classes),
+            dealt,
+            parts,
+        )
+        if dealt.all():
+            return parts[groups]
+    raise InputError(
+        f"The class {quoted(labels[dealt.min(axis=1).argmin()])} lies in too few groups to reach "
+        f"all {len(shares)} parts. Add more, merge it into another, or use fewer parts."
+    )
+
+
+@kernel
+def _place(
+    turns: Array,
+    starts: Array,
+    classes: Array,
+    counts: Array,
+    targets: Array,
+    groups_left: Array,
+    dealt: Array,
+    parts: Array,
+) -> None:
+    """Put each group in the part that is furthest from its target for the group's classes."""
+    for group in turns:
+        best, lowest = 0, np.inf
+        for part in range(targets.shape[1]):
+            cost = 0.0
+            for cell in range(starts[group], starts[group + 1]):
+                code, rows = classes[cell], counts[cell]
+                cost += (
+                    rows / targets[code, 0] * (dealt[code, part] + rows / 2) / targets[code, part]
+                )
+                if dealt[code, part] == 0 and groups_left[code] <= (dealt[code] == 0).sum():
+                    cost -= 1e6  # the class's last chance to reach this part
+            if cost < lowest:
+                best, lowest = part, cost
+        parts[group] = best
+        for cell in range(starts[group], starts[group + 1]):
+            dealt[classes[cell], best] += counts[cell]
+            groups_left[classes[cell]] -= 1

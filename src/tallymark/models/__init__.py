@@ -1,0 +1,1 @@
+"""The `Model` protocol, the registry of plugins, and the built-in models."""

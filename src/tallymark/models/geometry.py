@@ -1,0 +1,92 @@
+"""What the models that sort paintings by shape have in common."""
+
+from collections.abc import Callable, Iterable
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallymark._jit import inlined, over_rows
+from tallymark.errors import InputError, listed, quoted
+from tallymark.inputs.containers import check_shapes, native
+from tallymark.inputs.numbers import read_numbers, refusal
+from tallymark.inputs.tables import column_of
+from tallymark.inputs.values import Label, as_labels
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.models.protocol import Columns
+
+FEATURES = ("width", "height")
+LABELS = ("landscape", "portrait", "other")
+LANDSCAPE, PORTRAIT, OTHER = range(3)
+_AS_THEY_ARE = frozenset(map(np.dtype, ["i4", "i8", "f4", "f8"]))
+
+
+def three_labels(labels: Iterable[object]) -> tuple[Label, ...]:
+    """Other spellings of landscape, portrait and other."""
+    checked = as_labels(labels)
+    if len(checked) != len(LABELS):
+        raise InputError(
+            f"labels must respell {listed(LABELS)} in that order, not {listed(checked)}."
+        )
+    return checked
+
+
+def positive_number(value: object) -> float:
+    """A threshold or a width that a user gave."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"Expected a positive number, not {quoted(value)}.")
+    return float(value)
+
+
+@inlined
+def shape_code(ratio: float, t_land: float, t_port: float) -> int:
+    """Ratios are compared, not their logarithms, so a painting exactly on a threshold is right."""
+    return (ratio > t_land) * (OTHER - (ratio >= t_port))
+
+
+@inlined
+def is_size(size: float) -> bool:
+    return (size > 0) & (size < np.inf)
+
+
+def classify(data: Columns, kernel: Callable[[Array, Array, Array], bool]) -> NDArray[np.int8]:
+    """Run a kernel that writes codes, and says whether it met only proper sizes, over all rows."""
+    width, height = _sizes(data)
+    codes = np.empty(len(width), np.int8)
+    if not all(
+        over_rows(lambda rows: kernel(width[rows], height[rows], codes[rows]), len(codes), 1 << 17)
+    ):
+        _check(width, height)
+    return codes
+
+
+def widths_and_ratios(data: Columns) -> tuple[Array, Floats]:
+    """Each row's width, and its height over its width."""
+    width, height = _sizes(data)
+    _check(width, height)
+    return width, np.divide(height, width, dtype=np.float64)
+
+
+def _sizes(data: Columns) -> tuple[Array, Array]:
+    width, height = (_size(column_of(data, name), quoted(name)) for name in FEATURES)
+    check_shapes(width=width.shape, height=height.shape)
+    return width, height
+
+
+def _size(column: object, name: str) -> Array:
+    if type(column) is np.ndarray and column.dtype in _AS_THEY_ARE:
+        return native(column)
+    return native(read_numbers(column, name))  # type: ignore[arg-type]
+
+
+def _check(*sizes: Array) -> None:
+    for name, size in zip(FEATURES, sizes, strict=True):
+        if len(size) and not (is_size(size.min()) and is_size(size.max())):
+            if (empty := np.isnan(size)).any():
+                raise refusal(
+                    empty, f"'{name}' is missing", 'Fill them in, or pass missing="drop".'
+                )
+            problem = f"'{name}' is zero, negative or infinite"
+            raise refusal(
+                (size <= 0) | np.isinf(size), problem, "A size must be a positive number."
+            )

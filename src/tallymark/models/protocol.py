@@ -1,0 +1,128 @@
+"""What a model is, and the checked calls through which tallymark uses one."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Protocol, Self, TypeAlias, TypeVar, cast, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tallymark.errors import InputError, ModelError, TallymarkError, listed, quoted
+from tallymark.inputs.containers import native
+from tallymark.inputs.values import Label, as_labels
+from tallymark.metrics.arrays import Array, Codes
+
+Columns: TypeAlias = Mapping[str, NDArray[Any]]
+"""A model's features: flat, read-only arrays of numbers (NaN if missing) or text (None)."""
+
+
+@runtime_checkable
+class Model(Protocol):
+    """Anything that sorts rows into classes. It needs no base class and no import of ours."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """The classes that it can predict."""
+
+    def predict_codes(self, data: Columns) -> NDArray[np.integer[Any]]:
+        """For each row, the position in `labels` of its predicted class."""
+
+
+@runtime_checkable
+class Fittable(Model, Protocol):
+    """A model that can learn from labelled rows."""
+
+    def fitted(
+        self, data: Columns, truth_codes: NDArray[np.intp], *, weights: NDArray[np.float64]
+    ) -> Self:
+        """A new model that gets as much of the rows' weight right as it can."""
+
+
+M = TypeVar("M", bound=Model)
+
+
+def name_of(model: object) -> str:
+    """How errors name a model."""
+    return f"The model {type(model).__name__}"
+
+
+def describe(model: object) -> tuple[tuple[str, ...], tuple[Label, ...]]:
+    """A model's features and labels, checked."""
+    if isinstance(model, type | str):
+        remedy = "Call it first." if isinstance(model, type) else "Use tallymark.load_model."
+        raise ModelError(f"Expected a model, not {quoted(model)}. {remedy}")
+    with _blaming(model, "describe itself"):
+        absent = [x for x in ("features", "labels", "predict_codes") if not hasattr(model, x)]
+        if absent:
+            raise ModelError(
+                f"{name_of(model)} is not a tallymark Model: it lacks {listed(absent)}."
+            )
+        features, labels = cast(Model, model).features, cast(Model, model).labels
+        if (
+            isinstance(features, str)
+            or not features
+            or not all(isinstance(f, str) for f in features)
+        ):
+            raise ModelError(f"{name_of(model)} must have a tuple of column names as its features.")
+    try:
+        return tuple(features), as_labels(labels)
+    except InputError as error:
+        raise ModelError(f"{name_of(model)} has unusable labels: {error}") from None
+
+
+def call_predict(model: Model, data: Columns) -> Codes:
+    """A model's codes: for each row, one position in its labels."""
+    rows = len(next(iter(data.values())))
+    with _blaming(model, "predict"):
+        codes = np.asarray(model.predict_codes(dict(data)))
+    if codes.shape != (rows,):
+        raise ModelError(
+            f"{name_of(model)} returned codes of shape {codes.shape} for {rows:,} rows."
+        )
+    if codes.dtype.kind not in "iu" and rows:
+        raise ModelError(
+            f"{name_of(model)} returned {codes.dtype} values. Codes must be integers: positions in "
+            "its labels."
+        )
+    classes = len(model.labels)
+    for code in (codes.min(), codes.max()) if rows else ():
+        if not 0 <= code < classes:
+            raise ModelError(
+                f"{name_of(model)} returned the code {code}, but with {classes} labels its codes "
+                f"must be from 0 to {classes - 1}."
+            )
+    return native(codes if rows and codes.dtype != np.uint64 else codes.astype(np.int64))
+
+
+def check_fittable(model: Model) -> None:
+    """Refuse a model that cannot learn."""
+    if not callable(getattr(model, "fitted", None)):
+        raise ModelError(f"{name_of(model)} cannot be fitted: it has no `fitted` method.")
+
+
+def call_fit(model: M, data: Columns, truth_codes: Array, weights: Array) -> M:
+    """The fitted model, which must have the same features and labels."""
+    check_fittable(model)
+    with _blaming(model, "fit"):
+        fitted = cast(Fittable, model).fitted(dict(data), truth_codes, weights=weights)
+    if fitted is model or fitted is None:
+        raise ModelError(
+            f"{name_of(model)} must return a new model from `fitted`, and stay as it was."
+        )
+    if describe(fitted) != describe(model):
+        raise ModelError(f"{name_of(model)} changed its features or labels when it was fitted.")
+    return cast(M, fitted)
+
+
+@contextmanager
+def _blaming(model: object, action: str) -> Iterator[None]:
+    try:
+        yield
+    except TallymarkError:
+        raise
+    except Exception as error:
+        raise ModelError(f"{name_of(model)} failed to {action}: {error!r}") from error

@@ -1,0 +1,70 @@
+"""Find models through the `tallymark.models` entry points, importing only the one asked for."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, cast
+
+import attrs
+
+from tallymark.errors import ModelError, TallymarkError, listed, quoted
+from tallymark.models.protocol import Model, describe
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+GROUP = "tallymark.models"
+
+
+@attrs.frozen
+class ModelInfo:
+    """What an installed distribution says of a model that it offers."""
+
+    name: str
+    distribution: str
+    version: str
+    target: str
+    _entry: "EntryPoint" = attrs.field(repr=False, eq=False)
+
+    @property
+    def full_name(self) -> str:
+        """`distribution/name`, which no other model has."""
+        return f"{self.distribution}/{self.name}"
+
+
+def available_models() -> Mapping[str, ModelInfo]:
+    """The installed models by name, or by `distribution/name` where two share a name."""
+    from importlib.metadata import entry_points
+
+    found = [
+        ModelInfo(entry.name, entry.dist.name, entry.dist.version, entry.value, entry)
+        for entry in entry_points(group=GROUP)
+        if entry.dist is not None
+    ]
+    uses = Counter(info.name for info in found)
+    return dict(sorted((i.name if uses[i.name] == 1 else i.full_name, i) for i in set(found)))
+
+
+def load_model(name: str, /, **parameters: object) -> Model:
+    """Build the installed model of this name, passing it the parameters."""
+    models = available_models()
+    matches = [info for info in models.values() if name in (info.name, info.full_name)]
+    if not matches:
+        raise ModelError(f"There is no model {quoted(name)}. The models are {listed(models, 30)}.")
+    if len(matches) > 1:
+        choices = listed([info.full_name for info in matches])
+        raise ModelError(
+            f"Several distributions offer a model {quoted(name)}. Ask for one of {choices}."
+        )
+    (info,) = matches
+    origin = f"The model {quoted(info.name)} from {info.distribution} {info.version}"
+    try:
+        build = info._entry.load()
+    except (Exception, SystemExit) as error:
+        raise ModelError(f"{origin} failed to import: {error!r}") from error
+    try:
+        model = build(**parameters)
+        describe(model)
+    except Exception as error:
+        cause = error if isinstance(error, TallymarkError | TypeError) else repr(error)
+        raise ModelError(f"{origin} could not be built: {cause}") from error
+    return cast(Model, model)

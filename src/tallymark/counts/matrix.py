@@ -23,9 +23,6 @@ from tallymark.metrics.cells import Cells
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table
 
-MOST_SQUARE_CLASSES = 16_384
-"""The most classes for which `counts` builds the square, which then takes 2 GiB."""
-
 
 @attrs.frozen(slots=False, eq=False, repr=False)
 class ConfusionMatrix(Shown, Framed, Generic[L_co]):
@@ -112,15 +109,7 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
     @cached_property
     def counts(self) -> Counts:
         """The square of counts, read-only, with the truth in rows. Missing predictions are apart."""
-        size, truth, predicted, counts = self.cells
-        if size > MOST_SQUARE_CLASSES:
-            raise InputError(
-                f"The square of {size:,} classes would need {size**2 * 8 / 1e9:,.1f} GB. "
-                "Use .cells, .top_confusions() or the rates, which never build it."
-            )
-        answered = predicted < size
-        square = np.zeros((size, size), counts.dtype)
-        square[truth[answered], predicted[answered]] = counts[answered]
+        square = self.cells.square()
         square.flags.writeable = False
         return square
 

@@ -5,9 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymark._jit import inlined, kernel
+from tallymark.errors import InputError
 from tallymark.metrics.arrays import Array, Codes
 from tallymark.metrics.formulas import Outcomes
 from tallymark.metrics.keyed import sum_by_key
+
+MOST_SQUARE_CLASSES = 1 << 15
+"""The most classes for which the square is built. It then takes 8.6 GB."""
 
 
 class Cells(NamedTuple):
@@ -34,6 +38,19 @@ class Cells(NamedTuple):
             filled = counts > 0
             truth, predicted, counts = truth[filled], predicted[filled], counts[filled]
         return cls(size, as_codes(truth), as_codes(predicted), counts)
+
+    def square(self) -> Array:
+        """The dense matrix, without the missing predictions."""
+        size, truth, predicted, counts = self
+        if size > MOST_SQUARE_CLASSES:
+            raise InputError(
+                f"The square of {size:,} classes would need {size**2 * 8 / 1e9:,.1f} GB. "
+                "A ConfusionMatrix's cells, top_confusions() and rates never build it."
+            )
+        square = np.zeros((size, size), counts.dtype)
+        answered = slice(None) if predicted.max(initial=0) < size else predicted < size
+        square[truth[answered], predicted[answered]] = counts[answered]
+        return square
 
     def outcomes(self, starts: Array | None = None) -> Outcomes:
         """Each class's outcomes. The missing prediction comes last, as a class that is never true.

@@ -6,14 +6,13 @@ from numpy.typing import NDArray
 from tallymark._jit import inlined, kernel
 from tallymark.errors import InputError
 from tallymark.metrics.arrays import Array, Codes
+from tallymark.metrics.cells import MOST_SQUARE_CLASSES
 
 BLOCK = 1024
 """Rows per step: few enough that a block's cell numbers stay in the L1 cache."""
 
 LANES = 4
 """Copies of a small table. Rows take turns, so that one increment need not wait for the last."""
-
-MOST_DENSE_CLASSES = 1 << 15
 
 Window = tuple[int, int, int, int]
 """The values that a table covers: its first row, its rows, its first column, its columns."""
@@ -116,7 +115,7 @@ def confusion_matrix(
     """
     if len(truth_codes) != len(predicted_codes):
         raise InputError("truth_codes and predicted_codes differ in length.")
-    if not 0 <= n_classes <= MOST_DENSE_CLASSES:
+    if not 0 <= n_classes <= MOST_SQUARE_CLASSES:
         raise InputError("n_classes must be from 0 to 32,768. For more, use tallymark.confusion.")
     if not (_is_whole(truth_codes) and _is_whole(predicted_codes)):
         raise InputError("Codes must be integers. For other labels, use tallymark.confusion.")

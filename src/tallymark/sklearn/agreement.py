@@ -1,0 +1,202 @@
+"""The matrices, and the metrics that take no `average`."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.errors import InputError, check_choice, listed, quoted
+from tallymark.inputs.containers import Column
+from tallymark.inputs.values import Label
+from tallymark.metrics import formulas
+from tallymark.metrics.arrays import Counts
+from tallymark.metrics.cells import Cells
+from tallymark.sklearn.arguments import are_whole, check_flags, read_label_list, warn
+from tallymark.sklearn.counting import Counted, Indicators, count, count_labels, outcomes_of
+
+
+def _right_and_wrong(counted: Counted, normalize: bool) -> tuple[float, float]:
+    check_flags(normalize=normalize)
+    if isinstance(counted, Indicators):
+        _, fp, fn, _ = counted.by_sample()
+        right, wrong = np.bincount(fp + fn > 0, counted.weights, 2).tolist()
+    else:
+        right, wrong = float(counted.outcomes.tp.sum()), float(counted.outcomes.fn.sum())
+    total = right + wrong if normalize else 1.0
+    return right / total, wrong / total
+
+
+def accuracy_score(
+    y_true: Column, y_pred: Column, *, normalize: bool = True, sample_weight: Column | None = None
+) -> float:
+    """The share, or the number, of rows that are wholly right."""
+    return _right_and_wrong(count(y_true, y_pred, sample_weight), normalize)[0]
+
+
+def zero_one_loss(
+    y_true: Column, y_pred: Column, *, normalize: bool = True, sample_weight: Column | None = None
+) -> float:
+    """The share, or the number, of rows with any error."""
+    return _right_and_wrong(count(y_true, y_pred, sample_weight), normalize)[1]
+
+
+def hamming_loss(y_true: Column, y_pred: Column, *, sample_weight: Column | None = None) -> float:
+    """The share of labels that are wrong."""
+    counted = count(y_true, y_pred, sample_weight)
+    if not isinstance(counted, Indicators):
+        return _right_and_wrong(counted, normalize=True)[1]
+    _, fp, fn, _ = counted.by_label()
+    return float((fp + fn).mean() / counted.total)
+
+
+def balanced_accuracy_score(
+    y_true: Column, y_pred: Column, *, sample_weight: Column | None = None, adjusted: bool = False
+) -> float:
+    """The mean recall of the classes with true rows. If `adjusted`, chance scores 0."""
+    check_flags(adjusted=adjusted)
+    matrix = count_labels(y_true, y_pred, sample_weight)
+    classes = np.count_nonzero(formulas.support(matrix.outcomes))
+    if classes < len(matrix.labels):
+        warn("Some classes have no true rows, and are left out of balanced accuracy.")
+    chance = 1 / classes if adjusted else 0.0
+    with np.errstate(all="ignore"):
+        return float(np.divide(matrix.balanced_accuracy - chance, 1 - chance))
+
+
+def matthews_corrcoef(
+    y_true: Column, y_pred: Column, *, sample_weight: Column | None = None
+) -> float:
+    """The correlation of truth and prediction, and 0 where that is undefined."""
+    mcc = count_labels(y_true, y_pred, sample_weight).mcc
+    return mcc if mcc == mcc else 0.0
+
+
+def _only(
+    matrix: ConfusionMatrix[Label], labels: Iterable[object] | None
+) -> ConfusionMatrix[Label]:
+    """The matrix of these labels, in this order. Rows with any other label are dropped."""
+    if labels is None:
+        return ConfusionMatrix(matrix.labels, matrix.cells, declared_order=True)
+    chosen = read_label_list(labels, matrix.labels)
+    position = {label: code for code, label in enumerate(chosen)}
+    new = np.array([position.get(label, -1) for label in matrix.labels])
+    truth, predicted = new[matrix.cells.truth], new[matrix.cells.predicted]
+    if not (truth >= 0).any():
+        raise InputError(f"None of labels ({listed(chosen)}) occurs in the truth.")
+    kept = (truth >= 0) & (predicted >= 0)
+    cells = Cells.summed(len(chosen), truth[kept], predicted[kept], matrix.cells.counts[kept])
+    return ConfusionMatrix(tuple(chosen), cells, declared_order=True)
+
+
+def confusion_matrix(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    labels: Iterable[object] | None = None,
+    sample_weight: Column | None = None,
+    normalize: Literal["true", "pred", "all"] | None = None,
+) -> Counts:
+    """The counts, with the truth in rows. Rows with a label outside `labels` are dropped."""
+    check_choice("normalize", normalize, ("true", "pred", "all", None))
+    matrix = _only(count_labels(y_true, y_pred, sample_weight), labels)
+    if len(matrix.labels) == 1:
+        warn("Only one label was found. Pass labels= for a matrix of the full shape.")
+    square = matrix.cells.square()
+    if normalize is None:
+        return square.astype(np.int64, copy=False) if are_whole(sample_weight) else square
+    totals = square.sum(axis={"true": 1, "pred": 0, "all": None}[normalize], keepdims=True)
+    return np.nan_to_num(formulas.share(square, totals), copy=False)
+
+
+def multilabel_confusion_matrix(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    sample_weight: Column | None = None,
+    labels: Iterable[object] | None = None,
+    samplewise: bool = False,
+) -> Counts:
+    """`[[TN, FP], [FN, TP]]` for each label or, if `samplewise`, for each row."""
+    check_flags(samplewise=samplewise)
+    counted = count(y_true, y_pred, sample_weight)
+    if not samplewise:
+        outcomes = np.array(outcomes_of(counted, labels))
+    elif isinstance(counted, Indicators):
+        scale = 1 if counted.weights is None else counted.weights
+        outcomes = np.array(counted.only(labels).by_sample()) * scale
+    else:
+        raise InputError("samplewise=True needs multilabel targets.")
+    whole = are_whole(sample_weight) if samplewise else sample_weight is None
+    blocks: Counts = outcomes[[3, 1, 2, 0]].T.reshape(-1, 2, 2)
+    return blocks.astype(np.int64) if whole else blocks
+
+
+def cohen_kappa_score(
+    y1: Column,
+    y2: Column,
+    *,
+    labels: Iterable[object] | None = None,
+    weights: Literal["linear", "quadratic"] | None = None,
+    sample_weight: Column | None = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """Agreement beyond chance. With `weights`, the order is that of `labels`, or else sorted."""
+    check_choice("weights", weights, ("linear", "quadratic", None))
+    if not isinstance(replace_undefined_by, Real) or abs(replace_undefined_by) > 1:
+        raise InputError(
+            f"replace_undefined_by must be -1 to 1, not {quoted(replace_undefined_by)}."
+        )
+    matrix = _only(count_labels(y1, y2, sample_weight), labels)
+    kappa = matrix.metric(f"{weights}_kappa" if weights else "kappa")
+    if kappa == kappa:
+        return kappa
+    warn(f"Kappa is undefined here, and {replace_undefined_by} stands in.")
+    return replace_undefined_by
+
+
+def class_likelihood_ratios(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    labels: Iterable[object] | None = None,
+    sample_weight: Column | None = None,
+    replace_undefined_by: float | Mapping[str, float] = np.nan,
+) -> tuple[float, float]:
+    """LR+ and LR-, for two classes of which the second is positive."""
+    stand_ins = _stand_ins(replace_undefined_by)
+    counted = count_labels(y_true, y_pred, sample_weight)
+    matrix = _only(counted, labels)
+    if len(counted.labels) > 2 or len(matrix.labels) != 2:
+        raise InputError(f"Likelihood ratios need two classes, not {listed(counted.labels)}.")
+    calls = (
+        (matrix.recall, matrix.false_positive_rate),
+        (matrix.false_negative_rate, matrix.specificity),
+    )
+    ratios = []
+    for name, (of_positives, of_negatives), stand_in in zip(
+        ("LR+", "LR-"), calls, stand_ins, strict=True
+    ):
+        below = float(of_negatives.array[1])
+        ratios.append(float(of_positives.array[1]) / below if below > 0 else stand_in)
+        if not below > 0 or ratios[-1] != ratios[-1]:
+            warn(f"{name} is undefined here, and {ratios[-1]} stands in.")
+    return ratios[0], ratios[1]
+
+
+def _stand_ins(given: float | Mapping[str, float]) -> tuple[float, float]:
+    if isinstance(given, Mapping):
+        plus, minus = given.get("LR+"), given.get("LR-")
+        if (
+            isinstance(plus, int | float)
+            and isinstance(minus, int | float)
+            and not (plus < 1 or minus < 0 or minus > 1)
+        ):
+            return float(plus), float(minus)
+    elif given == 1 or given != given:
+        return float(given), float(given)
+    raise InputError(
+        "replace_undefined_by must be NaN, 1.0, or a dict with 'LR+' from 1 up and 'LR-' from 0 "
+        f"to 1, not {quoted(given)}."
+    )

@@ -1,0 +1,118 @@
+"""Arguments read as scikit-learn reads them, and its warning."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tallymark.errors import InputError, RowError, quoted
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.containers import Column, as_array_or_list, is_a
+from tallymark.inputs.labels import read_labels
+from tallymark.inputs.numbers import read_weights
+from tallymark.inputs.values import Label, as_label, of_one_kind
+from tallymark.metrics.arrays import Array
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric had no value, or a doubtful one, and scikit-learn's stand-in was returned."""
+
+
+def warn(message: str) -> None:
+    """Warn from the caller's own line."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, UndefinedMetricWarning, stacklevel=level)
+
+
+def check_flags(**flags: object) -> None:
+    """Refuse a switch that is neither True nor False."""
+    for name, flag in flags.items():
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"{name} must be True or False, not {quoted(flag)}.")
+
+
+def is_sparse(container: object) -> bool:
+    return is_a(container, "scipy.sparse", "spmatrix", "sparray")
+
+
+def read_target(container: Any, name: str) -> Any:
+    """A column of labels or, for several columns, a dense or sparse matrix of indicators."""
+    if not (
+        isinstance(container, Sequence)
+        or hasattr(container, "shape")
+        or hasattr(container, "__array__")
+    ):
+        raise InputError(f"{name} must be an array or a list, not {quoted(container)}.")
+    nested = isinstance(container, list | tuple) and container and np.ndim(container[0])
+    if nested or len(getattr(container, "shape", ())) > 1:
+        matrix = container if is_sparse(container) else _as_matrix(container, name)
+        if matrix.ndim == 2 and matrix.shape[0] and matrix.shape[1] > 1:
+            return matrix
+        if matrix.ndim > 2 or is_sparse(matrix):
+            raise InputError(f"{name} has shape {matrix.shape}: pass labels, or 2-D indicators.")
+    column = read_labels(container, name)
+    if not len(column.keys):
+        raise InputError(f"{name} has no rows.")
+    is_object = str(getattr(container, "dtype", "")) == "object"
+    if is_object and not isinstance(column.labels_of(column.keys[:1])[0], str):
+        raise InputError(f"{name} has dtype object but holds no text. Convert it: .astype(int).")
+    return column if column.order is None else column._replace(order=None)
+
+
+def _as_matrix(container: Any, name: str) -> Array:
+    try:
+        return np.asarray(as_array_or_list(container, name))
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Pass 2-D indicators.") from None
+
+
+def read_column(container: Column, name: str) -> LabelColumn:
+    """`read_target` where indicators have no meaning."""
+    target = read_target(container, name)
+    if not isinstance(target, LabelColumn):
+        raise InputError(f"This metric takes one label for each row, but {name} is multilabel.")
+    return target
+
+
+def read_sample_weight(sample_weight: Column | None, rows: int) -> Array | None:
+    """Row weights, of which some must be above zero."""
+    if sample_weight is None:
+        return None
+    weights = read_weights(sample_weight, (rows,), "sample_weight")
+    if weights is None or np.ndim(sample_weight) != 1 or not (weights[0] or weights.any()):  # type: ignore[arg-type]
+        raise InputError("sample_weight must be flat, and some weight must be above zero.")
+    return weights
+
+
+def are_whole(sample_weight: Any) -> bool:
+    """Whether counts under these weights come back as integers."""
+    return (
+        sample_weight is None
+        or np.asarray(
+            sample_weight[:1] if isinstance(sample_weight, np.ndarray) else sample_weight
+        ).dtype.kind
+        in "biu"
+    )
+
+
+def read_label_list(labels: Iterable[object], present: Sequence[Label]) -> list[Label]:
+    """`labels=`, which may repeat a label or name an absent one, but not change their kind."""
+    if isinstance(labels, str) or not isinstance(labels, Iterable):
+        raise InputError(f"labels must be a list, not {quoted(labels)}.")
+    found = [as_label(label, "labels") for label in labels]
+    listed = [label for label in found if label is not None]
+    if not listed or len(listed) < len(found):
+        raise InputError("labels must list at least one label, and no missing value.")
+    of_one_kind([*listed, *present[:1]])
+    return listed
+
+
+def without_our_options(error: RowError) -> RowError:
+    """The error, less advice about options that these functions lack."""
+    return RowError(
+        error.problem, error.count, error.first, "Fill them in or leave those rows out."
+    )

@@ -1,0 +1,233 @@
+"""Precision, recall, F-beta and Jaccard, with scikit-learn's averaging."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from numbers import Real
+from typing import Literal, NamedTuple, Protocol, TypeAlias, TypedDict, Unpack, cast, overload
+
+import numpy as np
+
+from tallymark.errors import InputError, check_choice, listed, quoted
+from tallymark.inputs.containers import Column
+from tallymark.metrics import formulas
+from tallymark.metrics.arrays import Array, Counts, Floats
+from tallymark.metrics.formulas import Fraction, Outcomes
+from tallymark.sklearn.arguments import warn
+from tallymark.sklearn.counting import Counted, Indicators, count, outcomes_of
+
+Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"]
+ZeroDivision: TypeAlias = Literal["warn"] | float
+Formula: TypeAlias = Callable[[Outcomes], Fraction]
+_AVERAGES = ("binary", "micro", "macro", "weighted", "samples", None)
+WARNINGS = ("precision", "recall", "f-score")
+
+
+class Averaging(NamedTuple):
+    """The outcomes that a rate is taken over, and how its values become one."""
+
+    outcomes: Outcomes
+    average: Average | None
+    weights: Array | None
+
+    @classmethod
+    def of(
+        cls,
+        counted: Counted,
+        labels: Iterable[object] | None,
+        pos_label: object,
+        average: Average | None,
+    ) -> "Averaging":
+        check_choice("average", average, _AVERAGES)
+        if average == "binary":
+            return cls(outcomes_of(counted, [_positive(counted, pos_label)]), average, None)
+        if pos_label not in (None, 1):
+            warn(f"pos_label is ignored with average={average!r}. Pass labels=[{pos_label!r}].")
+        if average == "samples":
+            if not isinstance(counted, Indicators):
+                raise InputError("average='samples' needs multilabel targets.")
+            return cls(counted.only(labels).by_sample(), average, counted.weights)
+        outcomes = outcomes_of(counted, labels)
+        return cls(outcomes, average, formulas.support(outcomes) if average == "weighted" else None)
+
+    def rate(
+        self, name: str, formula: Formula, zero_division: ZeroDivision, *, warns: bool = True
+    ) -> float | Floats:
+        """A rate, with `zero_division` in the place of 0 / 0."""
+        if zero_division not in ("warn", 0, 1) and zero_division == zero_division:
+            raise InputError(
+                f"zero_division must be 'warn', 0, 1 or NaN, not {quoted(zero_division)}."
+            )
+        part, whole = formula(self.outcomes)
+        if self.average == "micro":
+            part, whole = part.sum(keepdims=True), whole.sum(keepdims=True)
+        weights = self.weights
+        if np.count_nonzero(whole) == len(whole):
+            values = part / whole
+        else:
+            if zero_division == "warn" and warns:
+                warn(f"{name} is 0 / 0 somewhere, and 0 stands in. Choose with zero_division=.")
+            values = formulas.share(part, whole)
+            values[whole == 0] = 0 if zero_division == "warn" else zero_division
+            if self.average is not None:
+                defined = ~np.isnan(values)
+                values, weights = values[defined], None if weights is None else weights[defined]
+        if self.average is None:
+            return values
+        if weights is not None and weights.any():
+            return float((values * weights).sum() / weights.sum(dtype=np.float64))
+        return float(
+            values[0] if len(values) == 1 else values.sum() / len(values) if len(values) else np.nan
+        )
+
+    def three_rates(
+        self, beta: float, zero_division: ZeroDivision, warn_for: Collection[str] = WARNINGS
+    ) -> list[float | Floats]:
+        """Precision, recall and F-beta."""
+        chosen = formulas.precision, formulas.recall, _fbeta(beta)
+        return [
+            self.rate(name, formula, zero_division, warns=name in warn_for)
+            for name, formula in zip(WARNINGS, chosen, strict=True)
+        ]
+
+
+def _positive(counted: Counted, pos_label: object) -> object:
+    labels = counted.labels
+    if isinstance(counted, Indicators) or len(labels) > 2:
+        raise InputError(
+            "average='binary' needs one label for each row and at most two classes. Choose "
+            "average='micro', 'macro', 'weighted' or None."
+        )
+    if pos_label in labels:
+        return pos_label
+    if len(labels) == 2:
+        raise InputError(f"pos_label={pos_label!r} is not among the labels, {listed(labels)}.")
+    return str(pos_label) if isinstance(labels[0], str) else pos_label
+
+
+def _fbeta(beta: float) -> Formula:
+    if not (isinstance(beta, Real) and beta >= 0):
+        raise InputError(f"beta must be a number from 0 up, not {quoted(beta)}.")
+    return formulas.recall if beta == np.inf else partial(formulas.fbeta, beta=beta)
+
+
+def support_of(outcomes: Outcomes, counted: Counted, sample_weight: Column | None) -> Counts:
+    """Each label's true rows, in the dtype that scikit-learn gives."""
+    support = formulas.support(outcomes)
+    whole = sample_weight is None and (isinstance(counted, Indicators) or counted.outcomes.tp.any())
+    return support.astype(np.int64) if whole else support
+
+
+class _Options(TypedDict, total=False):
+    labels: Iterable[object] | None
+    pos_label: object
+    sample_weight: Column | None
+    zero_division: ZeroDivision
+
+
+class RateScore(Protocol):
+    """A function that gives one number, or with `average=None` one for each label."""
+
+    @overload
+    def __call__(
+        self, y_true: Column, y_pred: Column, *, average: Average = ..., **options: Unpack[_Options]
+    ) -> float: ...
+    @overload
+    def __call__(
+        self, y_true: Column, y_pred: Column, *, average: None, **options: Unpack[_Options]
+    ) -> Floats: ...
+
+
+def _rate_score(name: str, formula: Formula, summary: str) -> RateScore:
+    def score(
+        y_true: Column,
+        y_pred: Column,
+        *,
+        labels: Iterable[object] | None = None,
+        pos_label: object = 1,
+        average: Average | None = "binary",
+        sample_weight: Column | None = None,
+        zero_division: ZeroDivision = "warn",
+    ) -> float | Floats:
+        if formula is formulas.jaccard:
+            check_choice("zero_division", zero_division, ("warn", 0, 1))
+        averaging = Averaging.of(count(y_true, y_pred, sample_weight), labels, pos_label, average)
+        return averaging.rate(name, formula, zero_division)
+
+    score.__name__ = score.__qualname__ = f"{name}_score"  # so that it pickles, as scorers must
+    score.__doc__ = summary
+    return cast(RateScore, score)
+
+
+precision_score = _rate_score("precision", formulas.precision, "TP / (TP + FP).")
+recall_score = _rate_score("recall", formulas.recall, "TP / (TP + FN).")
+f1_score = _rate_score("f1", formulas.fbeta, "2 TP / (2 TP + FN + FP).")
+jaccard_score = _rate_score("jaccard", formulas.jaccard, "TP / (TP + FP + FN).")
+
+
+@overload
+def fbeta_score(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    beta: float,
+    average: Average = ...,
+    **options: Unpack[_Options],
+) -> float: ...
+@overload
+def fbeta_score(
+    y_true: Column, y_pred: Column, *, beta: float, average: None, **options: Unpack[_Options]
+) -> Floats: ...
+def fbeta_score(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    beta: float,
+    labels: Iterable[object] | None = None,
+    pos_label: object = 1,
+    average: Average | None = "binary",
+    sample_weight: Column | None = None,
+    zero_division: ZeroDivision = "warn",
+) -> float | Floats:
+    """F1 with recall valued `beta` times as much as precision."""
+    averaging = Averaging.of(count(y_true, y_pred, sample_weight), labels, pos_label, average)
+    return averaging.rate("f-score", _fbeta(beta), zero_division)
+
+
+@overload
+def precision_recall_fscore_support(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    beta: float = ...,
+    average: None = None,
+    warn_for: Collection[str] = ...,
+    **options: Unpack[_Options],
+) -> tuple[Floats, Floats, Floats, Counts]: ...
+@overload
+def precision_recall_fscore_support(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    beta: float = ...,
+    average: Average,
+    warn_for: Collection[str] = ...,
+    **options: Unpack[_Options],
+) -> tuple[float, float, float, None]: ...
+def precision_recall_fscore_support(
+    y_true: Column,
+    y_pred: Column,
+    *,
+    beta: float = 1.0,
+    labels: Iterable[object] | None = None,
+    pos_label: object = 1,
+    average: Average | None = None,
+    warn_for: Collection[str] = WARNINGS,
+    sample_weight: Column | None = None,
+    zero_division: ZeroDivision = "warn",
+) -> tuple[float | Floats, float | Floats, float | Floats, Counts | None]:
+    """Precision, recall, F-beta and, without an average, each label's true rows."""
+    counted = count(y_true, y_pred, sample_weight)
+    averaging = Averaging.of(counted, labels, pos_label, average)
+    precision, recall, f = averaging.three_rates(beta, zero_division, warn_for)
+    support = None if average else support_of(averaging.outcomes, counted, sample_weight)
+    return precision, recall, f, support

@@ -1,0 +1,86 @@
+"""Truth and scores, read as scikit-learn reads them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymark.counts.coding import Distinct
+from tallymark.errors import InputError, listed
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.containers import Column, check_shapes
+from tallymark.inputs.numbers import read_numbers
+from tallymark.inputs.values import Label, as_labels
+from tallymark.metrics.arrays import Array
+from tallymark.metrics.ranking import Ranked, rank_by_class
+from tallymark.scores.multiclass import ClassScores
+from tallymark.sklearn.arguments import read_column, read_sample_weight
+
+
+def read_scores(y_score: Column, rows: int) -> Array:
+    """Finite scores: flat if there is one column, and else 2-D."""
+    scores = read_numbers(y_score, "The scores")
+    if scores.ndim > 2 or not scores.size:
+        raise InputError(f"The scores must be flat or 2-D, not of shape {scores.shape}.")
+    check_shapes(y_true=(rows,), scores=scores.shape[:1])
+    if not (-np.inf < scores.min() and scores.max() < np.inf):
+        raise InputError("The scores hold NaN or infinity. tallymark.curves can take both.")
+    return scores.reshape(-1) if scores.size == rows else scores
+
+
+class Scored(NamedTuple):
+    """One label for each row, with scores and weights."""
+
+    truth: Distinct
+    present: tuple[Label, ...]
+    scores: Array
+    weights: Array | None
+
+    @classmethod
+    def read(
+        cls, y_true: Column | LabelColumn, y_score: Column, sample_weight: Column | None
+    ) -> "Scored":
+        column = y_true if isinstance(y_true, LabelColumn) else read_column(y_true, "y_true")
+        truth, rows = Distinct.of(column).complete(), len(column.keys)
+        scores, weights = read_scores(y_score, rows), read_sample_weight(sample_weight, rows)
+        return cls(truth, truth.order().labels, scores, weights)
+
+    def positive(self, pos_label: object) -> object:
+        """The positive label, which goes without saying only for 0 and 1, or -1 and 1."""
+        if pos_label is None and not (set(self.present) <= {0, 1} or set(self.present) <= {-1, 1}):
+            raise InputError(f"y_true holds {listed(self.present)}. Pass pos_label= one of them.")
+        return 1 if pos_label is None else pos_label
+
+    def is_positive(self, pos_label: object) -> Array:
+        """1 for the rows of this label and 0 for the others, for a single column of scores."""
+        if self.scores.ndim != 1:
+            raise InputError(
+                f"Pass the positive class's scores alone, not shape {self.scores.shape}."
+            )
+        return self.truth.spread(np.array([x == pos_label for x in self.truth.labels], np.int8))
+
+    def sides(self, pos_label: object) -> tuple[Ranked, Ranked]:
+        """The sorted scores of this label's rows, and of the others."""
+        negatives, positives = rank_by_class(
+            self.scores, self.is_positive(pos_label), 2, self.weights
+        )
+        return positives, negatives
+
+    def classes(self, labels: Iterable[object] | None) -> tuple[Label, ...]:
+        """The class of each score column: the sorted labels. A lone column is the second of two."""
+        classes = self.present if labels is None else as_labels(labels)
+        if list(classes) != sorted(classes):
+            raise InputError("labels must be sorted, as the columns of the scores are taken to be.")
+        if strangers := [label for label in self.present if label not in classes]:
+            raise InputError(f"y_true holds {listed(strangers)}, which labels does not list.")
+        columns = 2 if self.scores.ndim == 1 else self.scores.shape[1]
+        if len(classes) != columns:
+            raise InputError(
+                f"The scores are for {columns} classes, but the labels are {listed(classes)}. "
+                "Pass labels= with the class of every column."
+            )
+        return classes
+
+    def by_class(self, labels: Iterable[object] | None) -> ClassScores:
+        """The scores with each row's true column."""
+        return ClassScores(self.scores, self.truth.codes(self.classes(labels)), self.weights)

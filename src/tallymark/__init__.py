@@ -19,3 +19,9 @@ from tallymark.models.sample import sample_paintings
 from tallymark.scores.by_class import CurvesByClass, curves_by_class
 from tallymark.scores.calibration import Reliability
 from tallymark.scores.curves import Curves, curves
+from tallymark.uncertainty.bounds import Interval
+from tallymark.uncertainty.comparison import Comparison, Difference, compare, compare_auc
+from tallymark.uncertainty.intervals import interval
+from tallymark.uncertainty.thresholds import safe_threshold
+
+__all__ = ['ByGroup', 'Columns', 'Comparison', 'ConfusionMatrix', 'CrossValidation', 'Curves', 'CurvesByClass', 'Difference', 'Fittable', 'Gap', 'InputError', 'Interval', 'Label', 'Model', 'ModelError', 'ModelInfo', 'PerClass', 'PerClassRate', 'PerGroup', 'Reliability', 'Split', 'Tally', 'TallymarkError', 'TooFewRowsError', 'available_models', 'compare', 'compare_auc', 'confusion', 'confusion_by', 'cross_validate', 'curves', 'curves_by_class', 'evaluate', 'fit', 'from_estimator', 'interval', 'load_model', 'metrics', 'predict', 'safe_threshold', 'sample_paintings', 'split']

@@ -42,6 +42,10 @@ class Metric:
     distance_power: int = 0
     """For weighted kappa, the one metric that needs the cells: 1 for linear, 2 for quadratic."""
 
+    def for_class(self, code: int) -> "Metric":
+        """This metric of one class, for the class with another code."""
+        return attrs.evolve(self, classes=slice(code, code + 1))
+
     def sums(self, outcomes: Outcomes) -> list[Floats]:
         """What `finish` takes."""
         return [term[self.classes].sum(axis=0) for term in self.terms(outcomes)]

@@ -1,0 +1,1 @@
+"""Timings and simulations. Run them through nox; none of them is a test."""

@@ -1,0 +1,262 @@
+"""Measure by simulation whether intervals, comparisons and safe thresholds keep their promises.
+
+All data is synthetic, drawn from populations whose true values are known. The exit status is 1 if
+a target is missed.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from itertools import product
+from statistics import NormalDist
+
+import numpy as np
+from scipy import stats
+
+import tallymark
+from benchmarks.tables import print_header, print_row
+from tallymark import ConfusionMatrix, TooFewRowsError
+from tallymark.metrics.cells import Cells
+
+LEAST_COVERAGE, MOST_WIDTH, MOST_FALSE, LEAST_POWER, MOST_MISSES = 0.92, 1.5, 0.07, 0.75, 0.07
+METRICS = [
+    "balanced_accuracy", "macro_f1", "macro_precision", "macro_specificity", "weighted_f1", "mcc",
+    "kappa", "quadratic_kappa", "f2[1]",
+]  # fmt: skip
+Row = tuple[list[str], list[str]]
+"""The cells of a table row, and the targets that it misses."""
+
+
+class Population:
+    """Classes whose recall varies about `recall`, each mistaken for up to five others."""
+
+    def __init__(self, classes: int, skewed: bool, recall: float) -> None:
+        random = np.random.default_rng(classes)
+        sizes = random.permutation(np.geomspace(1, 10 if skewed else 1, classes))
+        self.classes, self.shares = classes, sizes / sizes.sum()
+        found = random.beta(12 * recall, 12 * (1 - recall), classes).clip(0.05, (1 + recall) / 2)
+        others = min(5, classes - 1)
+        steps = [random.choice(classes - 1, others, replace=False) + 1 for _ in range(classes)]
+        self.truth = np.arange(classes).repeat(others + 1)
+        self.predicted = (self.truth + np.column_stack(([0] * classes, steps)).ravel()) % classes
+        errors = random.dirichlet(np.ones(others), classes) * (1 - found[:, None])
+        self.chances = (np.column_stack((found, errors)) * self.shares[:, None]).ravel()
+
+    def matrix(self, counts: np.ndarray) -> ConfusionMatrix:
+        cells = Cells.summed(self.classes, self.truth, self.predicted, counts)
+        return ConfusionMatrix(tuple(range(self.classes)), cells)
+
+    def rows_for(self, per_class: int) -> int:
+        """The rows at which the smallest class expects so many."""
+        return round(per_class / self.shares.min())
+
+
+def judged(truth: float, estimates: list[float], given: list[tallymark.Interval]) -> tuple[float, float, float]:
+    """Coverage, mean width over the estimate's central 95% range, and the share refused."""
+    refused = 1 - len(given) / len(estimates)
+    if len(given) < 100:
+        return np.nan, np.nan, refused
+    covered = np.mean([i.low - 1e-12 <= truth <= i.high + 1e-12 for i in given])
+    central = np.diff(np.nanquantile(estimates, [0.025, 0.975]))[0]
+    return covered, np.mean([i.high - i.low for i in given]) / central, refused
+
+
+def verdicts(name: str, per_class: int, covered: float, width: float, refused: float) -> tuple[str, list[str]]:
+    misses = [f"{name}: coverage {covered:.1%}"] * int(covered < LEAST_COVERAGE)
+    if per_class >= 20:
+        misses += [f"{name}: width {width:.2f}"] * int(width > MOST_WIDTH)
+        misses += [f"{name}: {refused:.1%} refused"] * int(refused > 0)
+    text = "refused" if np.isnan(covered) else f"{covered * 100:.1f}, {width:.2f}"
+    return text + (f" ({refused:.0%} refused)" if refused >= 0.005 and text != "refused" else ""), misses
+
+
+def interval_row(setting: tuple[int, bool, float, int], trials: int) -> Row:
+    classes, skewed, recall, per_class = setting
+    population, random = Population(classes, skewed, recall), np.random.default_rng(1)
+    draws = random.multinomial(population.rows_for(per_class), population.chances, trials)
+    estimates, given = {name: [] for name in METRICS}, {name: [] for name in METRICS}
+    for seed, counts in enumerate(draws):
+        matrix = population.matrix(counts)
+        for name in METRICS:
+            estimates[name].append(matrix.metric(name))
+            with suppress(TooFewRowsError):
+                given[name].append(tallymark.interval(matrix, name, seed=seed))
+    whole = population.matrix(population.chances)
+    found = [
+        verdicts(f"{setting} {name}", per_class, *judged(whole.metric(name), estimates[name], given[name]))
+        for name in METRICS
+    ]
+    start = [f"{classes:,}", "10:1" if skewed else "even", f"{recall:g}", str(per_class)]
+    return start + [text for text, _ in found], [miss for _, misses in found for miss in misses]
+
+
+def wilson_row(rows: int, trials: int) -> Row:
+    """Exact, by summing binomial chances, and averaged over true rates."""
+    matrices = (ConfusionMatrix.from_counts([[k, rows - k], [0, 0]]) for k in range(rows + 1))
+    low, high = np.array([(i.low, i.high) for i in map(tallymark.interval, matrices)]).T
+    rates = np.linspace(0.0005, 0.9995, 1000)[:, None]
+    chances = stats.binom.pmf(np.arange(rows + 1), rows, rates)
+    covered = (chances * ((low <= rates) & (rates <= high))).sum(axis=1).mean()
+    central = np.diff(stats.binom.ppf([0.025, 0.975], rows, rates)).mean() / rows
+    text, misses = verdicts(f"Wilson {rows}", rows, covered, (chances @ (high - low)).mean() / central, 0)
+    return [f"{rows:,}", text], misses
+
+
+def binormal(random: np.random.Generator, positives: int, negatives: int, auc: float) -> tuple[np.ndarray, np.ndarray]:
+    truth = np.arange(positives + negatives) < positives
+    return truth, random.normal(size=len(truth)) + truth * NormalDist().inv_cdf(auc) * 2**0.5
+
+
+def auc_row(setting: tuple[int, int], trials: int) -> Row:
+    random, found = np.random.default_rng(2), []
+    for auc in (0.6, 0.8, 0.95):
+        given = [tallymark.interval(tallymark.curves(*binormal(random, *setting, auc))) for _ in range(trials)]
+        found.append(verdicts(f"AUC {setting} {auc}", min(setting), *judged(auc, [i.estimate for i in given], given)))
+    called = []
+    for _ in range(trials):
+        truth, shared = binormal(random, *setting, 0.85)
+        old, new = shared + random.normal(size=(2, len(truth))) / 2
+        called.append(tallymark.compare_auc(truth, old, new).verdict != "inconclusive")
+    misses = [miss for _, some in found for miss in some]
+    misses += [f"DeLong test {setting}"] * int(np.mean(called) > MOST_FALSE)
+    return [*map(str, setting), *(text for text, _ in found), f"{np.mean(called):.1%}"], misses
+
+
+def gap_row(setting: tuple[int, int, float], trials: int) -> Row:
+    groups, rows, gap = setting
+    random, group = np.random.default_rng(3), np.arange(groups).repeat(rows)
+    accuracy, given = np.linspace(0.7, 0.7 + gap, groups)[group], []
+    for _ in range(trials):
+        truth = random.integers(2, size=len(group))
+        predicted = truth ^ (random.random(len(group)) > accuracy)
+        given.append(tallymark.interval(tallymark.confusion_by(group, truth, predicted)))
+    text, misses = verdicts(f"gap {setting}", rows // 2, *judged(gap, [i.estimate for i in given], given))
+    return [str(groups), str(rows), f"{gap:g}", text], misses
+
+
+def compare_row(setting: tuple[int, bool, int, str], trials: int) -> Row:
+    """Two models share half their predictions. The candidate then has some errors put right."""
+    classes, skewed, per_class, name = setting
+    population, random = Population(classes, skewed, 0.7), np.random.default_rng(4)
+    rows, within = population.rows_for(per_class), population.chances.reshape(classes, -1)
+    steps, guesses = (within / within.sum(axis=1, keepdims=True)).cumsum(axis=1), population.predicted.reshape(classes, -1)
+    hits = np.where(population.truth == population.predicted, population.shares[population.truth], 0)
+
+    def true_difference(mended: float) -> float:
+        better = population.matrix((1 - mended) * population.chances + mended * hits)
+        return better.metric(name) - population.matrix(population.chances).metric(name)
+
+    def run(mended: float, times: int) -> Iterator[tallymark.Comparison]:
+        for seed in range(times):
+            truth = random.choice(classes, rows, p=population.shares)
+            old, new = (guesses[truth, (random.random((rows, 1)) > steps[truth, :-1]).sum(axis=1)] for _ in range(2))
+            new = np.where(random.random(rows) < mended, truth, np.where(random.random(rows) < 0.5, old, new))
+            with suppress(TooFewRowsError):
+                yield tallymark.compare(truth, old, new, name, seed=seed)
+
+    equal = list(run(0, trials))
+    mended, results = 0.0, equal
+    for _ in range(3):  # the standard error itself changes as errors are put right
+        error = np.std([result.difference.estimate for result in results])
+        mended = min(1, 3 * error / (true_difference(mended or 0.1) / (mended or 0.1)))
+        results = list(run(mended, trials // 4))
+    results, truth = list(run(mended, trials)), true_difference(mended)
+    false = sum(result.verdict != "inconclusive" for result in equal) / trials
+    power = sum(result.verdict == "better" for result in results) / trials
+    differences = [result.difference for result in results]
+    text, misses = verdicts(str(setting), per_class, *judged(truth, [d.estimate for d in differences], differences))
+    misses += [f"{setting}: false alarms {false:.1%}"] * int(false > MOST_FALSE)
+    misses += [f"{setting}: power {power:.1%}"] * int(power < LEAST_POWER)
+    start = [f"{classes:,}", "10:1" if skewed else "even", str(per_class), name]
+    return [*start, f"{false:.1%}", f"{power:.1%}", text], misses
+
+
+def threshold_row(setting: tuple[str, float, int], trials: int) -> Row:
+    """30% of rows are positive, with scores 2.5 standard deviations higher."""
+    goal, target, rows = setting
+    random = np.random.default_rng(5)
+
+    def true_rates(threshold: np.ndarray) -> dict[str, np.ndarray]:
+        found, false = 0.3 * stats.norm.sf(threshold - 2.5), 0.7 * stats.norm.sf(threshold)
+        return {"precision": found / (found + false), "recall": found / 0.3}
+
+    safe, naive = [], []
+    for _ in range(trials):
+        truth = random.random(rows) < 0.3
+        curves = tallymark.curves(truth, random.normal(size=rows) + 2.5 * truth)
+        reached = curves.thresholds[curves.metric(goal) >= target]
+        naive.extend(reached[-1:] if goal == "precision" else reached[:1])
+        with suppress(TooFewRowsError):
+            safe.append(tallymark.safe_threshold(curves, **{goal: target}))
+    other = "recall" if goal == "precision" else "precision"
+    kept, plain = true_rates(np.array(safe)), true_rates(np.array(naive))
+    missed = np.count_nonzero(kept[goal] < target)
+    cells = [f"{goal} {target:g}", f"{rows:,}", f"{np.mean(plain[goal] < target):.0%}", f"{missed / trials:.1%}"]
+    cells += [f"{missed / len(safe):.1%}" if safe else "-", f"{1 - len(safe) / trials:.0%}"]
+    cells.append(f"{other} {kept[other].mean():.2f} against {plain[other].mean():.2f}" if safe else "-")
+    return cells, [f"safe_threshold {setting}"] * int(missed / trials > MOST_MISSES)
+
+
+STUDIES: dict[str, tuple[str, list[str], Callable[..., Row], list]] = {
+    "wilson": ("Wilson's interval", ["rows", "coverage, width"], wilson_row, [5, 20, 100, 1000]),
+    "intervals": (
+        "Resampled intervals",
+        ["classes", "sizes", "recall", "rows of smallest class", *METRICS],
+        interval_row,
+        [
+            *product((2, 3, 10, 100, 1000), (False, True), (0.7,), (5, 20)),
+            *product((2, 10, 1000), (False, True), (0.95,), (20,)),
+            *product((3, 100), (True,), (0.7,), (1, 200)),
+        ],
+    ),
+    "auc": (
+        "DeLong's interval and test",
+        ["positives", "negatives", "AUC 0.6", "AUC 0.8", "AUC 0.95", "equal models called different"],
+        auc_row,
+        [(10, 10), (20, 20), (20, 200), (200, 200), (2000, 2000)],
+    ),
+    "gaps": (
+        "Gaps in accuracy between groups",
+        ["groups", "rows each", "true gap", "coverage, width"],
+        gap_row,
+        list(product((2, 10), (40, 400), (0, 0.2))),
+    ),
+    "compare": (
+        "Paired comparison",
+        ["classes", "sizes", "rows of smallest class", "metric", "equal models called different", "3 standard errors found", "coverage, width"],
+        compare_row,
+        [
+            (*sizes, name)
+            for sizes in [(2, False, 50), (3, True, 20), (10, False, 20), (100, True, 20), (1000, False, 20)]
+            for name in ("accuracy", "macro_f1", "mcc")
+        ],
+    ),
+    "thresholds": (
+        "Safe thresholds",
+        ["target", "rows", "naive misses", "misses", "misses among answers", "refused", "cost, against naive"],
+        threshold_row,
+        list(product(("precision", "recall"), (0.9, 0.95), (300, 1000, 10_000))),
+    ),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(STUDIES))
+    parser.add_argument("--trials", type=int, default=2000)
+    options, missed = parser.parse_args(), []
+    with ProcessPoolExecutor() as pool:
+        for title, columns, row, settings in map(STUDIES.__getitem__, options.studies):
+            print_header(title, *columns)
+            for cells, misses in pool.map(partial(row, trials=options.trials), settings):
+                print_row(cells)
+                missed += misses
+    print("\nMissed targets:", *(f"\n- {miss}" for miss in missed) if missed else ["none"])
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,65 @@
+"""`Interval`, and the closed forms that several methods share."""
+
+from numbers import Real
+from statistics import NormalDist
+
+import attrs
+import numpy as np
+
+from tallymark.errors import InputError, quoted
+from tallymark.render.tables import number
+
+
+@attrs.frozen
+class Interval:
+    """A value on the sample, and the range that holds the true value with confidence `level`."""
+
+    estimate: float
+    low: float
+    high: float
+    method: str
+    level: float = 0.95
+
+    def __str__(self) -> str:
+        return f"{number(self.estimate)} ({self.level * 100:g}%: {self.span})"
+
+    @property
+    def span(self) -> str:
+        """The two ends as text, with enough decimals to tell them apart."""
+        width = self.high - self.low
+        decimals = min(9, max(3, 1 - int(np.log10(width)))) if width > 0 else 3
+        return f"{self.low:.{decimals}f} to {self.high:.{decimals}f}"
+
+
+def check_level(level: float, name: str = "level") -> None:
+    """Refuse a confidence that is no share."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.95, not {quoted(level)}.")
+
+
+def refuse_weights(weighted: bool) -> None:
+    """Weights say nothing of how many rows there were, and uncertainty depends on just that."""
+    if weighted:
+        raise InputError(
+            "These counts are weighted, and weights are not numbers of rows, so their uncertainty "
+            "is unknown. Count without weights or, if each weight is a number of identical rows, "
+            "build the matrix with ConfusionMatrix.from_counts."
+        )
+
+
+def z_value(level: float) -> float:
+    """How many standard errors a two-sided interval reaches each way."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def two_sided_p(z: float) -> float:
+    """The chance of a normal deviate at least this far from zero. 1 for `z` up to 0."""
+    return min(1.0, 2 * NormalDist().cdf(-z))
+
+
+def wilson(successes: float, trials: float, level: float) -> tuple[float, float]:
+    """Wilson's score interval for a proportion."""
+    z = z_value(level)
+    middle = (successes + z**2 / 2) / (trials + z**2)
+    reach = z * (successes * (trials - successes) / trials + z**2 / 4) ** 0.5 / (trials + z**2)
+    return middle - reach if successes else 0.0, middle + reach if successes < trials else 1.0

@@ -1,0 +1,85 @@
+"""DeLong's variance of the ROC AUC: for one column of scores, and for two on the same rows."""
+
+import numpy as np
+
+from tallymark._jit import fan_out, kernel
+from tallymark.errors import TooFewRowsError
+from tallymark.inputs.values import L
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.ranking import sorted_order
+from tallymark.scores.curves import Curves
+from tallymark.uncertainty.bounds import Interval, refuse_weights, z_value
+
+FEWEST_OF_A_CLASS = 10
+
+
+def _check_enough(positives: int, negatives: int) -> None:
+    if min(positives, negatives) < FEWEST_OF_A_CLASS:
+        raise TooFewRowsError(
+            f"The uncertainty of an AUC needs {FEWEST_OF_A_CLASS} rows or more of each class, and "
+            f"there are {positives:,} positive and {negatives:,} negative."
+        )
+
+
+def _placements(positives: Array, negatives: Array) -> list[Floats]:
+    """For the sorted rows of each class, the share of the other class that they rank right against."""
+
+    def place(pair: tuple[Array, Array]) -> Floats:
+        shares = np.empty(len(pair[0]))
+        _share_below(*pair, shares)
+        return shares
+
+    pairs = [(positives, negatives), (negatives, positives)]
+    beaten, beating = fan_out(place, pairs, pays=len(positives) + len(negatives) > 1 << 16)
+    return [beaten, np.subtract(1, beating, out=beating)]
+
+
+@kernel
+def _share_below(own: Array, other: Array, shares: Array) -> None:
+    below = up_to = 0
+    for i in range(len(own)):
+        if i == 0 or own[i] != own[i - 1]:
+            below = up_to
+            while below < len(other) and other[below] < own[i]:
+                below += 1
+            up_to = below
+            while up_to < len(other) and other[up_to] == own[i]:
+                up_to += 1
+        shares[i] = (below + up_to) / (2 * len(other))
+
+
+def _variance(placements: list[Floats]) -> float:
+    return float(sum(shares.var(ddof=1) / len(shares) for shares in placements))
+
+
+def auc_interval(curves: Curves[L], level: float) -> Interval:
+    """DeLong's interval, on the logit scale, which suits an AUC near 0 or 1."""
+    refuse_weights(curves.weighted)
+    positives, negatives = curves.positives.values, curves.negatives.values
+    _check_enough(len(positives), len(negatives))
+    auc, z = curves.roc_auc, z_value(level)
+    low = high = auc
+    if 0 < auc < 1:
+        factor = np.exp(z * _variance(_placements(positives, negatives)) ** 0.5 / (auc * (1 - auc)))
+        low, high = auc / (auc + (1 - auc) * factor), auc / (auc + (1 - auc) / factor)
+    # A sample with next to no overlap has next to no variance, yet one unseen row could overlap.
+    unseen = z**2 / 4 / (min(len(positives), len(negatives)) + 1)
+    low, high = min(low, auc * (1 - unseen)), max(high, auc + (1 - auc) * unseen)
+    return Interval(auc, float(max(low, 0)), float(min(high, 1)), "delong", level)
+
+
+def paired_auc(baseline: Array, candidate: Array, positive: Array) -> tuple[float, float, float]:
+    """Both AUCs, and the standard error of their difference."""
+    sides = [np.flatnonzero(positive), np.flatnonzero(positive == 0)]
+    _check_enough(*map(len, sides))
+
+    def by_row(scores: Array) -> list[Floats]:
+        orders, values = zip(*(sorted_order(scores[rows]) for rows in sides), strict=True)
+        placed = [np.empty(len(rows)) for rows in sides]
+        for target, order, shares in zip(placed, orders, _placements(*values), strict=True):
+            target[order] = shares
+        return placed
+
+    old, new = fan_out(by_row, [baseline, candidate], pays=len(positive) > 1 << 15)
+    error = _variance([after - before for before, after in zip(old, new, strict=True)]) ** 0.5
+    return float(old[0].mean()), float(new[0].mean()), error

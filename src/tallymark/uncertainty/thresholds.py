@@ -1,0 +1,95 @@
+"""`safe_threshold`: a threshold whose precision or recall will hold on new data."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from tallymark.errors import InputError, TooFewRowsError, plural
+from tallymark.inputs.values import L
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.scores.curves import Curves
+from tallymark.uncertainty.bounds import check_level, refuse_weights
+
+_CANDIDATES = 4096
+_STARTS = 4
+
+
+def safe_threshold(
+    curves: Curves[L],
+    *,
+    precision: float | None = None,
+    recall: float | None = None,
+    confidence: float = 0.95,
+) -> float:
+    """The threshold that keeps the most recall, or precision, while the other holds on new data.
+
+    The threshold that just reaches a target on a sample misses it about half the time. This one
+    misses it with a chance of at most `1 - confidence`, on new data like the sample.
+
+    Raises:
+        TooFewRowsError: If no threshold can be shown to reach the target.
+    """
+    refuse_weights(curves.weighted)
+    check_level(confidence, "confidence")
+    if recall is not None and precision is None:
+        check_level(recall, "recall")
+        return _for_recall(curves.positives.values, recall, 1 - confidence)
+    if precision is None or recall is not None:
+        raise InputError("Pass either precision= or recall=, such as precision=0.9.")
+    check_level(precision, "precision")
+    return _for_precision(curves, precision, 1 - confidence)
+
+
+def _luck(hits: Array, trials: Array | int, rate: float) -> Floats:
+    """The chance of so many hits or more, if the true rate only just met the target."""
+    from scipy.special import betainc
+
+    chance: Floats = np.where(hits > 0, betainc(np.maximum(hits, 1), trials - hits + 1, rate), 1.0)
+    return chance
+
+
+def _fewest_rows(rate: float, risk: float) -> int:
+    """How many rows without a miss it takes to show a rate."""
+    return int(np.ceil(np.log(risk) / np.log(rate)))
+
+
+def _for_recall(scores: Array, target: float, risk: float) -> float:
+    """An order statistic of the positive scores, which is exact whatever their distribution."""
+    rows = len(scores)
+    found = bisect_left(range(rows + 1), True, key=lambda n: bool(_luck(np.array(n), rows, target) <= risk))
+    if found > rows:
+        raise TooFewRowsError(
+            f"Showing a recall of {target:g} with confidence {1 - risk:g} takes "
+            f"{plural(_fewest_rows(target, risk), 'positive row')}, and there are {rows:,}."
+        )
+    return float(scores[rows - found])
+
+
+def _for_precision(curves: Curves[L], target: float, risk: float) -> float:
+    """Test thresholds from the top down, and stop at the first that fails.
+
+    Tests in a fixed order need no correction for their number. But the first ones have few rows
+    and can fail by bad luck, so the risk is shared among a few starts further and further down.
+    A walk that reaches the next start hands its share on.
+    """
+    thresholds, tp, fp = curves.steps
+    called = tp + fp
+    fewest = _fewest_rows(target, risk / _STARTS)
+    if len(called) and called[-1] >= fewest:
+        sizes = np.geomspace(fewest, called[-1], _CANDIDATES).clip(fewest, called[-1])
+        chosen = np.unique(called.searchsorted(sizes))
+        luck = _luck(tp[chosen], called[chosen], target)
+        starts = called[chosen].searchsorted(np.geomspace(fewest, called[-1], _STARTS + 1)[:-1])
+        allowed, best = 0.0, None
+        for first, stop in zip(starts, [*starts[1:], len(chosen)], strict=True):
+            allowed += risk / _STARTS
+            passed = int(np.append(luck[first:stop] > allowed, True).argmax())
+            best = chosen[first + passed - 1] if passed else best
+            allowed *= passed == stop - first
+        if best is not None:
+            return float(thresholds[best])
+    raise TooFewRowsError(
+        f"No threshold can be shown to reach a precision of {target:g} with confidence "
+        f"{1 - risk:g}. That takes at least {plural(fewest, 'top-scoring row')} that are all "
+        "positive, or more rows that nearly all are. Add rows, or lower the target."
+    )

@@ -54,7 +54,9 @@ class Population:
         return round(per_class / self.shares.min())
 
 
-def judged(truth: float, estimates: list[float], given: list[tallymark.Interval]) -> tuple[float, float, float]:
+def judged(
+    truth: float, estimates: list[float], given: list[tallymark.Interval]
+) -> tuple[float, float, float]:
     """Coverage, mean width over the estimate's central 95% range, and the share refused."""
     refused = 1 - len(given) / len(estimates)
     if len(given) < 100:
@@ -64,13 +66,17 @@ def judged(truth: float, estimates: list[float], given: list[tallymark.Interval]
     return covered, np.mean([i.high - i.low for i in given]) / central, refused
 
 
-def verdicts(name: str, per_class: int, covered: float, width: float, refused: float) -> tuple[str, list[str]]:
+def verdicts(
+    name: str, per_class: int, covered: float, width: float, refused: float
+) -> tuple[str, list[str]]:
     misses = [f"{name}: coverage {covered:.1%}"] * int(covered < LEAST_COVERAGE)
     if per_class >= 20:
         misses += [f"{name}: width {width:.2f}"] * int(width > MOST_WIDTH)
         misses += [f"{name}: {refused:.1%} refused"] * int(refused > 0)
     text = "refused" if np.isnan(covered) else f"{covered * 100:.1f}, {width:.2f}"
-    return text + (f" ({refused:.0%} refused)" if refused >= 0.005 and text != "refused" else ""), misses
+    return text + (
+        f" ({refused:.0%} refused)" if refused >= 0.005 and text != "refused" else ""
+    ), misses
 
 
 def interval_row(setting: tuple[int, bool, float, int], trials: int) -> Row:
@@ -86,7 +92,11 @@ def interval_row(setting: tuple[int, bool, float, int], trials: int) -> Row:
                 given[name].append(tallymark.interval(matrix, name, seed=seed))
     whole = population.matrix(population.chances)
     found = [
-        verdicts(f"{setting} {name}", per_class, *judged(whole.metric(name), estimates[name], given[name]))
+        verdicts(
+            f"{setting} {name}",
+            per_class,
+            *judged(whole.metric(name), estimates[name], given[name]),
+        )
         for name in METRICS
     ]
     start = [f"{classes:,}", "10:1" if skewed else "even", f"{recall:g}", str(per_class)]
@@ -101,11 +111,15 @@ def wilson_row(rows: int, trials: int) -> Row:
     chances = stats.binom.pmf(np.arange(rows + 1), rows, rates)
     covered = (chances * ((low <= rates) & (rates <= high))).sum(axis=1).mean()
     central = np.diff(stats.binom.ppf([0.025, 0.975], rows, rates)).mean() / rows
-    text, misses = verdicts(f"Wilson {rows}", rows, covered, (chances @ (high - low)).mean() / central, 0)
+    text, misses = verdicts(
+        f"Wilson {rows}", rows, covered, (chances @ (high - low)).mean() / central, 0
+    )
     return [f"{rows:,}", text], misses
 
 
-def binormal(random: np.random.Generator, positives: int, negatives: int, auc: float) -> tuple[np.ndarray, np.ndarray]:
+def binormal(
+    random: np.random.Generator, positives: int, negatives: int, auc: float
+) -> tuple[np.ndarray, np.ndarray]:
     truth = np.arange(positives + negatives) < positives
     return truth, random.normal(size=len(truth)) + truth * NormalDist().inv_cdf(auc) * 2**0.5
 
@@ -113,8 +127,17 @@ def binormal(random: np.random.Generator, positives: int, negatives: int, auc: f
 def auc_row(setting: tuple[int, int], trials: int) -> Row:
     random, found = np.random.default_rng(2), []
     for auc in (0.6, 0.8, 0.95):
-        given = [tallymark.interval(tallymark.curves(*binormal(random, *setting, auc))) for _ in range(trials)]
-        found.append(verdicts(f"AUC {setting} {auc}", min(setting), *judged(auc, [i.estimate for i in given], given)))
+        given = [
+            tallymark.interval(tallymark.curves(*binormal(random, *setting, auc)))
+            for _ in range(trials)
+        ]
+        found.append(
+            verdicts(
+                f"AUC {setting} {auc}",
+                min(setting),
+                *judged(auc, [i.estimate for i in given], given),
+            )
+        )
     called = []
     for _ in range(trials):
         truth, shared = binormal(random, *setting, 0.85)
@@ -133,7 +156,9 @@ def gap_row(setting: tuple[int, int, float], trials: int) -> Row:
         truth = random.integers(2, size=len(group))
         predicted = truth ^ (random.random(len(group)) > accuracy)
         given.append(tallymark.interval(tallymark.confusion_by(group, truth, predicted)))
-    text, misses = verdicts(f"gap {setting}", rows // 2, *judged(gap, [i.estimate for i in given], given))
+    text, misses = verdicts(
+        f"gap {setting}", rows // 2, *judged(gap, [i.estimate for i in given], given)
+    )
     return [str(groups), str(rows), f"{gap:g}", text], misses
 
 
@@ -142,8 +167,13 @@ def compare_row(setting: tuple[int, bool, int, str], trials: int) -> Row:
     classes, skewed, per_class, name = setting
     population, random = Population(classes, skewed, 0.7), np.random.default_rng(4)
     rows, within = population.rows_for(per_class), population.chances.reshape(classes, -1)
-    steps, guesses = (within / within.sum(axis=1, keepdims=True)).cumsum(axis=1), population.predicted.reshape(classes, -1)
-    hits = np.where(population.truth == population.predicted, population.shares[population.truth], 0)
+    steps, guesses = (
+        (within / within.sum(axis=1, keepdims=True)).cumsum(axis=1),
+        population.predicted.reshape(classes, -1),
+    )
+    hits = np.where(
+        population.truth == population.predicted, population.shares[population.truth], 0
+    )
 
     def true_difference(mended: float) -> float:
         better = population.matrix((1 - mended) * population.chances + mended * hits)
@@ -152,22 +182,29 @@ def compare_row(setting: tuple[int, bool, int, str], trials: int) -> Row:
     def run(mended: float, times: int) -> Iterator[tallymark.Comparison]:
         for seed in range(times):
             truth = random.choice(classes, rows, p=population.shares)
-            old, new = (guesses[truth, (random.random((rows, 1)) > steps[truth, :-1]).sum(axis=1)] for _ in range(2))
-            new = np.where(random.random(rows) < mended, truth, np.where(random.random(rows) < 0.5, old, new))
+            old, new = (
+                guesses[truth, (random.random((rows, 1)) > steps[truth, :-1]).sum(axis=1)]
+                for _ in range(2)
+            )
+            new = np.where(
+                random.random(rows) < mended, truth, np.where(random.random(rows) < 0.5, old, new)
+            )
             with suppress(TooFewRowsError):
                 yield tallymark.compare(truth, old, new, name, seed=seed)
 
     equal = list(run(0, trials))
     mended, results = 0.0, equal
-    for _ in range(3):  # the standard error itself changes as errors are put right
+    for times in (trials // 4, trials, trials):  # the standard error itself changes as errors are put right
         error = np.std([result.difference.estimate for result in results])
         mended = min(1, 3 * error / (true_difference(mended or 0.1) / (mended or 0.1)))
-        results = list(run(mended, trials // 4))
-    results, truth = list(run(mended, trials)), true_difference(mended)
+        results = list(run(mended, times))
+    truth = true_difference(mended)
     false = sum(result.verdict != "inconclusive" for result in equal) / trials
     power = sum(result.verdict == "better" for result in results) / trials
     differences = [result.difference for result in results]
-    text, misses = verdicts(str(setting), per_class, *judged(truth, [d.estimate for d in differences], differences))
+    text, misses = verdicts(
+        str(setting), per_class, *judged(truth, [d.estimate for d in differences], differences)
+    )
     misses += [f"{setting}: false alarms {false:.1%}"] * int(false > MOST_FALSE)
     misses += [f"{setting}: power {power:.1%}"] * int(power < LEAST_POWER)
     start = [f"{classes:,}", "10:1" if skewed else "even", str(per_class), name]
@@ -194,9 +231,16 @@ def threshold_row(setting: tuple[str, float, int], trials: int) -> Row:
     other = "recall" if goal == "precision" else "precision"
     kept, plain = true_rates(np.array(safe)), true_rates(np.array(naive))
     missed = np.count_nonzero(kept[goal] < target)
-    cells = [f"{goal} {target:g}", f"{rows:,}", f"{np.mean(plain[goal] < target):.0%}", f"{missed / trials:.1%}"]
+    cells = [
+        f"{goal} {target:g}",
+        f"{rows:,}",
+        f"{np.mean(plain[goal] < target):.0%}",
+        f"{missed / trials:.1%}",
+    ]
     cells += [f"{missed / len(safe):.1%}" if safe else "-", f"{1 - len(safe) / trials:.0%}"]
-    cells.append(f"{other} {kept[other].mean():.2f} against {plain[other].mean():.2f}" if safe else "-")
+    cells.append(
+        f"{other} {kept[other].mean():.2f} against {plain[other].mean():.2f}" if safe else "-"
+    )
     return cells, [f"safe_threshold {setting}"] * int(missed / trials > MOST_MISSES)
 
 
@@ -214,7 +258,14 @@ STUDIES: dict[str, tuple[str, list[str], Callable[..., Row], list]] = {
     ),
     "auc": (
         "DeLong's interval and test",
-        ["positives", "negatives", "AUC 0.6", "AUC 0.8", "AUC 0.95", "equal models called different"],
+        [
+            "positives",
+            "negatives",
+            "AUC 0.6",
+            "AUC 0.8",
+            "AUC 0.95",
+            "equal models called different",
+        ],
         auc_row,
         [(10, 10), (20, 20), (20, 200), (200, 200), (2000, 2000)],
     ),
@@ -226,17 +277,39 @@ STUDIES: dict[str, tuple[str, list[str], Callable[..., Row], list]] = {
     ),
     "compare": (
         "Paired comparison",
-        ["classes", "sizes", "rows of smallest class", "metric", "equal models called different", "3 standard errors found", "coverage, width"],
+        [
+            "classes",
+            "sizes",
+            "rows of smallest class",
+            "metric",
+            "equal models called different",
+            "3 standard errors found",
+            "coverage, width",
+        ],
         compare_row,
         [
             (*sizes, name)
-            for sizes in [(2, False, 50), (3, True, 20), (10, False, 20), (100, True, 20), (1000, False, 20)]
+            for sizes in [
+                (2, False, 50),
+                (3, True, 20),
+                (10, False, 20),
+                (100, True, 20),
+                (1000, False, 20),
+            ]
             for name in ("accuracy", "macro_f1", "mcc")
         ],
     ),
     "thresholds": (
         "Safe thresholds",
-        ["target", "rows", "naive misses", "misses", "misses among answers", "refused", "cost, against naive"],
+        [
+            "target",
+            "rows",
+            "naive misses",
+            "misses",
+            "misses among answers",
+            "refused",
+            "cost, against naive",
+        ],
         threshold_row,
         list(product(("precision", "recall"), (0.9, 0.95), (300, 1000, 10_000))),
     ),

@@ -26,6 +26,10 @@ class RowError(InputError):
         super().__init__(problem, count, first, remedy)
         self.problem, self.count, self.first, self.remedy = problem, count, first, remedy
 
+    def at(self, first: int) -> "RowError":
+        """The same error, with its first row numbered otherwise."""
+        return RowError(self.problem, self.count, first, self.remedy)
+
     def located(self, place: str) -> str:
         """The message, with `place` saying where the first bad row is."""
         return f"{self.problem} in {plural(self.count, 'row')}, first {place}. {self.remedy}"

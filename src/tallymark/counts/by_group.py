@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.per_class import code_of
 from tallymark.errors import UnknownKeyError, listed, quoted
 from tallymark.inputs.values import L, Label
 from tallymark.metrics.arrays import Array, Floats
@@ -135,6 +136,22 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
     _cells: Cells  # of one group after another
     _starts: Array
     _dropped: Array
+
+    @staticmethod
+    def from_matrices(
+        by: tuple[str, ...],
+        matrices: Mapping[Group, ConfusionMatrix[L]],
+        overall: ConfusionMatrix[L],
+    ) -> "ByGroup[L]":
+        """Groups from their matrices, such as those added up from shards, and the matrix of all."""
+        size, parts = len(overall.labels), []
+        for matrix in matrices.values():
+            codes = [code_of(label, overall.codes) for label in matrix.labels]
+            parts.append(matrix.cells.moved(codes, size)[1:])
+        cells = Cells(size, *map(np.concatenate, zip(*parts, strict=True)))
+        starts = np.cumsum([0, *(len(counts) for *_, counts in parts)])
+        dropped = np.array([matrix.dropped for matrix in matrices.values()])
+        return ByGroup(by, tuple(matrices), overall, cells, starts, dropped)
 
     def metric(self, name: str) -> PerGroup:
         """Any metric of the catalogue for each group, beside its denominator."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from tallymark.errors import plural
+from tallymark.metrics.arrays import Array
 from tallymark.render.colours import cell_colour
 from tallymark.render.tables import Cell, Table, amount, number, percent
 
@@ -51,24 +52,46 @@ def size_note(matrix: Matrix) -> str:
     return ", ".join(parts)
 
 
-def grid(matrix: Matrix) -> Table:
+def shown_counts(matrix: Matrix, most: int) -> tuple[list[int], list[str], Array]:
+    """The classes to show, the names of the columns, and their counts. Of many, the most confused."""
+    size, truth, predicted, amounts = matrix.cells
+    codes = list(range(size))
+    if size > most:
+        pairs = (
+            matrix.codes[label] for pair in matrix.top_confusions(most**2) for label in pair[:2]
+        )  # type: ignore[index]
+        codes = list(dict.fromkeys([*pairs, *codes[:most]]))[:most]
+    place = np.full(size + 1, -1)
+    place[[*codes, size]] = range(len(codes) + 1)
+    shown = (place[truth] >= 0) & (place[predicted] >= 0)
+    counts = np.zeros((len(codes), len(codes) + 1), amounts.dtype)
+    counts[place[truth[shown]], place[predicted[shown]]] = amounts[shown]
+    names = [str(matrix.labels[code]) for code in codes]
+    return (
+        (codes, [*names, "(none)"], counts)
+        if counts[:, -1].any()
+        else (codes, names, counts[:, :-1])
+    )
+
+
+def grid(matrix: Matrix, most: int = MOST_GRID_CLASSES) -> Table:
     """The matrix as percentages of each row, in colour."""
-    names = [str(label) for label in matrix.labels]
-    counts, support = matrix.counts, matrix.support.array
-    if (unanswered := matrix.missing_predictions.array).any():
-        counts, names = np.column_stack((counts, unanswered)), [*names, "(none)"]
+    codes, names, counts = shown_counts(matrix, most)
     widest = max(len(amount(count)) for count in counts.flat) + 2
     rows = []
-    for i, label in enumerate(matrix.labels):
-        row: list[str | Cell] = [str(label)]
+    for i, support in enumerate(matrix.support.array[codes]):
+        row: list[str | Cell] = [names[i]]
         for j, count in enumerate(counts[i].tolist()):
-            share = count / support[i] if support[i] else np.nan
+            share = count / support if support else np.nan
             text = percent(share)
-            if len(matrix.labels) <= _MOST_WITH_COUNTS:
+            if len(codes) <= _MOST_WITH_COUNTS:
                 text += f" {f'({amount(count)})':>{widest}}"
             row.append(Cell(text, cell_colour(share, i == j)))
         rows.append(row)
-    return Table(["truth \\ predicted", *names], rows, title="Confusion matrix, as % of each row")
+    part = f": the {most} most confused classes" if len(matrix.labels) > most else ""
+    return Table(
+        ["truth \\ predicted", *names], rows, title=f"Confusion matrix, as % of each row{part}"
+    )
 
 
 def worst_classes(matrix: Matrix, n: int) -> list[int]:
@@ -82,12 +105,17 @@ def class_table(matrix: Matrix, codes: Iterable[int], title: str = "") -> Table:
     rates = matrix.precision, matrix.recall, matrix.f1
     values, support = np.column_stack([rate.array for rate in rates]), matrix.support.array
     rows = [[str(matrix.labels[i]), *map(number, values[i]), amount(support[i])] for i in codes]
-    footer = [
+    header = ["class", "precision", "recall", "f1", "support"]
+    return Table(header, rows, title=title, footer=average_rows(matrix))
+
+
+def average_rows(matrix: Matrix) -> list[list[str]]:
+    """Precision, recall and F1 across all classes."""
+    rates = matrix.precision, matrix.recall, matrix.f1
+    return [
         [f"{average} average", *(number(getattr(rate, average)) for rate in rates), ""]
         for average in ("macro", "weighted")
     ]
-    header = ["class", "precision", "recall", "f1", "support"]
-    return Table(header, rows, title=title, footer=footer)
 
 
 def confusions(matrix: Matrix, n: int = _SHORTLIST) -> Table:

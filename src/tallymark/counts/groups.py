@@ -11,7 +11,7 @@ from tallymark.counts.entries import Entries, count_entries, read_columns
 from tallymark.counts.joint import Axis
 from tallymark.counts.rules import Ignore, Missing, Rules
 from tallymark.errors import InputError, quoted
-from tallymark.inputs.column import MISSING_KEY, LabelColumn
+from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import refusal
@@ -71,9 +71,10 @@ def count_groups(
     columns: Sequence[LabelColumn],
     weights: Array | None,
     rules: Rules,
+    repeats: Array | None = None,
 ) -> ByGroup[Label]:
     """`confusion_by` for columns that have been read."""
-    entries = count_entries(columns, weights, rules, by)
+    entries = count_entries(columns, weights, rules, by, repeats)
     found = [column.labels_of(axis.keys) for column, axis in zip(by, entries.groups, strict=True)]
     if any(None in labels for labels in found):
         gaps = [column.rows_with([None]) & ~columns[0].rows_with(rules.ignore) for column in by]
@@ -81,21 +82,13 @@ def count_groups(
             if gap.any() and rules.missing != "drop":
                 remedy = 'Fill them in, or pass missing="drop" to leave those rows out.'
                 raise refusal(gap, f"{column.name} is missing", remedy)
-        truth = _without_rows(columns[0], np.logical_or.reduce(gaps))
-        entries = count_entries([truth, *columns[1:]], weights, rules, by)
+        truth = columns[0].with_gaps(np.logical_or.reduce(gaps))
+        entries = count_entries([truth, *columns[1:]], weights, rules, by, repeats)
         found = [c.labels_of(axis.keys) for c, axis in zip(by, entries.groups, strict=True)]
     order = rules.arrange(entries.labels, [column.order for column in columns])
     entries = entries.in_order(order)
     keys, codes = _code_groups(by, entries.groups, found)
     return _split(names, keys, codes, entries, as_matrix(entries, order))
-
-
-def _without_rows(truth: LabelColumn, rows: Array) -> LabelColumn:
-    """The column with these rows missing, so that they are dropped like any other."""
-    keys, positions = np.unique(truth.keys, return_inverse=True)
-    return truth._replace(
-        keys=np.where(rows, MISSING_KEY, positions), decode=lambda some: truth.labels_of(keys[some])
-    )
 
 
 def _code_groups(

@@ -76,6 +76,10 @@ class Dataset:
             whole=self._whole or self,
         )
 
+    def first(self, count: int) -> "Dataset":
+        """The first rows, as a table of their own."""
+        return attrs.evolve(self.rows(np.arange(min(count, len(self)))), whole=None)
+
     def predict(self, model: Model) -> LabelColumn:
         """A model's predictions. A lenient `missing` policy gives none where a feature is missing."""
         return self._naming_rows(lambda rows: predict_column(model, rows.features, self.missing))
@@ -184,4 +188,4 @@ def _on_rows(
     try:
         return action(_rows_of(data, rows))
     except RowError as error:
-        raise RowError(error.problem, error.count, int(rows[error.first]), error.remedy) from None
+        raise error.at(int(rows[error.first])) from None

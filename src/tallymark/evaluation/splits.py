@@ -19,7 +19,7 @@ from tallymark.inputs.values import Label
 from tallymark.metrics.arrays import Array, Floats
 from tallymark.metrics.keyed import sorted_with_order
 
-UNUSED = -1
+UNUSED, TRAIN, TEST, VALIDATION = range(-1, 3)
 _ATTEMPTS = 20
 
 
@@ -50,15 +50,19 @@ def split(
         groups: A value for each row, such as its artist. A group's rows stay in one part.
         seed: The same seed gives the same split.
     """
+    parts = deal(truth, split_shares(test, validation), groups, seed, balance=balance)
+    return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION, TEST)))
+
+
+def split_shares(test: float, validation: float) -> list[float]:
+    """The share of each part."""
     numbers = isinstance(test, Real) and isinstance(validation, Real)
     if not (numbers and test > 0 and validation >= 0 and test + validation < 1):
         raise InputError(
             f"test ({test}) and validation ({validation}) are shares of the rows: test must be "
             "above 0, and together they must stay below 1."
         )
-    shares = [1 - test - validation, test, validation][: 3 if validation else 2]
-    parts = deal(truth, shares, groups, seed, balance=balance)
-    return Split(*(np.flatnonzero(parts == part) for part in (0, 2, 1)))
+    return [1 - test - validation, test, validation][: 3 if validation else 2]
 
 
 def deal(

@@ -69,6 +69,12 @@ def null_rows(array: Any) -> Mask | None:
     return ~_bits(array, 0) if array.null_count else None
 
 
+def true_rows(array: Any) -> Mask:
+    """Which rows of a boolean array are true, and not null."""
+    nulls = null_rows(array)
+    return _bits(array, 1) if nulls is None else _bits(array, 1) & ~nulls
+
+
 def _read_dictionary(array: Any, name: str) -> LabelColumn:
     keys, dictionary = raw_numbers(array.indices), array.dictionary
     if keys.dtype == np.uint64:

@@ -54,6 +54,12 @@ class LabelColumn(NamedTuple):
         keys = self.keys[chosen]
         return self._replace(keys=keys, shape=keys.shape)
 
+    def with_gaps(self, rows: Mask) -> "LabelColumn":
+        """The column with these rows missing, so that they are dropped like any other."""
+        keys, positions = np.unique(self.keys, return_inverse=True)
+        gapped = np.where(rows, MISSING_KEY, positions)
+        return self._replace(keys=gapped, decode=lambda some: self.labels_of(keys[some]))
+
     def rows_with(self, labels: Collection[Label | None]) -> Mask:
         """Which rows hold one of these labels. Slow: for error messages and other rare paths."""
         keys = np.unique(self.keys)

@@ -1,5 +1,7 @@
 """Any container of numbers (weights, scores, sizes) to a float array."""
 
+import re
+import sys
 from typing import Any
 
 import numpy as np
@@ -16,15 +18,16 @@ from tallymark.inputs.containers import (
 )
 from tallymark.metrics.arrays import Array, Mask
 
+_NUMERAL = re.compile(r"[-+ .,\de]*\d[ .]*")
+
 
 def read_numbers(container: Column, name: str) -> Array:
     """The numbers as float32 or float64, in their own shape, with NaN for missing ones."""
     array = container if type(container) is np.ndarray else _as_array(container, name)
-    if array.dtype.kind not in "biufO" or array.ndim == 0:
-        found = quoted(array.flat[0].item()) if array.size else array.dtype
-        raise InputError(f"{name} must have a number for each row, not {found}.")
-    if array.dtype.kind == "O":
-        array = np.array([_as_number(item, name) for item in array.flat]).reshape(array.shape)
+    if array.ndim == 0 or array.dtype.kind not in "biufOUT":
+        raise InputError(f"{name} must have a number for each row, not {quoted(container)}.")
+    if array.dtype.kind in "OUT":
+        array = _from_objects(array.ravel().tolist(), name).reshape(array.shape)
     if array.dtype == np.float64 or array.dtype == np.float32:
         return array
     if (
@@ -43,20 +46,30 @@ def _as_array(container: Any, name: str) -> Array:
     if is_a(column, "numpy.ma", "MaskedArray"):
         return np.where(np.ma.getmaskarray(column), np.nan, read_numbers(column.data, name))
     items = as_array_or_list(column, name)
-    if isinstance(items, list) and not (items and isinstance(items[0], str)):
-        try:
-            return np.asarray(items)
-        except ValueError:
-            raise InputError(f"The rows of {name} differ in length.") from None
-    return np.array(items[:1]) if isinstance(items, list) else np.asarray(items)
+    try:
+        return np.asarray(
+            items,
+            object if isinstance(items, list) and items and isinstance(items[0], str) else None,
+        )
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length.") from None
 
 
-def _as_number(item: Any, name: str) -> float:
-    if item is None or is_a(item, "pandas.api.typing", "NAType"):
-        return np.nan
-    if not hasattr(item, "__float__") or isinstance(item, str):
-        raise InputError(f"{name} must have a number for each row, not {quoted(item)}.")
-    return float(item)
+def _from_objects(items: list[Any], name: str) -> Array:
+    missing = {type(None), getattr(sys.modules.get("pandas"), "NA", None).__class__}
+    kinds = {
+        kind
+        for kind in set(map(type, items)) - missing
+        if issubclass(kind, str) or not hasattr(kind, "__float__")
+    }
+    if kinds:
+        bad = np.array([type(item) in kinds for item in items])
+        # Where one word made a whole column text, that word is the one to point at.
+        words = bad & np.array([not _NUMERAL.fullmatch(str(item)) for item in items])
+        bad = words if words.any() else bad
+        example = quoted(items[bad.argmax()])
+        raise refusal(bad, f"{name} is not a number (such as {example})", "It must be one.")
+    return np.array([np.nan if type(item) in missing else float(item) for item in items])
 
 
 def read_weights(

@@ -15,8 +15,8 @@ from tallymark._jit.memory import (
     read_int64,
     text_bytes,
 )
-from tallymark.inputs.hashing import first_words, mixed
 from tallymark.inputs.column import LabelColumn, Order, decoder
+from tallymark.inputs.hashing import first_words, mixed
 from tallymark.inputs.values import Label, as_label, as_labels
 from tallymark.metrics.arrays import Array
 

@@ -39,6 +39,11 @@ class Cells(NamedTuple):
             truth, predicted, counts = truth[filled], predicted[filled], counts[filled]
         return cls(size, as_codes(truth), as_codes(predicted), counts)
 
+    def moved(self, codes: list[int], size: int) -> "Cells":
+        """These cells in a matrix of `size` classes, where class i has the code `codes[i]`."""
+        new = np.array([*codes, size])
+        return Cells.summed(size, new[self.truth], new[self.predicted], self.counts)
+
     def square(self) -> Array:
         """The dense matrix, without the missing predictions."""
         size, truth, predicted, counts = self

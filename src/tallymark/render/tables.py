@@ -33,11 +33,15 @@ class Table:
     note: str = ""
     footer: Sequence[Row] = ()
     labelled: int = 1
+    widest: int = _WIDEST_CELL
 
     def lines(self) -> Iterator[list[tuple[str, str]]]:
         """Each line for a terminal, as pieces of text with their style."""
         header = [self.header] if self.header and self.rows else []
-        body = [[_shortened(cell) for cell in row] for row in (*header, *self.rows, *self.footer)]
+        body = [
+            [_shortened(cell, self.widest) for cell in row]
+            for row in (*header, *self.rows, *self.footer)
+        ]
         widths = [max(_width(cell.text) for cell in column) for column in zip(*body, strict=True)]
         if self.title:
             yield [(printable(self.title), "bold")]
@@ -73,7 +77,7 @@ class Table:
 
     def _html_rows(self, rows: Sequence[Row], tag: str) -> str:
         def cell(column: int, content: str | Cell) -> str:
-            text, colour = _shortened(content)
+            text, colour = _shortened(content, self.widest)
             styles = ["text-align:left"] if column < self.labelled else []
             styles += [f"background:{colour};color:{INK}"] if colour else []
             style = f' style="{";".join(styles)}"' if styles else ""
@@ -130,9 +134,9 @@ def amount(count: float) -> str:
     return f"{int(count):,}" if count == int(count) and count < 1e19 else f"{count:,.6g}"
 
 
-def _shortened(content: str | Cell) -> Cell:
+def _shortened(content: str | Cell, limit: int) -> Cell:
     text, colour = content if isinstance(content, Cell) else (content, None)
-    return Cell(shortened(text), colour)
+    return Cell(shortened(text, limit), colour)
 
 
 def _escaped(text: str) -> str:

@@ -83,7 +83,10 @@ class Comparison(Difference):
         top = np.sort(np.argsort(-abs(won - lost), kind="stable")[:_SHOWN])
         rows = [[str(self.won.labels[i]), f"{won[i]:,}", f"{lost[i]:,}"] for i in top]
         footer = [["all classes", f"{won.sum():,}", f"{lost.sum():,}"]]
-        return [*Difference._tables(self), Table(["class", "rows won", "rows lost"], rows, footer=footer)]
+        return [
+            *Difference._tables(self),
+            Table(["class", "rows won", "rows lost"], rows, footer=footer),
+        ]
 
 
 D = TypeVar("D", bound=Difference)
@@ -91,11 +94,29 @@ D = TypeVar("D", bound=Difference)
 
 @overload
 def compare(  # type: ignore[overload-overlap]
-    truth: Column, baseline: Column, candidate: Mapping[K, Column], metric: str = "accuracy", *, level: float = 0.95, seed: int = 0, labels: Iterable[object] | None = None, missing: Missing = "raise", ignore: Ignore = None
+    truth: Column,
+    baseline: Column,
+    candidate: Mapping[K, Column],
+    metric: str = "accuracy",
+    *,
+    level: float = 0.95,
+    seed: int = 0,
+    labels: Iterable[object] | None = None,
+    missing: Missing = "raise",
+    ignore: Ignore = None,
 ) -> dict[K, Comparison]: ...
 @overload
 def compare(
-    truth: Column, baseline: Column, candidate: Column, metric: str = "accuracy", *, level: float = 0.95, seed: int = 0, labels: Iterable[object] | None = None, missing: Missing = "raise", ignore: Ignore = None
+    truth: Column,
+    baseline: Column,
+    candidate: Column,
+    metric: str = "accuracy",
+    *,
+    level: float = 0.95,
+    seed: int = 0,
+    labels: Iterable[object] | None = None,
+    missing: Missing = "raise",
+    ignore: Ignore = None,
 ) -> Comparison: ...
 def compare(
     truth: Column,
@@ -129,7 +150,9 @@ def compare(
     return against("candidate", candidate)
 
 
-def compare_entries(entries: Entries, order: Order, name: str, level: float, seed: int) -> Comparison:
+def compare_entries(
+    entries: Entries, order: Order, name: str, level: float, seed: int
+) -> Comparison:
     """`compare` for counted rows of truth, baseline and candidate."""
     entries = entries.in_order(order)
     old, new = as_matrix(entries, order, 1), as_matrix(entries, order, 2)
@@ -146,7 +169,9 @@ def compare_entries(entries: Entries, order: Order, name: str, level: float, see
 
     won, lost = by_class("won", after, before), by_class("lost", before, after)
     if name == "accuracy":
-        difference, p = _mcnemar(int(won.array.sum()), int(lost.array.sum()), int(old.total), level, seed)
+        difference, p = _mcnemar(
+            int(won.array.sum()), int(lost.array.sum()), int(old.total), level, seed
+        )
     else:
         spread = Sample(metric, len(order.labels), (truth, before, after), counts).spread(None)
         reach = metric.high - metric.low
@@ -160,9 +185,15 @@ def _mcnemar(won: int, lost: int, rows: int, level: float, seed: int) -> tuple[I
     """The exact test, and an interval that rules out zero when the test does."""
     from scipy.special import betainc
 
-    p = 1.0 if won == lost else min(1.0, 2 * float(betainc(max(won, lost), min(won, lost) + 1, 0.5)))
+    p = (
+        1.0
+        if won == lost
+        else min(1.0, 2 * float(betainc(max(won, lost), min(won, lost) + 1, 0.5)))
+    )
     # With one unseen row against each end, these draws pass zero with the test's own chance.
-    wins, losses, ties, unseen = seeded(seed).standard_gamma([won, lost, rows - won - lost, 1], (_DRAWS, 4)).T
+    wins, losses, ties, unseen = (
+        seeded(seed).standard_gamma([won, lost, rows - won - lost, 1], (_DRAWS, 4)).T
+    )
     total, tail = wins + losses + ties + unseen, (1 - level) / 2
     low = float(np.quantile((wins - losses - unseen) / total, tail))
     high = float(np.quantile((wins - losses + unseen) / total, 1 - tail))
@@ -194,7 +225,9 @@ def compare_auc(
     """DeLong's paired test of two models' scores on the same rows. `positive` is as for `curves`."""
     check_level(level)
     rows = read_scored(truth, {"baseline": baseline, "candidate": candidate}, None, missing)
-    old, new, error = paired_auc(rows.scores[0], rows.scores[1], positive_rows(rows.truth, positive)[1])
+    old, new, error = paired_auc(
+        rows.scores[0], rows.scores[1], positive_rows(rows.truth, positive)[1]
+    )
     change, reach = new - old, z_value(level) * error
     p = two_sided_p(abs(change) / error) if error else float(change == 0)
     span = Interval(change, max(change - reach, -1.0), min(change + reach, 1.0), "delong", level)

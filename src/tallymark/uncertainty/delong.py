@@ -52,6 +52,14 @@ def _variance(placements: list[Floats]) -> float:
     return float(sum(shares.var(ddof=1) / len(shares) for shares in placements))
 
 
+def _reach(placements: list[Floats], level: float) -> float:
+    """Student's quantile at Welch's degrees of freedom: a small class leaves its variance unsure."""
+    from scipy.special import stdtrit
+
+    unsure = sum(_variance([shares]) ** 2 / (len(shares) - 1) for shares in placements)
+    return float(stdtrit(_variance(placements) ** 2 / unsure, (1 + level) / 2)) if unsure else 0.0
+
+
 def auc_interval(curves: Curves[L], level: float) -> Interval:
     """DeLong's interval, on the logit scale, which suits an AUC near 0 or 1."""
     refuse_weights(curves.weighted)
@@ -60,7 +68,9 @@ def auc_interval(curves: Curves[L], level: float) -> Interval:
     auc, z = curves.roc_auc, z_value(level)
     low = high = auc
     if 0 < auc < 1:
-        factor = np.exp(z * _variance(_placements(positives, negatives)) ** 0.5 / (auc * (1 - auc)))
+        placements = _placements(positives, negatives)
+        error = _variance(placements) ** 0.5
+        factor = np.exp(_reach(placements, level) * error / (auc * (1 - auc)))
         low, high = auc / (auc + (1 - auc) * factor), auc / (auc + (1 - auc) / factor)
     # A sample with next to no overlap has next to no variance, yet one unseen row could overlap.
     unseen = z**2 / 4 / (min(len(positives), len(negatives)) + 1)

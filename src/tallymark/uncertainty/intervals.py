@@ -48,7 +48,9 @@ def interval(
     return _matrix_interval(result, result.find_metric(metric or "accuracy"), level, seed)
 
 
-def _matrix_interval(matrix: ConfusionMatrix[Label], metric: Metric, level: float, seed: int) -> Interval:
+def _matrix_interval(
+    matrix: ConfusionMatrix[Label], metric: Metric, level: float, seed: int
+) -> Interval:
     cells, outcomes = matrix.cells, matrix.outcomes
     estimate = float(metric.of(cells, outcomes))
     if estimate != estimate:
@@ -75,9 +77,13 @@ def _through_wilson(metric: Metric, outcomes: Outcomes, level: float) -> list[fl
         return [2 * jaccard / (1 + jaccard) for jaccard in wilson(tp, tp + fp + fn, level)]
     is_recall = metric.rate.name in ("recall", "false_negative_rate")
     classes = np.count_nonzero(outcomes.tp + outcomes.fp + outcomes.fn)
-    if (metric.scope == "micro" and fp == fn and classes > 1) or (metric.scope in ("micro", "weighted") and is_recall):
+    if (metric.scope == "micro" and fp == fn and classes > 1) or (
+        metric.scope in ("micro", "weighted") and is_recall
+    ):
         right = np.array(wilson(tp, tp + fn, level))  # these depend on the accuracy alone
-        part, whole = metric.rate.fraction(Outcomes(right, 1 - right, 1 - right, classes - 2 + right))
+        part, whole = metric.rate.fraction(
+            Outcomes(right, 1 - right, 1 - right, classes - 2 + right)
+        )
         return [float(end) for end in part / whole]
     return None
 
@@ -85,7 +91,9 @@ def _through_wilson(metric: Metric, outcomes: Outcomes, level: float) -> list[fl
 def _one_against_rest(metric: Metric, outcomes: Outcomes) -> tuple[Cells, Metric]:
     """One class's rate depends on four counts, however many classes there are."""
     tp, fp, fn, tn = (int(outcome[metric.classes.start]) for outcome in outcomes)
-    cells = Cells.summed(2, np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), np.array([tp, fn, fp, tn]))
+    cells = Cells.summed(
+        2, np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), np.array([tp, fn, fp, tn])
+    )
     return cells, metric.for_class(0)
 
 
@@ -93,7 +101,9 @@ def _gap_interval(groups: ByGroup[L], name: str, level: float, seed: int) -> Int
     """Pairs of groups are bounded by Zou and Donner's method, and the gap by its widest pair."""
     refuse_weights(groups.overall.weighted)
     if len(groups) > MOST_GROUPS:
-        raise InputError(f"A gap's interval takes up to {MOST_GROUPS:,} groups, not {len(groups):,}.")
+        raise InputError(
+            f"A gap's interval takes up to {MOST_GROUPS:,} groups, not {len(groups):,}."
+        )
     gap, metric = groups.gap(name), groups.overall.find_metric(name)
     if gap.highest is None:
         raise TooFewRowsError(f"{name} is defined in fewer than two groups, so there is no gap.")
@@ -106,7 +116,9 @@ def _gap_interval(groups: ByGroup[L], name: str, level: float, seed: int) -> Int
             try:
                 found.append(_matrix_interval(groups[group], metric, confidence, seed))
             except TooFewRowsError as error:
-                raise TooFewRowsError(f"In the group {quoted(group_name(group))}: {error}") from None
+                raise TooFewRowsError(
+                    f"In the group {quoted(group_name(group))}: {error}"
+                ) from None
         return found
 
     def widest(intervals: list[Interval], sign: int) -> float:

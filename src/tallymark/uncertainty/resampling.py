@@ -61,7 +61,9 @@ class Spread(NamedTuple):
     def normal_ends(self, level: float) -> tuple[float, float]:
         """The interval of the normal approximation, which agrees with `p_value`."""
         (low, low_error), (high, high_error) = self._normals()
-        return self._holding_estimate(low - z_value(level) * low_error, high + z_value(level) * high_error)
+        return self._holding_estimate(
+            low - z_value(level) * low_error, high + z_value(level) * high_error
+        )
 
     def p_value(self) -> float:
         """Two-sided, for a true value of zero."""
@@ -98,7 +100,9 @@ class Sample(NamedTuple):
 
     def with_one_row(self, codes: Sequence[Codes], step: int) -> Floats:
         pairs = zip(self.matrices(), codes[1:], strict=True)
-        return _contrast([with_one_row(self.metric, c, codes[0], column, step) for c, column in pairs])
+        return _contrast(
+            [with_one_row(self.metric, c, codes[0], column, step) for c, column in pairs]
+        )
 
     def spread(self, random: "np.random.Generator | None") -> Spread:
         """The uncertainty of `value`. Without a generator, nothing is resampled."""
@@ -106,7 +110,9 @@ class Sample(NamedTuple):
         self._check_enough(estimate, rows)
         moves = self.with_one_row(self.codes, -1) - estimate
         if np.isnan(moves).any():
-            raise TooFewRowsError(f"{self.metric.name} hangs on a single row, so it has no interval.")
+            raise TooFewRowsError(
+                f"{self.metric.name} hangs on a single row, so it has no interval."
+            )
         mean = float((moves * self.counts).sum()) / rows
         error = float(((moves - mean) ** 2 * self.counts).sum() * (rows - 1) / rows) ** 0.5
         bias = (rows - 1) * mean if rows < 1e9 else 0.0  # past that it is only rounding
@@ -118,7 +124,9 @@ class Sample(NamedTuple):
 
     def _unseen_rows(self, estimate: float) -> tuple[Array, tuple[float, float]]:
         """The rows that would lower and raise the value most, and by how much."""
-        classes = {code for c in self.matrices() for code in sensitive_classes(self.metric, c).tolist()}
+        classes = {
+            code for c in self.matrices() for code in sensitive_classes(self.metric, c).tolist()
+        }
         guesses = sorted(classes) + [self.size] * (self.size == 1)
         rows = np.array([*product(sorted(classes), *[guesses] * (len(self.codes) - 1))], np.int32).T
         moves = np.nan_to_num(self.with_one_row(list(rows), 1) - estimate)

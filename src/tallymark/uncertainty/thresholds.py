@@ -56,7 +56,9 @@ def _fewest_rows(rate: float, risk: float) -> int:
 def _for_recall(scores: Array, target: float, risk: float) -> float:
     """An order statistic of the positive scores, which is exact whatever their distribution."""
     rows = len(scores)
-    found = bisect_left(range(rows + 1), True, key=lambda n: bool(_luck(np.array(n), rows, target) <= risk))
+    found = bisect_left(
+        range(rows + 1), True, key=lambda n: bool(_luck(np.array(n), rows, target) <= risk)
+    )
     if found > rows:
         raise TooFewRowsError(
             f"Showing a recall of {target:g} with confidence {1 - risk:g} takes "

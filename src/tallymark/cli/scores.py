@@ -1,0 +1,129 @@
+"""`--score LABEL=COLUMN`: curves, and predictions made from scores."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+
+from tallymark.cli.labelling import Labelled
+from tallymark.counts.by_group import Group
+from tallymark.counts.coding import Distinct
+from tallymark.errors import InputError, RowError, listed, quoted
+from tallymark.files.table import FileTable
+from tallymark.inputs.column import LabelColumn, decoder
+from tallymark.inputs.numbers import refusal
+from tallymark.inputs.values import Label, as_labels
+from tallymark.metrics.arrays import Array
+from tallymark.report.analysis import Rows
+from tallymark.report.results import Scores
+from tallymark.scores.by_class import curves_by_class
+from tallymark.scores.calibration import ROUNDING
+from tallymark.scores.curves import curves
+
+
+def parse_scores(specs: Sequence[str]) -> dict[str, str]:
+    """The column of each label."""
+    columns = {}
+    for spec in specs:
+        label, _, column = spec.rpartition("=")
+        if not (label.strip() and column) or label in columns:
+            raise InputError(
+                f"--score takes LABEL=COLUMN, once for a label, as in --score spam=p_spam, not {quoted(spec)}."
+            )
+        columns[label] = column
+    return columns
+
+
+@attrs.frozen
+class ScoreColumns:
+    """Scores by label, beside the rows that they belong to."""
+
+    name: str
+    scores: Mapping[Label, Array]
+    rows: Rows
+
+    @classmethod
+    def of(
+        cls,
+        columns: Mapping[str, str],
+        values: Sequence[Array],
+        labelled: Labelled,
+        tables: Sequence[FileTable],
+        options: argparse.Namespace,
+    ) -> "ScoreColumns":
+        rows = labelled.rows
+        gaps = [np.isnan(column) for column in values]
+        counted = ~rows.truth.rows_with(rows.rules.ignore) if rows.rules.ignore else True
+        for name, gap in zip(columns.values(), gaps, strict=True):
+            if options.missing != "drop" and (gap & counted).any():
+                error = refusal(
+                    gap & counted,
+                    f"{quoted(name)} is empty",
+                    "Fill them in, or pass --missing drop.",
+                )
+                raise _in_its_file(error, tables)
+        if (unscored := np.logical_or.reduce(gaps) & counted).any():
+            rows = attrs.evolve(rows, truth=rows.truth.with_gaps(unscored))
+        labels = as_labels((labelled.labels[text] for text in columns), "--score")
+        return cls(", ".join(columns.values()), dict(zip(labels, values, strict=True)), rows)
+
+    def with_predictions(self, threshold: float | None) -> tuple[Rows, list[str]]:
+        """The rows, predicted from the scores if nothing else predicts them, and a note on how."""
+        if self.rows.predictions:
+            return self.rows, []
+        labels, columns = list(self.scores), list(self.scores.values())
+        if len(labels) > 1:
+            codes, how = np.argmax(columns, axis=0), "the class with the highest score"
+        else:
+            true = set(Distinct.of(self.rows.truth).order().labels).union(
+                self.rows.rules.allowed or ()
+            )
+            others = true - self.rows.rules.ignore - {labels[0]}
+            probabilities = not ((columns[0] < -ROUNDING) | (columns[0] > 1 + ROUNDING)).any()
+            if len(others) != 1 and threshold is not None:
+                raise InputError(
+                    f"--threshold needs two classes, and the truth has {listed(true)}."
+                )
+            if len(others) != 1 or (threshold is None and not probabilities):
+                return self.rows, [
+                    "There is no confusion matrix without --predicted, or --threshold for two classes."
+                ]
+            threshold = 0.5 if threshold is None else threshold
+            codes, how = (
+                (columns[0] < threshold).view(np.int8),
+                f"{labels[0]} from a score of {threshold:g} up",
+            )
+            labels.append(others.pop())
+        predicted = LabelColumn(self.name, codes, codes.shape, decoder(labels))
+        return attrs.evolve(self.rows, predictions={self.name: predicted}), [f"Predicted: {how}."]
+
+    def curves(self, chosen: Array | None = None) -> Scores:
+        """The curves of all rows, or of some."""
+        rows = self.rows
+        if rows.rules.ignore:
+            counted = ~rows.truth.rows_with(rows.rules.ignore)
+            chosen = counted.nonzero()[0] if chosen is None else chosen[counted[chosen]]
+        some = slice(None) if chosen is None else chosen
+        truth, weights = rows.truth.rows(some), None if rows.weights is None else rows.weights[some]
+        scores = {label: column[some] for label, column in self.scores.items()}
+        if len(scores) > 1:
+            return curves_by_class(truth, scores, None, weights, "drop")
+        ((positive, column),) = scores.items()
+        if rows.groups and chosen is not None:  # a group may lack the positive class altogether
+            truth = truth._replace(order=Distinct.of(rows.truth).order())
+        return curves(truth, column, positive, weights, "drop")
+
+    def by_group(self) -> dict[Group, Scores]:
+        """The curves of each group."""
+        return {group: self.curves(rows) for group, rows in self.rows.members.items()}
+
+
+def _in_its_file(error: RowError, tables: Sequence[FileTable]) -> InputError:
+    first = error.first
+    for table in tables[:-1]:
+        rows = sum(len(batch[0]) for batch in table.batches([0]))
+        if first < rows:
+            return table.error(error.at(first))
+        first -= rows
+    return tables[-1].error(error.at(first))

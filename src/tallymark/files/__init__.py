@@ -1,0 +1,1 @@
+"""Tables in files, as people save them: read in batches, and written atomically."""

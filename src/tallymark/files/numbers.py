@@ -1,0 +1,105 @@
+"""Numbers written as text, with a decimal point or a decimal comma."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tallymark.errors import RowError, quoted
+from tallymark.inputs.arrow import null_rows, raw_numbers, true_rows
+from tallymark.inputs.numbers import read_numbers, refusal
+from tallymark.metrics.arrays import Array, Mask
+
+_NO_NUMBER = r"(?i)^(|na|n/a|nan|null|none|#n/a)$"
+_SPACERS = " '\u2019\u00a0\u202f"
+
+
+class NotNumbersError(RowError):
+    """A column holds text that is no number in any spelling."""
+
+
+def _pattern(decimal: str) -> str:
+    grouping = "," if decimal == "." else "."
+    whole = rf"\d+|[1-9]\d{{0,2}}([{grouping}{_SPACERS}]\d{{3}})+"
+    return rf"(?i)^[-+]?((({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+class NumberReader:
+    """Reads one column of one file, batch by batch. Its decimal mark, once shown, must hold."""
+
+    def __init__(self, name: str, delimiter: str | None, decimal: str | None) -> None:
+        self._name, self._decimal = quoted(name), decimal
+        # Semicolons come from places where 1.234 can mean more than a thousand.
+        self._trusts_points = delimiter != ";"
+
+    def __call__(self, column: Any) -> Array:
+        """The numbers, with NaN for an empty cell."""
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if not is_text(column):
+            return self._stored(column)
+        column = column.cast(pa.string())
+        if self._decimal == "." or (self._decimal is None and self._trusts_points):
+            try:
+                numbers = self._stored(column.cast(pa.float64()))
+            except pa.ArrowInvalid:
+                pass
+            else:
+                if self._decimal is None and (numbers > np.floor(numbers)).any():
+                    self._decimal = "."
+                return numbers
+        text = pc.utf8_trim_whitespace(column)
+        empty = ~true_rows(pc.invert(pc.match_substring_regex(text, _NO_NUMBER)))
+        decimal = self._decimal_mark(text, empty)
+        grouping = "," if decimal == "." else "."
+        plain = pc.replace_substring_regex(text, f"[{grouping}{_SPACERS}]", "")
+        plain = pc.replace_substring_regex(pc.replace_substring(plain, ",", "."), _NO_NUMBER, "nan")
+        return self._stored(plain.cast(pa.float64()))
+
+    def _decimal_mark(self, text: Any, empty: Mask) -> str:
+        fits = {
+            mark: empty | true_rows(pc.match_substring_regex(text, _pattern(mark))) for mark in ".,"
+        }
+        if (words := ~(fits["."] | fits[","])).any():
+            error = self._refusal(text, words, "is not a number", "Mend it.")
+            raise NotNumbersError(*error.args)
+        possible = [mark for mark in self._decimal or ".," if fits[mark].all()]
+        if not possible:
+            bad = ~fits[self._decimal or max(".,", key=lambda mark: fits[mark].sum())]
+            raise self._refusal(
+                text, bad, "has another decimal mark than the rest", "Use one throughout."
+            )
+        if len(possible) == 1:
+            self._decimal = possible[0]
+            return self._decimal
+        unclear = true_rows(pc.match_substring_regex(text, "," if self._trusts_points else "[.,]"))
+        if unclear.any():
+            remedy = "Say which is the decimal mark: --decimal . or --decimal ,"
+            raise self._refusal(text, unclear, "could mean thousands or decimals", remedy)
+        return "."
+
+    def _refusal(self, text: Any, bad: Mask, problem: str, remedy: str) -> RowError:
+        example = quoted(text[int(bad.argmax())].as_py())
+        return refusal(bad, f"{self._name} {problem} (such as {example})", remedy)
+
+    def _stored(self, column: Any) -> Array:
+        if (
+            pa.types.is_decimal(column.type)
+            or pa.types.is_boolean(column.type)
+            or pa.types.is_null(column.type)
+        ):
+            column = column.cast(pa.float64())
+        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            raise NotNumbersError(
+                f"{self._name} is a {column.type}", len(column), 0, "It must be a number."
+            )
+        numbers, nulls = raw_numbers(column), null_rows(column)
+        return read_numbers(
+            numbers if nulls is None else np.where(nulls, np.nan, numbers), self._name
+        )
+
+
+def is_text(column: Any) -> bool:
+    """Whether an Arrow column holds text."""
+    return column.type in (pa.string(), pa.large_string(), pa.string_view())

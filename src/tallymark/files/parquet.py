@@ -1,0 +1,45 @@
+"""Parquet files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tallymark.files.source import Source
+from tallymark.files.table import BATCH_ROWS, Batch, FileTable
+
+
+class ParquetTable(FileTable):
+    """Its pieces are its row groups."""
+
+    def __init__(self, source: Source) -> None:
+        self.name, self._source = source.name, source
+        if source.gzipped:
+            raise self.error("Parquet compresses itself, and cannot be read inside gzip. Unzip it.")
+        with self._reading(), pq.ParquetFile(source.path) as file:
+            self._metadata, self.header = file.metadata, file.schema_arrow.names
+        self.rows = self._metadata.num_rows
+
+    def pieces(self) -> int:
+        return int(self._metadata.num_row_groups)
+
+    def first_row(self, piece: int) -> int:
+        return sum(self._metadata.row_group(group).num_rows for group in range(piece))
+
+    def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
+        names = [self.header[column] for column in columns]
+        distinct = list(dict.fromkeys(names))
+        # Text stays in the dictionary codes that its pages already have.
+        options = {"metadata": self._metadata, "read_dictionary": distinct, "pre_buffer": False}
+        with self._reading(), pq.ParquetFile(self._source.path, **options) as file:
+            for group in range(self.pieces()) if piece is None else piece:
+                for batch in file.iter_batches(BATCH_ROWS, [group], distinct, use_threads=False):
+                    yield [batch.column(name) for name in names]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, KeyError) as error:
+            raise self.error(f"this Parquet file cannot be read: {error}") from None

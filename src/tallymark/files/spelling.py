@@ -1,0 +1,108 @@
+"""Labels as files spell them, tidied once per distinct value."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeAlias
+
+from tallymark.errors import InputError, quoted
+from tallymark.inputs.values import Label
+
+Spelling: TypeAlias = Literal["ask", "merge", "keep"]
+_WHOLE = re.compile(r"([-+]?)(0*)(\d{1,100})([.,]0{1,2}|\.0*)?", re.ASCII)
+_FRACTION = re.compile(r"[-+]?(\d*[.,]\d+|\d+(?=e))(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_TRUTH_VALUES = {"true": True, "false": False}
+
+
+def tidy(
+    spellings: Iterable[str],
+    known: Sequence[Label] = (),
+    policy: Spelling = "ask",
+    *,
+    fractions: bool = False,
+    named: Sequence[str] = (),
+) -> dict[str, Label | None]:
+    """The label of each spelling, or None for an empty cell.
+
+    Spaces around a label, and `.0` after a number, never matter. Letter case and leading zeros may,
+    so two spellings that differ only so are an error, unless they spell a `known` label or the
+    policy says to "merge" or "keep" them. Where all labels are numbers, they become numbers.
+
+    Spellings that the user `named` in options are tidied along with the file's, and like known
+    labels they settle how a class is spelled.
+    """
+    cleaned = {spelling: _cleaned(spelling) for spelling in (*named, *spellings)}
+    texts = list(dict.fromkeys(filter(None, cleaned.values())))
+    exact = {_cleaned(str(label)): label for label in known}
+    folded = _by_fold(exact)
+    unknown = []
+    labels: dict[str, Label | None] = {"": None}
+    for text in texts:
+        alike = [text] if text in exact else folded.get(_folded(text), []) * (policy != "keep")
+        if len(alike) == 1:
+            labels[text] = exact[alike[0]]
+        else:
+            unknown.append(text)
+    if all(_folded(text) in _TRUTH_VALUES for text in unknown) and policy != "keep" and not known:
+        labels |= {text: _TRUTH_VALUES[_folded(text)] for text in unknown}
+    else:
+        merged = _merged(unknown, policy, {cleaned[spelling] for spelling in named})
+        numbers = not any(isinstance(label, str) for label in known) and _are_numbers(
+            merged.values()
+        )
+        if not fractions and policy != "keep":
+            refuse_scores([text for text in unknown if text not in named])
+        labels |= {text: int(name) if numbers else name for text, name in merged.items()}
+    return {spelling: labels[text] for spelling, text in cleaned.items()}
+
+
+def refuse_scores(texts: Sequence[str]) -> None:
+    """Refuse labels that are all numbers, and not all whole."""
+    fractional = next((text for text in texts if _FRACTION.fullmatch(text)), None)
+    if fractional and all(_FRACTION.fullmatch(text) or _WHOLE.fullmatch(text) for text in texts):
+        raise InputError(
+            f"the label {quoted(fractional)} looks like a score. Pass scores with --score "
+            "LABEL=COLUMN or, if these really are classes, pass --spelling keep."
+        )
+
+
+def _cleaned(spelling: str) -> str:
+    text = unicodedata.normalize("NFC", spelling.strip())
+    if number := _WHOLE.fullmatch(text):
+        sign, zeros, digits, _ = number.groups()
+        return ("-" if sign == "-" and digits != "0" else "") + zeros + digits
+    return text
+
+
+def _folded(text: str) -> str:
+    return str(int(text)) if _WHOLE.fullmatch(text) else " ".join(text.split()).casefold()
+
+
+def _by_fold(texts: Iterable[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for text in texts:
+        groups[_folded(text)].append(text)
+    return groups
+
+
+def _merged(texts: Sequence[str], policy: Spelling, named: set[str]) -> dict[str, str]:
+    if policy == "keep":
+        return {text: text for text in texts}
+    merged = {}
+    for fold, alike in _by_fold(texts).items():
+        if chosen := named.intersection(alike):
+            merged |= {text: text if text in chosen else min(chosen) for text in alike}
+            if len(chosen) == 1 or len(chosen) == len(alike):
+                continue
+        if len(alike) > 1 and policy == "ask":
+            raise InputError(
+                f"the labels {quoted(alike[0])} and {quoted(alike[1])} may be one class or two. "
+                "Pass --spelling merge to make them one, or --spelling keep to keep both."
+            )
+        merged |= dict.fromkeys(alike, fold if fold in alike else min(alike))
+    return merged
+
+
+def _are_numbers(texts: Iterable[str]) -> bool:
+    return all(_WHOLE.fullmatch(text) and str(int(text)) == text for text in texts)

@@ -1,0 +1,82 @@
+"""What every kind of file offers: named columns, in batches, and the place of a row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from tallymark.errors import InputError, ModelError, RowError, listed, quoted
+
+Batch: TypeAlias = list[Any]
+"""Arrow arrays of equal length, one for each column that was asked for."""
+
+BATCH_ROWS = 1 << 19
+MOST_COLUMNS = 50_000
+
+
+class FileError(InputError):
+    """Bad input whose message already names its file."""
+
+
+class FileTable(ABC):
+    """An open file. Columns are asked for by their position in `header`."""
+
+    name: str
+    header: list[str]
+    rows: int | None = None
+    """How many rows there are, exactly or roughly, if that is known without reading them."""
+    delimiter: str | None = None
+
+    @abstractmethod
+    def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
+        """The rows of the file, or of some of its `pieces`, in order."""
+
+    def pieces(self) -> int:
+        """How many parts of the file can be read apart."""
+        return 1
+
+    def first_row(self, piece: int) -> int:
+        """How many rows come before a piece."""
+        return 0
+
+    def place(self, row: int) -> str:
+        """Where a row is, for an error message."""
+        return f"in row {row + 1:,}"
+
+    def find(self, name: str) -> int:
+        """A column's position. The exact name wins, and else case and spaces do not matter."""
+        found = matches(self.header, name)
+        if not found:
+            columns = listed([column for column in self.header if column.strip()], 40)
+            raise self.error(f"there is no column {quoted(name)}. The columns are {columns}.")
+        if len(found) > 1:
+            raise self.error(f"{len(found)} columns are named {quoted(name)}. Rename all but one.")
+        return found[0]
+
+    def error(self, problem: str | RowError) -> FileError:
+        """An error that names this file and, for bad rows, the place of the first."""
+        if isinstance(problem, RowError):
+            problem = problem.located(self.place(problem.first)).replace(
+                " is missing in ", " is empty in "
+            )
+        return FileError(f"{self.name}: {problem}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name this file in errors about its content."""
+        try:
+            yield
+        except (FileError, ModelError):
+            raise
+        except InputError as error:
+            raise self.error(error if isinstance(error, RowError) else str(error)) from None
+
+
+def matches(header: Sequence[str], name: str) -> list[int]:
+    """The positions of the columns that answer to a name."""
+    exact = [i for i, column in enumerate(header) if column == name]
+    return exact or [i for i, column in enumerate(header) if _plain(column) == _plain(name)]
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.replace("_", " ").replace("-", " ").split()).casefold()

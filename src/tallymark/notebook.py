@@ -1,0 +1,106 @@
+"""A Jupyter widget for exploring the ratio model's two thresholds."""
+
+import io
+import os
+
+from tallymark.errors import needs_extra
+from tallymark.evaluation.dataset import Dataset, Objective
+from tallymark.inputs.tables import Table
+from tallymark.models.geometry import FEATURES, LABELS
+from tallymark.models.ratio import RatioModel
+from tallymark.models.sample import sample_paintings
+
+with needs_extra("notebook"):
+    import ipywidgets
+    from matplotlib.figure import Figure
+
+    from tallymark.files.features import read_dataset
+    from tallymark.plot.paintings import draw_paintings
+
+
+class Explorer:
+    """What `explore` returns. It shows itself as the last value of a cell.
+
+    Attributes:
+        t_land: The slider of the landscape threshold.
+        t_port: The slider of the portrait threshold.
+        fit_button: Moves both sliders to the fitted pair.
+        model: The ratio model that the sliders stand for.
+        matrix: That model's confusion matrix.
+        widget: All of it, to place in a layout of your own.
+    """
+
+    def __init__(self, rows: Dataset, objective: Objective) -> None:
+        self._rows, self._objective, self._moving_both = rows, objective, False
+        self.model = RatioModel()
+        common = {"step": 0.005, "readout_format": ".3f", "continuous_update": False}
+        self.t_land = ipywidgets.FloatSlider(
+            self.model.t_land, min=0.2, max=1, description="t_land", **common
+        )
+        self.t_port = ipywidgets.FloatSlider(
+            self.model.t_port, min=1, max=2.5, description="t_port", **common
+        )
+        self.fit_button = ipywidgets.Button(
+            description="Jump to fitted", tooltip=f"The best {objective} on these rows"
+        )
+        self.picture = ipywidgets.Image(
+            format="png", layout={"max_width": "100%", "width": "820px"}
+        )
+        self.tables = ipywidgets.HTML()
+        controls = ipywidgets.HBox([self.t_land, self.t_port, self.fit_button])
+        self.widget = ipywidgets.VBox([controls, self.picture, self.tables])
+        for slider in (self.t_land, self.t_port):
+            slider.observe(self._redraw, "value")
+        self.fit_button.on_click(self._jump)
+        self._redraw(None)
+
+    def _jump(self, _: object) -> None:
+        fitted = self._rows.fit(self.model, self._objective)
+        self._moving_both = True
+        self.t_land.min, self.t_port.max = min(0.2, fitted.t_land), max(2.5, fitted.t_port)
+        self.t_land.value, self.t_port.value = fitted.t_land, fitted.t_port
+        self._moving_both = False
+        self._redraw(None)
+
+    def _redraw(self, _: object) -> None:
+        if self._moving_both:
+            return
+        self.model = RatioModel(self.t_land.value, self.t_port.value)
+        predicted = self._rows.predict(self.model)
+        self.matrix = self._rows.score(self.model, predicted)
+        figure, png = Figure((9, 4.4)), io.BytesIO()
+        figure.subplots_adjust(0.08, 0.12, 0.99, 0.93)
+        left, right = figure.subplots(1, 2)
+        draw_paintings(left, self._rows, self._rows.truth, self.model, "truth")
+        draw_paintings(right, self._rows, predicted, self.model, "predicted")
+        figure.savefig(png, format="png")
+        self.picture.value = png.getvalue()
+        self.tables.value = f"{_STYLE}<div class='tallymark-row'>{self.matrix._repr_html_()}</div>"
+
+    def _repr_mimebundle_(self, **options: object) -> object:
+        return self.widget._repr_mimebundle_(**options)
+
+
+_STYLE = (
+    "<style>.tallymark-row {display: flex; flex-wrap: wrap; gap: 0 2em}"
+    ".tallymark-row :is(td, th) {padding: 0 .6em; text-align: right}</style>"
+)
+
+
+def explore(
+    table: Table | str | os.PathLike[str] | None = None,
+    truth: str = "label",
+    objective: Objective = "balanced_accuracy",
+) -> Explorer:
+    """Sliders for both thresholds, over a plot and a confusion matrix that follow them.
+
+    Args:
+        table: A table or a file of `width`, `height` and true labels. By default, a synthetic one.
+        truth: The name of the column of true labels.
+        objective: What the button's fit makes as large as it can.
+    """
+    if isinstance(table, str | os.PathLike):
+        return Explorer(read_dataset(os.fspath(table), FEATURES, truth, LABELS), objective)
+    return Explorer(
+        Dataset.read(FEATURES, sample_paintings() if table is None else table, truth), objective
+    )

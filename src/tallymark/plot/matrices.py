@@ -1,0 +1,42 @@
+"""The confusion matrix as a picture."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tallymark.counts.display import shown_counts
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.errors import InputError
+from tallymark.inputs.values import L
+from tallymark.metrics.formulas import share
+from tallymark.plot.axes import axes_or_new, literal
+from tallymark.render.colours import INK, cell_colours
+from tallymark.render.tables import amount, percent
+
+_MOST_CLASSES = 25
+
+
+def confusion_matrix(matrix: ConfusionMatrix[L], ax: Axes | None = None) -> Axes:
+    """Percentages of each row, where blue is good and red is bad. Of many classes, the most confused."""
+    if not matrix.labels:
+        raise InputError("The matrix has no classes to draw.")
+    ax = axes_or_new(ax)
+    codes, names, counts = shown_counts(matrix, _MOST_CLASSES)
+    shares = share(counts.astype(np.float64), matrix.support.array[codes, None])
+    ax.imshow(cell_colours(shares, np.eye(*shares.shape, dtype=bool)))
+    few = len(codes) <= 6
+    for (row, column), value in np.ndenumerate(shares):
+        if few or value >= 0.005:
+            text = (
+                f"{percent(value)}\n{amount(counts[row, column])}" if few else f"{value * 100:.0f}"
+            )
+            ax.text(column, row, text, ha="center", va="center", color=INK, size=10 if few else 6)
+    ticks, size = list(map(literal, names)), 10 if few else 7
+    ax.set_xticks(range(len(ticks)), ticks, rotation=0 if len(codes) <= 3 else 90, size=size)
+    ax.set_yticks(range(len(codes)), ticks[: len(codes)], size=size)
+    part = (
+        ""
+        if len(codes) == len(matrix.labels)
+        else f"\nthe {len(codes)} most confused of {len(matrix.labels):,} classes"
+    )
+    ax.set(xlabel="predicted", ylabel="truth", title=f"% of each true class{part}")
+    return ax

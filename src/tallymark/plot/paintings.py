@@ -1,0 +1,168 @@
+"""Paintings by width and height, and the boundaries that models draw between them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from tallymark.counts.catalogue import find_metric
+from tallymark.counts.coding import Distinct
+from tallymark.errors import InputError
+from tallymark.evaluation.dataset import Dataset, predict_column
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.containers import Column
+from tallymark.inputs.tables import Table
+from tallymark.inputs.values import Label
+from tallymark.metrics.arrays import Array, Floats
+from tallymark.metrics.cells import Cells
+from tallymark.metrics.ranking import rank_by_class
+from tallymark.models.geometry import FEATURES, widths_and_ratios
+from tallymark.models.protocol import Model, describe
+from tallymark.models.ratio import RatioModel
+from tallymark.plot.axes import axes_or_new, literal
+
+_COLOURS = {"landscape": "#2e9e4f", "portrait": "#2563d6", "other": "#8c8c8c"}
+_MORE_COLOURS = ("#e08a1e", "#a650c4", "#d1453b", "#17a2b0", "#8c5a3c")
+_MOST_DOTS = 30_000
+_PIXELS = 320
+
+
+def side_by_side(
+    model: Model, table: Table, truth: str | Column = "label", axes: Sequence[Axes] | None = None
+) -> tuple[Axes, Axes]:
+    """The truth and a model's predictions on log-log axes of width and height.
+
+    Portraits are blue, landscapes green and the others grey. A model that reads only width and
+    height has its decision boundaries drawn on both sides.
+    """
+    rows = Dataset.read(dict.fromkeys((*FEATURES, *describe(model)[0])), table, truth)
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.figure(figsize=(10, 5), layout="constrained").subplots(1, 2)
+    left, right = axes
+    draw_paintings(left, rows, rows.truth, model, "truth")
+    draw_paintings(right, rows, rows.predict(model), model, "predicted")
+    return left, right
+
+
+def draw_paintings(
+    ax: Axes,
+    rows: Dataset,
+    column: LabelColumn,
+    model: Model,
+    title: str,
+    *,
+    boundaries: bool = True,
+) -> None:
+    """One panel: the rows in the colours of their labels in `column`."""
+    if not len(rows):
+        raise InputError("There are no rows to draw.")
+    width, ratios = widths_and_ratios(rows.features)
+    sizes = np.array([width, width * ratios])
+    low, high = sizes.min() / 1.15, sizes.max() * 1.15
+    found = Distinct.of(column)
+    labels = list(dict.fromkeys((*model.labels, *found.order().labels)))
+    codes, colours = found.codes(labels), _colours(labels, model)
+    sizes, codes = sizes[:, codes >= 0], codes[codes >= 0]
+    if len(codes) <= _MOST_DOTS:
+        area = float(np.clip(30_000 / max(len(codes), 1), 3, 24))
+        ax.scatter(*sizes, s=area, c=colours[codes], alpha=0.65, linewidths=0, rasterized=True)
+    else:
+        _shade(ax, sizes, codes, colours, low, high)
+    if boundaries and set(model.features) <= set(FEATURES):
+        _draw_boundaries(ax, model, low, high)
+    ax.set(xscale="log", yscale="log", xlim=(low, high), ylim=(low, high), aspect="equal")
+    ax.set(xlabel="width", ylabel="height", title=literal(title, 48))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+        if high > 30 * low:
+            axis.set_minor_formatter(NullFormatter())
+    dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours[:12]]
+    ax.legend(dots, list(map(literal, labels[:12])), loc="upper left", frameon=False)
+
+
+def _colours(labels: Sequence[Label], model: Model) -> Floats:
+    named = [_COLOURS.get(str(label).lower()) for label in labels]
+    if not any(named) and len(model.labels) == len(_COLOURS):  # the three classes, respelled
+        named[: len(_COLOURS)] = _COLOURS.values()
+    return to_rgba_array([c or _MORE_COLOURS[i % len(_MORE_COLOURS)] for i, c in enumerate(named)])
+
+
+def _shade(ax: Axes, sizes: Floats, codes: Array, colours: Floats, low: float, high: float) -> None:
+    """Too many dots would hide each other, so each pixel takes its rows' mean colour."""
+    x, y = (np.log(sizes / low) * (_PIXELS / np.log(high / low))).astype(np.intp)
+    pixels = y * _PIXELS + x
+    rows = np.bincount(pixels, minlength=_PIXELS**2)
+    mean = [
+        np.bincount(pixels, channel[codes], len(rows)) / np.maximum(rows, 1)
+        for channel in colours.T[:3]
+    ]
+    opacity = np.where(rows, 0.35 + 0.65 * np.log1p(rows) / np.log1p(rows.max()), 0)
+    image = np.column_stack((*mean, opacity)).clip(0, 1).reshape(_PIXELS, _PIXELS, 4)
+    edges = np.geomspace(low, high, _PIXELS + 1)
+    ax.pcolormesh(edges, edges, image, rasterized=True)
+
+
+def _draw_boundaries(ax: Axes, model: Model, low: float, high: float) -> None:
+    """Ask the model about a fine grid, so that any model of shape can be drawn."""
+    # The grid runs along the diagonal, as boundaries of ratio do, so they come out smooth.
+    reach = min(high / low, 30)
+    width, ratio = np.meshgrid(np.geomspace(low, high, 240), np.geomspace(1 / reach, reach, 1200))
+    grid = {"width": width.ravel(), "height": (width * ratio).ravel()}
+    codes = predict_column(model, grid, "raise").keys.reshape(width.shape)
+    for code in np.unique(codes)[:-1]:
+        ax.contour(width, width * ratio, codes == code, [0.5], colors="black", linewidths=0.9)
+
+
+def threshold_map(
+    table: Table,
+    truth: str | Column = "label",
+    metric: str = "balanced_accuracy",
+    model: Model | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A metric of the ratio model at every pair of thresholds.
+
+    A star marks the best pair of the grid, and a dot that of `model`, whose labels are used.
+    """
+    return draw_threshold_map(
+        axes_or_new(ax, (5.8, 4.4)), Dataset.read(FEATURES, table, truth), metric, model
+    )
+
+
+def draw_threshold_map(ax: Axes, rows: Dataset, name: str, model: Model | None) -> Axes:
+    """`threshold_map` for rows that have been read."""
+    ratio_model = RatioModel() if model is None else RatioModel(labels=model.labels)
+    codes = rows.known_truth(ratio_model).codes(ratio_model.labels)
+    classes = rank_by_class(widths_and_ratios(rows.features)[1], codes, 3, None)
+    t_land, t_port = np.linspace(0.4, 1, 121), np.linspace(1, 1.9, 121)
+    # Two searches in each class's sorted ratios give its row of the matrix for any pair.
+    counts = np.empty((len(t_port), len(t_land), 3, 3))
+    for code, (ratios, _) in enumerate(classes):
+        wide = ratios.searchsorted(t_land, "right")
+        tall = len(ratios) - np.maximum(ratios.searchsorted(t_port)[:, None], wide)
+        counts[:, :, code] = np.stack(
+            np.broadcast_arrays(wide, tall, len(ratios) - wide - tall), -1
+        )
+    cells = Cells(3, *np.divmod(np.arange(9, dtype=np.int32), 3), counts.reshape(-1, 9))
+    metric = find_metric(name, {label: code for code, label in enumerate(ratio_model.labels)})
+    values = metric.of(cells, cells.outcomes()).reshape(counts.shape[:2])
+    if np.isnan(values).all():
+        raise InputError(f"{name} is undefined at every pair of thresholds.")
+    sign = 1 if metric.higher_is_better else -1
+    mesh = ax.pcolormesh(
+        t_land, t_port, values, cmap="viridis" if sign > 0 else "viridis_r", rasterized=True
+    )
+    ax.figure.colorbar(mesh, ax=ax)
+    row, column = np.unravel_index(np.nanargmax(sign * values), values.shape)
+    best = f"best on the grid: {values[row, column]:.3f}"
+    ax.plot(t_land[column], t_port[row], "*", color="white", mec="black", ms=14, label=best)
+    if isinstance(model, RatioModel):
+        ax.plot(model.t_land, model.t_port, "o", color="#d1453b", mec="white", label="the model")
+    ax.set(xlabel="t_land", ylabel="t_port", title=literal(name, 48))
+    ax.legend(loc="upper left")
+    return ax

@@ -1,0 +1,101 @@
+"""From columns of truth and predictions to results: matrices, groups and comparisons."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from tallymark.counts.by_group import Group
+from tallymark.counts.coding import Distinct
+from tallymark.counts.confusion import as_matrix
+from tallymark.counts.entries import count_entries
+from tallymark.counts.groups import count_groups
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.rules import Rules
+from tallymark.errors import TooFewRowsError
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.values import Label
+from tallymark.metrics.arrays import Array
+from tallymark.metrics.keyed import sorted_with_order
+from tallymark.report.results import Result
+from tallymark.uncertainty.bounds import refuse_weights
+from tallymark.uncertainty.comparison import Comparison, compare_entries, holm
+
+
+@attrs.frozen(slots=False, eq=False)
+class Rows:
+    """Rows that several models predicted. With `repeats`, each stands for so many."""
+
+    truth: LabelColumn
+    predictions: Mapping[str, LabelColumn]
+    rules: Rules
+    groups: Mapping[str, LabelColumn] = attrs.Factory(dict)
+    weights: Array | None = None
+    repeats: Array | None = None
+
+    def shared(self) -> "Rows":
+        """The same rows, where a row that one model loses to `missing="drop"` is lost to all."""
+        others = [*self.predictions.values(), *self.groups.values()]
+        if self.rules.missing != "drop" or len(others) < 2:
+            return self
+        gaps = np.logical_or.reduce([column.rows_with([None]) for column in others])
+        return attrs.evolve(self, truth=self.truth.with_gaps(gaps))
+
+    def results(self, metric: str, level: float, seed: int) -> list[Result]:
+        """A result for each model, compared with the first where the rows allow it."""
+        comparisons = {}
+        for name in list(self.predictions)[1:] if self.weights is None else ():
+            with suppress(TooFewRowsError):
+                comparisons[name] = self.compare(name, metric, level, seed)
+        comparisons, results = holm(comparisons), []
+        for name, predicted in self.predictions.items():
+            columns, groups = [self.truth, predicted], None
+            if self.groups:
+                by = list(self.groups.values())
+                groups = count_groups(
+                    tuple(self.groups), by, columns, self.weights, self.rules, self.repeats
+                )
+                matrix = groups.overall
+            else:
+                matrix = self.matrix(name)
+            results.append(Result(name, matrix, groups, comparison=comparisons.get(name)))
+        return results
+
+    def matrix(self, name: str) -> ConfusionMatrix[Label]:
+        """One model's matrix."""
+        columns = [self.truth, self.predictions[name]]
+        entries = count_entries(columns, self.weights, self.rules, (), self.repeats)
+        return as_matrix(entries, self.rules.arrange(entries.labels, ()))
+
+    def compare(self, name: str, metric: str, level: float, seed: int) -> Comparison:
+        """One model against the first."""
+        refuse_weights(self.weights is not None)
+        columns = [self.truth, next(iter(self.predictions.values())), self.predictions[name]]
+        entries = count_entries(columns, None, self.rules, (), self.repeats)
+        return compare_entries(entries, self.rules.arrange(entries.labels, ()), metric, level, seed)
+
+    @cached_property
+    def members(self) -> dict[Group, Array]:
+        """The row numbers of each group."""
+        members: dict[tuple[object, ...], Array] = {(): np.arange(len(self.truth.keys))}
+        for column in self.groups.values():
+            found = Distinct.of(column)
+            labels = found.order().labels
+            codes, finer = found.codes(labels) + 1, {}  # a row with no group has code 0
+            for key, rows in members.items():
+                ordered, order = sorted_with_order(codes[rows].astype(np.int64))
+                present, starts = np.unique(ordered, return_index=True)
+                for code, some in zip(present, np.split(rows[order], starts[1:]), strict=True):
+                    if code:
+                        finer[*key, labels[code - 1]] = some
+            members = finer
+        return {key[0] if len(key) == 1 else key: rows for key, rows in members.items() if key}  # type: ignore[misc]
+
+    def of_group(self, group: Group) -> "Rows":
+        """One group's rows."""
+        rows = self.members[group]
+        predictions = {name: column.rows(rows) for name, column in self.predictions.items()}
+        weights, repeats = (None if x is None else x[rows] for x in (self.weights, self.repeats))
+        return Rows(self.truth.rows(rows), predictions, self.rules, {}, weights, repeats)

@@ -1,0 +1,89 @@
+"""A report as JSON."""
+
+import math
+
+import attrs
+
+from tallymark.counts import stored
+from tallymark.inputs.documents import FORMAT, to_json
+from tallymark.report.results import Report, Result
+from tallymark.scores.curves import Curves
+from tallymark.uncertainty.bounds import Interval
+
+
+def report_json(report: Report) -> str:
+    """All that a report holds, with null for NaN."""
+    results = [
+        _result(report, result)
+        | {"intervals": {name: _interval(x) for name, x in intervals.items()}}
+        for result, intervals in zip(report.results, report.intervals, strict=True)
+    ]
+    document = {"format": FORMAT, "results": results, "notes": list(report.notes), **report.facts}
+    if report.checks:
+        document["requirements"] = [attrs.asdict(check) for check in report.checks]
+        document["passed"] = all(check.passed for check in report.checks)
+    return to_json(document)
+
+
+def _result(report: Report, result: Result) -> dict[str, object]:
+    document: dict[str, object] = {"name": result.name, "matrix": None, **result.model}
+    metrics = dict(result.metrics)
+    if (matrix := result.matrix) is not None:
+        metrics |= {
+            name: matrix.metric(name) for name in ("macro_precision", "macro_recall", "weighted_f1")
+        }
+        if matrix.declared_order or not any(isinstance(label, str) for label in matrix.labels[:1]):
+            metrics |= {name: matrix.metric(name) for name in ("linear_kappa", "quadratic_kappa")}
+        document["matrix"] = stored.as_document(matrix)
+        document["classes"] = {
+            name: list(map(_value, x)) for name, x in matrix.to_columns().items()
+        }
+        document["top_confusions"] = matrix.top_confusions()
+    document["metrics"] = {name: _value(value) for name, value in metrics.items()}
+    if (groups := result.groups) is not None:
+        columns = {
+            name: values for name, values in groups.to_columns().items() if name not in groups.by
+        }
+        scored = {
+            group: Result("", None, scores=x).metrics for group, x in result.scores_by_group.items()
+        }
+        document["by"] = groups.by
+        document["groups"] = [
+            {
+                "group": group,
+                "matrix": stored.as_document(groups[group]),
+                "metrics": {name: _value(values[i]) for name, values in columns.items()}
+                | {name: _value(value) for name, value in scored.get(group, {}).items()},
+            }
+            for i, group in enumerate(groups)
+        ]
+        gap = groups.gap(report.metric)
+        document["gap"] = attrs.asdict(gap) | {
+            "value": _value(gap.value),
+            "interval": _interval(report.interval(groups, report.metric)),
+        }
+    if isinstance(result.scores, Curves):
+        document["positive"] = result.scores.positive
+    elif result.scores is not None:
+        document["scores"] = {
+            name: list(map(_value, x)) for name, x in result.scores.to_columns().items()
+        }
+    if (comparison := result.comparison) is not None:
+        document["comparison"] = {
+            "against": report.results[0].name,
+            "metric": comparison.metric,
+            "difference": _interval(comparison.difference),
+            "p_value": comparison.p_value,
+            "verdict": comparison.verdict,
+            "won": int(comparison.won.array.sum()),
+            "lost": int(comparison.lost.array.sum()),
+        }
+    return document
+
+
+def _interval(found: Interval | Exception) -> dict[str, object] | None:
+    return attrs.asdict(found) if isinstance(found, Interval) else None
+
+
+def _value(value: object) -> object:
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,154 @@
+"""Conformance checks for your own models. Call `check_model` from a test."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymark.errors import InputError, ModelError, TallymarkError
+from tallymark.inputs.tables import Table, read_features
+from tallymark.metrics.arrays import Array
+from tallymark.models.protocol import Fittable, Model, call_fit, call_predict, describe, name_of
+
+__all__ = ["CHECKS", "ConformanceError", "check_model"]
+_MOST_ROWS = 5000
+
+
+class ConformanceError(ModelError, AssertionError):
+    """A model failed some checks, which `failures` names, each with its reason."""
+
+    def __init__(self, model_name: str, failures: dict[str, str]) -> None:
+        super().__init__(model_name, failures)
+        self.failures = failures
+
+    def __str__(self) -> str:
+        lines = (f"\n- {name}: {reason}" for name, reason in self.failures.items())
+        return f"{self.args[0]} failed:{''.join(lines)}"
+
+
+class _Trial(NamedTuple):
+    model: Model
+    data: dict[str, Array]
+    size: int
+
+    def copy(self, rows: Array | slice = slice(None)) -> dict[str, Array]:
+        return {name: column[rows].copy() for name, column in self.data.items()}
+
+    def codes(self, rows: Array | slice = slice(None)) -> Array:
+        return np.array(call_predict(self.model, self.copy(rows)))
+
+    def fit(self, data: dict[str, Array]) -> Model:
+        """Fit on made-up labels that reach every class, unlike anything the model has seen."""
+        truth = np.random.default_rng(0).permutation(self.size) % len(self.model.labels)
+        return call_fit(self.model, data, truth.astype(np.intp), np.ones(self.size))
+
+    def is_untouched(self, data: dict[str, Array]) -> bool:
+        return all(repr(data[name].tolist()) == repr(x.tolist()) for name, x in self.data.items())
+
+
+def _require(holds: object, reason: str) -> None:
+    if not holds:
+        raise ModelError(reason)
+
+
+def _codes_in_range(trial: _Trial) -> None:
+    trial.codes()
+
+
+def _deterministic(trial: _Trial) -> None:
+    first = trial.codes()
+    _require(
+        all((trial.codes() == first).all() for _ in range(3)),
+        "the same rows got other codes on another call",
+    )
+
+
+def _independent_of_row_order(trial: _Trial) -> None:
+    order = np.random.default_rng(0).permutation(trial.size)
+    _require(
+        (trial.codes(order) == trial.codes()[order]).all(), "shuffling the rows changed their codes"
+    )
+
+
+def _independent_of_batching(trial: _Trial) -> None:
+    cuts = sorted({min(cut, trial.size) for cut in (*range(20), trial.size // 3, trial.size)})
+    batches = [trial.codes(slice(start, stop)) for start, stop in zip(cuts, cuts[1:], strict=False)]  # noqa: RUF007
+    _require(
+        (np.concatenate(batches) == trial.codes()).all(), "predicting in batches changed the codes"
+    )
+
+
+def _input_left_alone(trial: _Trial) -> None:
+    data = trial.copy()
+    call_predict(trial.model, data)
+    _require(trial.is_untouched(data), "predict_codes changed its input")
+
+
+def _no_rows(trial: _Trial) -> None:
+    trial.codes(slice(0))
+
+
+def _fitting_returns_a_new_model(trial: _Trial) -> None:
+    if isinstance(trial.model, Fittable):
+        before, data = _behaviour(trial), trial.copy()
+        trial.fit(data)
+        _require(trial.is_untouched(data), "fitted changed its input")
+        _require(_behaviour(trial) == before, "fitted changed the model that it was called on")
+
+
+def _behaviour(trial: _Trial) -> list[int] | None:
+    try:
+        return list(trial.codes())
+    except ModelError:
+        return None
+
+
+CHECKS: dict[str, Callable[[_Trial], None]] = {
+    check.__name__[1:]: check
+    for check in (
+        _codes_in_range,
+        _deterministic,
+        _independent_of_row_order,
+        _independent_of_batching,
+        _input_left_alone,
+        _no_rows,
+        _fitting_returns_a_new_model,
+    )
+}
+
+
+def check_model(model: Model, table: Table) -> tuple[str, ...]:
+    """Run every named check on some rows of a table, and return the checks' names.
+
+    A model that can only predict once it is fitted is fitted first, on made-up labels.
+
+    Raises:
+        ConformanceError: Naming each check that failed, and why.
+    """
+    data = read_features(table, describe(model)[0])
+    size = len(next(iter(data.values())))
+    if size < 2:
+        raise InputError("check_model needs a table of two rows or more, as varied as possible.")
+    rows = np.linspace(0, size - 1, min(size, _MOST_ROWS)).astype(np.intp)
+    trial = _Trial(model, {name: column[rows] for name, column in data.items()}, len(rows))
+    failures: dict[str, str] = {}
+    for name, check in CHECKS.items():
+        try:
+            trial = _ready(trial) if check is _codes_in_range else trial
+            check(trial)
+        except TallymarkError as error:
+            failures[name] = str(error)
+            if check is _codes_in_range:  # the other checks would only say so again
+                break
+    if failures:
+        raise ConformanceError(name_of(model), failures)
+    return tuple(CHECKS)
+
+
+def _ready(trial: _Trial) -> _Trial:
+    try:
+        trial.codes()
+    except ModelError as error:
+        if error.__cause__ is not None and isinstance(trial.model, Fittable):
+            return trial._replace(model=trial.fit(trial.copy()))
+    return trial

@@ -194,7 +194,11 @@ def compare_row(setting: tuple[int, bool, int, str], trials: int) -> Row:
 
     equal = list(run(0, trials))
     mended, results = 0.0, equal
-    for times in (trials // 4, trials, trials):  # the standard error itself changes as errors are put right
+    for times in (
+        trials // 4,
+        trials,
+        trials,
+    ):  # the standard error itself changes as errors are put right
         error = np.std([result.difference.estimate for result in results])
         mended = min(1, 3 * error / (true_difference(mended or 0.1) / (mended or 0.1)))
         results = list(run(mended, times))

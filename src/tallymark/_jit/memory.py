@@ -8,13 +8,14 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
 
 def _reader(kind: Any, twin: Any) -> Callable[[int], int]:
     if numba.config.DISABLE_JIT:
-        return lambda address: int(twin.from_address(int(address)).value)
+        return lambda address: as_word(twin.from_address(int(address)).value)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:  # pragma: no cover
         pointer = builder.inttoptr(arguments[0], context.get_value_type(kind).as_pointer())
@@ -30,10 +31,14 @@ def _c_api(name: str, arguments: int) -> Callable[..., int]:
     """A function of Python's stable C interface whose arguments and result are machine words."""
     if numba.config.DISABLE_JIT:
         word = ctypes.c_ssize_t
-        return ctypes.PYFUNCTYPE(word, *[word] * arguments)((name, ctypes.pythonapi))
+        function = ctypes.PYFUNCTYPE(word, *[word] * arguments)((name, ctypes.pythonapi))
+        return lambda *words: int(function(*map(int, words)))
     signature = types.intp(*[types.intp] * arguments)
     return cast(Callable[..., int], types.ExternalFunction(name, signature))
 
+
+as_word = cast(Callable[[object], int], np.int64)
+"""Makes an integer 64 bits wide, also with the JIT off, where a Python int would not wrap."""
 
 read_byte = _reader(types.uint8, ctypes.c_uint8)
 read_int32 = _reader(types.int32, ctypes.c_int32)

@@ -38,6 +38,6 @@ def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     # The library names its options as Python spells them.
-    return re.sub(r'(?<=pass |.. or )missing="(\w+)"', r"--missing \1", str(error)).replace(
+    return re.sub(r'missing="(\w+)"', r"--missing \1", str(error)).replace(
         " labels=.", " --labels."
     )

@@ -8,7 +8,7 @@ from tallymark.evaluation.dataset import OBJECTIVES
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from importlib.metadata import version
 
         print(f"tallymark {version('tallymark')}")

@@ -54,7 +54,7 @@ class _Task:
     def __call__(self) -> Tuples:
         with ExitStack() as stack:
             table = open_table(open_source(self._path, stack), self._scan.columns)
-            return self._scan.count(table, self._piece, lambda _: None)
+            return self._scan.count_piece(table, lambda _: None, self._piece)
 
 
 def _added(parts: list[Tuples]) -> Tuples:

@@ -169,13 +169,13 @@ def _run(named: saved.Named, rows: Dataset, plan: _Plan, objective: Objective) -
             raise ModelError(f"--model {quoted(named.spec)}: {error}") from error
         seconds[step] += time.perf_counter() - start
 
-    if fits:  # first on a few rows, so that the times leave out loading and compiling
-        with suppress(TallymarkError):
-            rows.rows(plan.turns[0][0]).first(_WARM_UP_ROWS).fit(named.model, objective)
     for train, held_out in plan.turns:
         model, some = named.model, rows if held_out.all() else rows.rows(held_out)
         if fits and train is not None:
             training = rows.rows(train)
+            if not seconds["fit"]:  # first on a few rows, so that the time leaves out compiling
+                with suppress(TallymarkError):
+                    training.first(_WARM_UP_ROWS).fit(model, objective)
             with timed("fit"):
                 model = training.fit(model, objective)
         with suppress(TallymarkError):

@@ -29,7 +29,8 @@ class _Saved(NamedTuple):
 def run(options: argparse.Namespace) -> int:
     names = expand(options.files)
     reporter = Reporter(options, names)
-    shards, notes = [], {}
+    shards = []
+    notes: dict[str, None] = {}
     for name in names:
         with reading_json(name) as document:
             shard, said = _read_shard(document)

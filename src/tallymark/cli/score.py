@@ -40,7 +40,8 @@ def run(options: argparse.Namespace) -> int:
         if not len(scanned.keys[0]):
             raise InputError(f"{title}: there are no rows below the header.")
         labelled = label_rows(title, tables, scanned, options, list(scores))
-        rows, notes, metric = labelled.rows, [], options.metric or "accuracy"
+        rows, metric = labelled.rows, options.metric or "accuracy"
+        notes: list[str] = []
         if scores:
             scored = ScoreColumns.of(scores, scanned.scores, labelled, tables, options)
             rows, notes = scored.with_predictions(options.threshold)

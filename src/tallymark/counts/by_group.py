@@ -173,7 +173,8 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
     def to_columns(self) -> FrameColumns:
         """A row for each group, with its size and headline metrics."""
         metrics = {name: self.metric(name) for name in _HEADLINES}
-        columns = self._group_columns() | {"total": [*metrics["accuracy"].denominators.values()]}
+        columns = self._group_columns()
+        columns["total"] = list(metrics["accuracy"].denominators.values())
         return columns | {name: values.array.tolist() for name, values in metrics.items()}
 
     def _cells_of(self, position: int) -> Cells:

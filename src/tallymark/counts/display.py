@@ -59,7 +59,7 @@ def shown_counts(matrix: Matrix, most: int) -> tuple[list[int], list[str], Array
     if size > most:
         pairs = (
             matrix.codes[label] for pair in matrix.top_confusions(most**2) for label in pair[:2]
-        )  # type: ignore[index]
+        )
         codes = list(dict.fromkeys([*pairs, *codes[:most]]))[:most]
     place = np.full(size + 1, -1)
     place[[*codes, size]] = range(len(codes) + 1)

@@ -66,7 +66,7 @@ def _count_pairs(first: Codes, second: Codes, weights: Array | None) -> Joint:
 
 def _listed(table: Array, window: Window) -> Joint:
     filled = is_filled(table)
-    rows, columns = filled.any(axis=1), filled.any(axis=0)
+    rows, columns = np.logical_or.reduce(filled, 1), np.logical_or.reduce(filled, 0)
     cells = int(np.count_nonzero(filled))
     out = np.empty((2, cells + 1), np.int32)
     counts = np.empty(cells + 1, np.float64 if table.dtype.kind == "f" else np.int64)

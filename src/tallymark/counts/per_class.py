@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Generic, Self, cast
+from typing import Any, Generic, Self, cast
 
 import attrs
 import numpy as np
@@ -59,7 +59,9 @@ class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
         kept = np.ones(len(self), bool)
         kept[[code_of(label, self._codes) for label in labels]] = False
         fields = {field.alias: getattr(self, field.name) for field in attrs.fields(type(self))}
-        changes = {name: x[kept] for name, x in fields.items() if isinstance(x, np.ndarray)}
+        changes: dict[str, Any] = {
+            name: x[kept] for name, x in fields.items() if isinstance(x, np.ndarray)
+        }
         remaining = tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep)
         return attrs.evolve(self, labels=remaining, **changes)
 

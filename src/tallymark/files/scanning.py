@@ -1,6 +1,7 @@
 """One pass over files of predictions."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class Scan(NamedTuple):
             done += len(batch[0])
             yield list(map(read_spellings, batch, self.labels)), numbers, weights
 
-    def count(self, table: FileTable, piece: range | None, progress: Progress) -> Tuples:
+    def count_piece(self, table: FileTable, progress: Progress, piece: range) -> Tuples:
         """The distinct rows of a file, or of some of its pieces."""
         tuples = Tuples(self.labels, self.most_classes)
         with table.blamed():
@@ -79,9 +80,7 @@ class Scan(NamedTuple):
         total = Tuples(self.labels, self.most_classes)
         for table in tables:
             pieces = cut(table.pieces(), thread_count())
-            total.absorb(
-                fan_out(lambda piece, table=table: self.count(table, piece, progress), pieces)
-            )  # type: ignore[misc]
+            total.absorb(fan_out(partial(self.count_piece, table, progress), pieces))
         return self.as_scanned(total)
 
     def as_scanned(self, tuples: Tuples) -> Scanned:

@@ -89,7 +89,7 @@ def _by_fold(texts: Iterable[str]) -> dict[str, list[str]]:
 def _merged(texts: Sequence[str], policy: Spelling, named: set[str]) -> dict[str, str]:
     if policy == "keep":
         return {text: text for text in texts}
-    merged = {}
+    merged: dict[str, str] = {}
     for fold, alike in _by_fold(texts).items():
         if chosen := named.intersection(alike):
             merged |= {text: text if text in chosen else min(chosen) for text in alike}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymark._jit import fan_out, inlined, kernel, over_rows
-from tallymark._jit.memory import read_byte, read_int32, read_int64
+from tallymark._jit.memory import as_word, read_byte, read_int32, read_int64
 from tallymark.metrics.arrays import Array, Codes
 
 FIXED, OFFSETS_32, OFFSETS_64, VIEWS, _ENTRIES = range(5)
@@ -24,14 +24,14 @@ _MIX = -0x61C8864680B583EB  # 2**64 over the golden ratio
 class Strings(NamedTuple):
     """Where some byte strings lie. Whoever makes one keeps that memory alive.
 
-    FIXED: strings of `width` bytes start at `data`, `index` bytes apart. OFFSETS: `index` is the
-    address of their offsets from `data`. VIEWS: `index` is the address of Arrow's 16-byte views,
+    FIXED: strings of `width` bytes start at `data`, `spans` bytes apart. OFFSETS: `spans` is the
+    address of their offsets from `data`. VIEWS: `spans` is the address of Arrow's 16-byte views,
     and `data` that of the addresses of the buffers which long ones point into.
     """
 
     layout: int
     rows: int
-    index: int
+    spans: int
     data: int
     width: int = 0
 
@@ -104,29 +104,29 @@ class _Table:
 @inlined
 def _locate(strings: tuple[int, ...], first: int, addresses: Array, lengths: Array) -> None:
     """Write where each of a block of strings lies."""
-    layout, _, index, data, width = strings
+    layout, _, spans, data, width = strings
     if layout == FIXED:
         for i in range(len(addresses)):
-            addresses[i], lengths[i] = data + (first + i) * index, width
+            addresses[i], lengths[i] = data + (first + i) * spans, width
     elif layout == OFFSETS_32:
         for i in range(len(addresses)):
-            start = read_int32(index + 4 * (first + i))
-            addresses[i], lengths[i] = data + start, read_int32(index + 4 * (first + i + 1)) - start
+            start = read_int32(spans + 4 * (first + i))
+            addresses[i], lengths[i] = data + start, read_int32(spans + 4 * (first + i + 1)) - start
     elif layout == OFFSETS_64:
         for i in range(len(addresses)):
-            start = read_int64(index + 8 * (first + i))
-            addresses[i], lengths[i] = data + start, read_int64(index + 8 * (first + i + 1)) - start
+            start = read_int64(spans + 8 * (first + i))
+            addresses[i], lengths[i] = data + start, read_int64(spans + 8 * (first + i + 1)) - start
     elif layout == VIEWS:
         for i in range(len(addresses)):
-            view = index + 16 * (first + i)
+            view = spans + 16 * (first + i)
             length = read_int32(view)
             # A short string lies in its view. Chosen by arithmetic, since lengths follow no pattern.
-            far = np.int64(length > 12)
+            far = 1 if length > 12 else 0
             buffer = read_int64(data + 8 * far * read_int32(view + 8)) + read_int32(view + 12)
             addresses[i], lengths[i] = view + 4 + far * (buffer - view - 4), length
     else:
         for i in range(len(addresses)):
-            entry = index + 8 * _FIELDS * (first + i)
+            entry = spans + 8 * _FIELDS * (first + i)
             addresses[i], lengths[i] = read_int64(entry), read_int64(entry + 8)
 
 
@@ -162,7 +162,7 @@ def _number(
 ) -> tuple[int, int]:
     """Write keys until the entries are full. Returns the rows done and the entries in use."""
     addresses, lengths = np.empty(_BLOCK, np.int64), np.empty(_BLOCK, np.int64)
-    mask, known = np.uint64(len(slots) - 1), np.int64(entries.ctypes.data)
+    mask, known = np.uint64(len(slots) - 1), as_word(entries.ctypes.data)
     recent, records = _empty_recent(strings, len(keys)), _records(strings)
     for start in range(0, len(keys), _BLOCK):
         block = keys[start : start + _BLOCK]
@@ -178,10 +178,10 @@ def _number(
                 digest = mixed(digest, read_int64(address + min(offset, length - 8)))
                 offset += 8
             slot = np.uint64(digest >> 32 & 0xFFFFFFFF) & mask
-            key = np.int64(slots[slot]) - 1
+            key = as_word(slots[slot]) - 1
             while key >= 0 and not _holds(known + 8 * _FIELDS * key, address, length, head, rest):
                 slot = (slot + np.uint64(1)) & mask
-                key = np.int64(slots[slot]) - 1
+                key = as_word(slots[slot]) - 1
             if key < 0:
                 if size == len(entries):
                     return start + i, size
@@ -215,8 +215,8 @@ def _empty_recent(strings: tuple[int, ...], rows: int) -> Array:
 @inlined
 def _records(strings: tuple[int, ...]) -> tuple[int, int, int]:
     """The first record's address, the step to the next, and the offset of a record's last word."""
-    layout, _, index, data, _ = strings
-    return (index, 16, 8) if layout == VIEWS else (data, index, 0)
+    layout, _, spans, data, _ = strings
+    return (spans, 16, 8) if layout == VIEWS else (data, spans, 0)
 
 
 @inlined

@@ -21,8 +21,8 @@ def read_labels(container: Column | LabelColumn, name: str) -> LabelColumn:
         return read_array(container, name)
     if isinstance(container, LabelColumn):
         return container
-    column = container if type(container) is list else only_column(container, name)
-    if type(column) is not list:
+    column: Any = container if type(container) is list else only_column(container, name)
+    if type(container) is not list:
         if is_a(column, "pandas", "Series", "Index"):
             column = column.array
         if is_a(column, "pandas.api.extensions", "ExtensionArray"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from tallymark._jit import kernel_with_gil
 from tallymark._jit.memory import (
+    as_word,
     clear_error,
     dict_item,
     int_value,
@@ -76,7 +77,7 @@ def _look_up(
             return row
         by_address = np.uint64((item >> 4 ^ item >> 14) & (_RECENT - 1))
         if recent[by_address, 0] != item:
-            head = rest = kind = np.int64(0)
+            head = rest = kind = as_word(0)
             if read_int64(item + _TYPE_OFFSET) == text_type:
                 address = text_bytes(item, np.intp(length.ctypes.data))
                 if not address:

@@ -63,7 +63,8 @@ def distinct(keys: Array, span: int) -> tuple[Array, Array]:
 
 def ranks(seen: Array) -> Array:
     """For each true entry, how many true ones come before it."""
-    return seen.cumsum(dtype=np.int32) - 1
+    before: Array = seen.cumsum(dtype=np.int32) - 1
+    return before
 
 
 @kernel

@@ -56,7 +56,8 @@ def _edges(ordered: Floats) -> Floats:
     """Edges of bins of about equal rows, each halfway between two neighbouring ratios."""
     lower = np.unique(_quantiles(ordered, np.linspace(0, 1, _RATIO_BINS)))[:-1]
     upper = ordered[ordered.searchsorted(lower, "right")]
-    return np.concatenate(([ordered[0] * 0.99], (lower + upper) / 2, [ordered[-1] * 1.01]))
+    edges: Floats = np.hstack((ordered[0] * 0.99, (lower + upper) / 2, ordered[-1] * 1.01))
+    return edges
 
 
 def _blurred(binned: Floats, reach: float) -> Floats:

@@ -1,5 +1,6 @@
 """The ratio model: two thresholds on height over width."""
 
+from functools import partial
 from typing import ClassVar, NamedTuple, Self
 
 import attrs
@@ -42,7 +43,7 @@ class RatioModel:
 
     def predict_codes(self, data: Columns) -> NDArray[np.int8]:
         """0 for landscape, 1 for portrait, 2 for other."""
-        return geometry.classify(data, lambda *rows: _classify(*rows, self.t_land, self.t_port))
+        return geometry.classify(data, partial(_classify, self.t_land, self.t_port))
 
     def fitted(self, data: Columns, truth_codes: NDArray[np.intp], *, weights: Floats) -> Self:
         """The model that gets the most weight right, exactly. Thresholds lie between ratios."""
@@ -51,13 +52,12 @@ class RatioModel:
         landscapes, portraits, others = classes
         # Against calling everything "other", each threshold gains its own class's rows and loses
         # the others'. Negated, the landscape threshold is one from above, like the portrait one.
+        searches = [
+            (_up_to_1(landscapes).negated(), _up_to_1(others).negated(), -1.0),
+            (_from_1(portraits), _from_1(others), 1.0),
+        ]
         wide, tall = fan_out(
-            lambda search: search(),
-            [
-                lambda: _Gains.of(_up_to_1(landscapes).negated(), _up_to_1(others).negated(), -1.0),
-                lambda: _Gains.of(_from_1(portraits), _from_1(others), 1.0),
-            ],
-            pays=len(ratios) > 1 << 16,
+            lambda search: _Gains.of(*search), searches, pays=len(ratios) > 1 << 16
         )
         # Square paintings are within reach of both thresholds, and only one can have them.
         (_, last_wide), (_, first_tall) = max(
@@ -70,7 +70,7 @@ class RatioModel:
 
 
 @kernel
-def _classify(width: Array, height: Array, codes: Array, t_land: float, t_port: float) -> bool:
+def _classify(t_land: float, t_port: float, width: Array, height: Array, codes: Array) -> bool:
     proper = True
     for i in range(len(codes)):  # no branch, so it is vectorised
         w, h = np.float64(width[i]), np.float64(height[i])

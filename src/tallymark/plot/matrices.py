@@ -27,7 +27,9 @@ def confusion_matrix(matrix: ConfusionMatrix[L], ax: Axes | None = None) -> Axes
     for (row, column), value in np.ndenumerate(shares):
         if few or value >= 0.005:
             text = (
-                f"{percent(value)}\n{amount(counts[row, column])}" if few else f"{value * 100:.0f}"
+                f"{percent(value)}\n{amount(counts[row, column].item())}"
+                if few
+                else f"{value * 100:.0f}"
             )
             ax.text(column, row, text, ha="center", va="center", color=INK, size=10 if few else 6)
     ticks, size = list(map(literal, names)), 10 if few else 7

@@ -70,7 +70,9 @@ def draw_paintings(
     sizes, codes = sizes[:, codes >= 0], codes[codes >= 0]
     if len(codes) <= _MOST_DOTS:
         area = float(np.clip(30_000 / max(len(codes), 1), 3, 24))
-        ax.scatter(*sizes, s=area, c=colours[codes], alpha=0.65, linewidths=0, rasterized=True)
+        ax.scatter(
+            sizes[0], sizes[1], s=area, c=colours[codes], alpha=0.65, linewidths=0, rasterized=True
+        )
     else:
         _shade(ax, sizes, codes, colours, low, high)
     if boundaries and set(model.features) <= set(FEATURES):
@@ -162,7 +164,15 @@ def draw_threshold_map(ax: Axes, rows: Dataset, name: str, model: Model | None) 
     best = f"best on the grid: {values[row, column]:.3f}"
     ax.plot(t_land[column], t_port[row], "*", color="white", mec="black", ms=14, label=best)
     if isinstance(model, RatioModel):
-        ax.plot(model.t_land, model.t_port, "o", color="#d1453b", mec="white", label="the model")
+        ax.plot(
+            model.t_land,
+            model.t_port,
+            "o",
+            color="#d1453b",
+            mec="white",
+            clip_on=False,
+            label="the model",
+        )
     ax.set(xlabel="t_land", ylabel="t_port", title=literal(name, 48))
     ax.legend(loc="upper left")
     return ax

@@ -1,5 +1,6 @@
 """Results as data frames, for users who have pandas or polars."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, TypeAlias, cast
 
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
-FrameColumns: TypeAlias = dict[str, list[str | int | float | None]]
+FrameColumns: TypeAlias = dict[str, Sequence[str | int | float | None]]
 
 
 class Framed:

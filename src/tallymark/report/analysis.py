@@ -41,6 +41,7 @@ class Rows:
         if self.rules.missing != "drop" or len(others) < 2:
             return self
         gaps = np.logical_or.reduce([column.rows_with([None]) for column in others])
+        gaps &= ~self.truth.rows_with(self.rules.ignore)
         return attrs.evolve(self, truth=self.truth.with_gaps(gaps))
 
     def results(self, metric: str, level: float, seed: int) -> list[Result]:

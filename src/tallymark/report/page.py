@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from importlib.util import find_spec
+from typing import cast
 
 import numpy as np
 
@@ -50,16 +51,17 @@ def html_report(
         raise InputError(
             f"A report needs a matrix, groups, or a mapping of them, not {quoted(results)}."
         )
-    compared, found = comparisons or {}, []
+    compared = comparisons or {}
+    found: list[Result] = []
     if not compared.keys() <= set(list(named)[1:]):
         raise InputError("comparisons must be named after models in results, other than the first.")
-    for name, result in named.items():
+    for name, result in cast(Mapping[str, ConfusionMatrix[Label] | ByGroup[Label]], named).items():
         matrix, groups = (result.overall, result) if isinstance(result, ByGroup) else (result, None)
         found.append(
             Result(
                 str(name), matrix, groups, None if found else scores, comparison=compared.get(name)
             )
-        )  # type: ignore[arg-type]
+        )
     metric = next((comparison.metric for comparison in compared.values()), "accuracy")
     page = report_html(Report(title, found, metric=metric))
     if path is not None:

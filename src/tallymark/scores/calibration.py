@@ -26,12 +26,13 @@ _AT_ONCE = 1 << 15
 
 def surprise(given: Floats, resolution: float) -> Floats:
     """-ln of the probability given to what happened. 0 stands for "below the floats' resolution"."""
-    return -np.log(given.clip(resolution, 1 - resolution))
+    losses: Floats = -np.log(given.clip(resolution, 1 - resolution))
+    return losses
 
 
 def squared_shortfall(given: Floats, _: float) -> Floats:
     """The square of how far that probability fell short of 1."""
-    return (1 - given.clip(0, 1)) ** 2
+    return np.square(1 - given)
 
 
 def check_probabilities(low: float, high: float) -> None:
@@ -94,7 +95,8 @@ class Reliability(Shown, Framed):
     def expected_calibration_error(self) -> float:
         """The mean distance between predicted and observed, weighted by the bins' rows."""
         distances = np.abs(np.subtract(self.predicted, self.observed))
-        return float(share(np.nansum(distances * self.totals), np.sum(self.totals)))
+        rows = sum(self.totals)
+        return float(np.nansum(distances * self.totals)) / rows if rows else np.nan
 
     def to_columns(self) -> FrameColumns:
         """A row for each bin."""

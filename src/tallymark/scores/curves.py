@@ -255,7 +255,7 @@ def one_against_rest(
     labels: Sequence[Label], positive: Label, sides: Sequence[Ranked], dropped: int
 ) -> Curves[Label]:
     """The curves of a class, from the sorted scores of the other rows and of its own."""
-    pair = [*labels] if positive in labels else sorted([*labels, positive])
+    pair: Sequence[Label] = [*labels] if positive in labels else sorted([*labels, positive])
     if len(pair) != 2 and isinstance(positive, str):
         pair = [f"not {positive}", positive]
     elif len(pair) != 2:

@@ -70,7 +70,7 @@ def classification_report(
     averages: list[Average] = ["micro", "macro", "weighted"]
     summary: list[_Row] = []
     for average in [*averages, "samples"] if multilabel else averages:
-        means = Averaging.of(counted, chosen, None, average).three_rates(1.0, zero_division)  # type: ignore[arg-type]
+        means = Averaging.of(counted, chosen, None, average).three_rates(1.0, zero_division)
         name = "accuracy" if average == "micro" and complete else f"{average} avg"
         summary.append((name, [*cast(list[float], means), support.sum().item()]))
     if not output_dict:

@@ -1,6 +1,6 @@
 """`compare` and `compare_auc`: is one model really better than another on the same rows?"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias, TypeVar, overload
 
 import attrs
@@ -12,7 +12,7 @@ from tallymark.counts.per_class import PerClass
 from tallymark.counts.rules import Ignore, Missing, Rules
 from tallymark.errors import TooFewRowsError, quoted
 from tallymark.inputs.column import Order
-from tallymark.inputs.containers import Column
+from tallymark.inputs.containers import Column, SupportsArray
 from tallymark.inputs.seeds import seeded
 from tallymark.inputs.values import Label
 from tallymark.render.tables import Shown, Table, number
@@ -109,7 +109,7 @@ def compare(  # type: ignore[overload-overlap]
 def compare(
     truth: Column,
     baseline: Column,
-    candidate: Column,
+    candidate: Sequence[object] | Iterator[object] | SupportsArray,
     metric: str = "accuracy",
     *,
     level: float = 0.95,

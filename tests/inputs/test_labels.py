@@ -1,0 +1,272 @@
+import enum
+import mmap
+import tracemalloc
+from collections import Counter
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tallymark.inputs.labels
+from tallymark import InputError, confusion
+
+B = 2**53
+
+
+def cells(matrix):
+    labels = [*matrix.labels, None]
+    return {(labels[t], labels[p]): n for t, p, n in zip(*matrix.cells[1:], strict=True)}
+
+
+def sliced(values, kind=None):
+    return pa.array(values[:3] + values, kind)[len(values[:3]) :]
+
+
+def chunked(values):
+    return pa.chunked_array([values[:1], [], values[1:]], pa.array(values).type)
+
+
+def chunked_dictionary(values):
+    kind = pa.array(values).type
+    return pa.chunked_array(
+        [pa.array(part, kind).dictionary_encode() for part in (values[:2], values[2:])]
+    )
+
+
+def masked(values):
+    filler = next(x for x in values if x is not None)
+    return np.ma.array(
+        [filler if x is None else x for x in values], mask=[x is None for x in values]
+    )
+
+
+WITH_GAPS = {
+    "list": list,
+    "tuple": tuple,
+    "iterator": iter,
+    "object array": lambda x: np.array(x, object),
+    "masked": masked,
+    "pandas object": lambda x: pd.Series(x, dtype=object),
+    "pandas nullable": lambda x: pd.Series(pd.array(x)),
+    "pandas categorical": lambda x: pd.Series(pd.array(x), dtype="category"),
+    "pandas arrow": lambda x: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(x))),
+    "pandas frame": lambda x: pd.DataFrame({"x": pd.array(x)}),
+    "polars": pl.Series,
+    "polars frame": lambda x: pl.DataFrame({"x": x}),
+    "arrow": pa.array,
+    "arrow table": lambda x: pa.table({"x": x}),
+    "arrow sliced": sliced,
+    "arrow chunked": chunked,
+    "arrow dictionary": lambda x: sliced(x).dictionary_encode(),
+    "arrow null in dictionary": lambda x: pa.array(x).dictionary_encode(null_encoding="encode"),
+    "arrow chunked dictionary": chunked_dictionary,
+}
+TEXT_WITH_GAPS = {
+    "pandas python string": lambda x: pd.Series(x, dtype="string[python]"),
+    "polars categorical": lambda x: pl.Series(x, dtype=pl.Categorical),
+    "polars enum": lambda x: pl.Series(x, dtype=pl.Enum(sorted({*x} - {None}))),
+    "arrow large": lambda x: sliced(x, pa.large_string()),
+    "arrow view": lambda x: sliced(x, pa.string_view()),
+    "numpy StringDType": lambda x: np.array(x, np.dtypes.StringDType(na_object=None)),
+}
+WHOLE = {
+    "array": np.array,
+    "column": lambda x: np.array(x)[:, None],
+    "nested list": lambda x: [[item] for item in x],
+    "strided": lambda x: np.repeat(np.array(x), 2)[::2],
+    "reversed": lambda x: np.array(x[::-1])[::-1],
+    "big-endian": lambda x: np.array(x).astype(np.array(x).dtype.newbyteorder(">")),
+    "read-only": lambda x: np.broadcast_to(np.array(x), len(x)),
+    "numpy scalars": lambda x: list(np.array(x)),
+    "pandas": pd.Series,
+    "pandas index": pd.Index,
+}
+VOCABULARIES = {
+    "text": [
+        "cat",
+        "",
+        "a label of more than sixteen bytes",
+        "a label of more than sixteen bytez",
+        "猫",
+    ],
+    "integers": [0, -1, 7, B, B + 1],
+    "booleans": [True, False],
+}
+
+
+def sample(vocabulary):
+    random = np.random.default_rng(0)
+    return ([vocabulary[i] for i in random.integers(len(vocabulary), size=60)] for _ in range(2))
+
+
+@pytest.mark.parametrize("kind", VOCABULARIES)
+@pytest.mark.parametrize("container", WITH_GAPS | WHOLE)
+def test_every_container_counts_as_a_counter_does(container, kind):
+    truth, predicted = sample(VOCABULARIES[kind])
+    wrap = (WITH_GAPS | WHOLE)[container]
+    matrix = confusion(wrap(truth), wrap(predicted))
+    assert cells(matrix) == Counter(zip(truth, predicted, strict=True))
+    assert list(matrix.labels) == sorted(VOCABULARIES[kind])
+    assert {type(label) for label in matrix.labels} == {type(truth[0])}
+
+
+@pytest.mark.parametrize(
+    ("container", "kind"),
+    [(c, k) for c in WITH_GAPS for k in VOCABULARIES] + [(c, "text") for c in TEXT_WITH_GAPS],
+)
+def test_a_missing_value_is_never_a_class(container, kind):
+    truth, (_, predicted) = next(sample(VOCABULARIES[kind])), sample([*VOCABULARIES[kind], None])
+    wrap = (WITH_GAPS | TEXT_WITH_GAPS)[container]
+    assert cells(confusion(truth, wrap(predicted), missing="wrong")) == Counter(
+        zip(truth, predicted, strict=True)
+    )
+    gaps = f"{predicted.count(None)} rows, first at row {predicted.index(None)} "
+    with pytest.raises(InputError, match=gaps):
+        confusion(truth, wrap(predicted))
+
+
+@pytest.mark.parametrize(
+    "gap", [None, np.nan, np.float32("nan"), pd.NA, pd.NaT, np.ma.masked, Decimal("nan")]
+)
+def test_every_missing_marker_is_missing(gap):
+    matrix = confusion([1, gap], [1, 1], missing="drop")
+    assert (matrix.labels, matrix.total, matrix.dropped) == ((1,), 1, 1)
+
+
+@given(
+    st.lists(st.tuples(st.text(max_size=20), st.text("ab\0", max_size=20)), min_size=1, max_size=40)
+)
+def test_any_text_is_told_apart(pairs):
+    truth, predicted = map(list, zip(*pairs, strict=True))
+    for wrap in (list, pa.array, pl.Series):
+        assert cells(confusion(wrap(truth), wrap(predicted))) == Counter(pairs)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    "wrap", [np.array, np.ndarray.tolist, pl.Series, lambda x: pa.array(x.tolist())]
+)
+@pytest.mark.parametrize("classes", [3, 5000])
+def test_many_rows_of_text_over_threads(wrap, classes):
+    names = np.array([f"class {i}" * (1 + i % 3) for i in range(classes)] + ["late"])
+    truth, predicted = np.random.default_rng(0).integers(classes, size=(2, 300_000))
+    truth[-1] = classes
+    expected = Counter(zip(names[truth].tolist(), names[predicted].tolist(), strict=True))
+    assert cells(confusion(wrap(names[truth]), wrap(names[predicted]))) == expected
+
+
+def test_short_views_repeated_over_many_blocks():
+    truth = ["a", "bb", "ccc"] * 1600 + ["late"]
+    assert cells(confusion(pl.Series(truth), truth)) == Counter(zip(truth, truth, strict=True))
+
+
+def test_text_at_the_edges_of_a_page_is_read_whole():
+    page = np.frombuffer(mmap.mmap(-1, 4096), "S8")
+    page[:] = [b"abcdefgh", b"abc"] * 256
+    assert cells(confusion(page, page)) == {("abcdefgh",) * 2: 256, ("abc",) * 2: 256}
+
+
+@pytest.mark.compiled
+def test_a_lone_surrogate_is_a_label_like_any_other():
+    assert confusion(["\ud800", "a"], ["\ud800", "a"]).labels == ("a", "\ud800")
+
+
+def test_polars_text_needs_no_pyarrow(monkeypatch):
+    monkeypatch.setattr(tallymark.inputs.labels, "find_spec", lambda _: None)
+    matrix = confusion(pl.Series(["b", "a", None]), pl.Series(["b", "b", "a"]), missing="drop")
+    assert cells(matrix) == {("b", "b"): 1, ("a", "b"): 1}
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "u2", "i4", "u4", "i8", "u8"])
+def test_labels_reach_the_limits_of_their_dtype(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    matrix = confusion(np.array([low, high, high], dtype), np.array([high, high, low], dtype))
+    assert (matrix.labels, matrix.counts.tolist()) == ((low, high), [[0, 1], [1, 1]])
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_whole_floats_and_booleans_are_the_integers_they_equal(dtype):
+    matrix = confusion(np.array([1, 0, -0.0, 300], dtype), [True, False, 0.0, 300])
+    assert (repr(matrix.labels), matrix.accuracy) == ("(0, 1, 300)", 1)
+    assert confusion(np.array([np.nan, 2], dtype), [1, 2], missing="drop").labels == (2,)
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "message"),
+    [
+        ([1, "1"], [1, 1], "mix text"),
+        (np.array([1]), np.array(["1"]), "mix text"),
+        ([0, 1], [0.3, 1], "look like scores"),
+        ([0, 1], np.array([1, 0.3]), "look like scores"),
+        ([0, 1], np.array([1, np.inf]), "look like scores"),
+        ([0, 1], [0], "2 rows but predicted has 1"),
+        (np.zeros((2, 3), int), np.zeros((3, 2), int), "shape"),
+        ("ab", "ab", "a value for each row"),
+        ({1, 2}, [1, 2], "a value for each row"),
+        (np.array(1), [1], "a value for each row"),
+        ([{}, {}], [1, 2], "a dict"),
+        ([[1], [1, 2]], [1, 2], "a list"),
+        (np.array(["2020-01-01"], "M8[ns]"), [1], "datetime64"),
+        (pd.DataFrame({"a": [1], "b": [1]}), [1], "2 columns"),
+        (pd.Series([1, 2]), pd.Series([2, 1], [1, 0]), r"by index, pass .* by position"),
+    ],
+)
+def test_what_is_no_label_is_refused(truth, predicted, message):
+    with pytest.raises(InputError, match=message):
+        confusion(truth, predicted)
+
+
+def test_series_with_unrelated_indexes_pair_by_position():
+    assert confusion(pd.Series([1, 2], [7, 3]), pd.Series([1, 2])).accuracy == 1
+
+
+def test_categoricals_are_matched_by_value():
+    truth = pd.Categorical(["low", "high", "low"], ["low", "high"])
+    matrix = confusion(truth, pd.Categorical(["low", "high", "mid"], ["mid", "high", "low"]))
+    assert cells(matrix) == {("low", "low"): 1, ("high", "high"): 1, ("low", "mid"): 1}
+    assert not matrix.declared_order
+
+
+class Size(enum.Enum):
+    SMALL = "s"
+    MEDIUM = "m"
+    LARGE = "l"
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        [Size.LARGE, Size.SMALL],
+        pd.Categorical(["l", "s"], ["s", "m", "l"]),
+        pl.Series(["l", "s"], dtype=pl.Enum(["s", "m", "l"])),
+        pa.DictionaryArray.from_arrays([2, 0], ["s", "m", "l"], ordered=True),
+    ],
+)
+def test_a_declared_order_is_kept(truth):
+    matrix = confusion(truth, ["l", "m"])
+    assert (matrix.labels, matrix.declared_order) == (("s", "m", "l"), True)
+    assert matrix.recall[Size.LARGE] == 1
+
+
+def test_cpu_tensors_are_arrays():
+    torch = pytest.importorskip("torch")
+    weights = torch.tensor([1, 2, 4], dtype=torch.bfloat16, requires_grad=True)
+    matrix = confusion(torch.tensor([0, 1, 1]), list(torch.tensor([0, 1, 0])), weights=weights)
+    assert matrix.counts.tolist() == [[1, 0], [4, 2]]
+    with pytest.raises(InputError, match="cpu"):
+        confusion(torch.zeros(1, device="meta"), [0])
+
+
+@pytest.mark.compiled
+def test_one_long_label_does_not_widen_the_rest():
+    labels = ["x" * 20_000, *["a", "b"] * 100_000]
+    confusion(labels, labels)
+    tracemalloc.start()
+    assert confusion(labels, labels).total == 200_001
+    assert tracemalloc.get_traced_memory()[1] < 5e6
+    tracemalloc.stop()

@@ -1,0 +1,200 @@
+import sys
+
+import numpy as np
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from tallymark import (
+    ModelError,
+    available_models,
+    evaluate,
+    fit,
+    from_estimator,
+    load_model,
+    predict,
+)
+from tallymark.testing import CHECKS, ConformanceError, check_model
+
+LABELS = ("landscape", "portrait", "other")
+GOOD = """
+    class Model:
+        features, labels = ("width",), ("landscape", "portrait", "other")
+        def predict_codes(self, data):
+            print("chatter")
+            return (data["width"] > 500).astype(int)
+"""
+
+
+def test_listing_imports_no_plugin_and_a_broken_one_harms_no_other(install, cli):
+    install("broken", "mine", "raise RuntimeError('no GPU')")
+    assert available_models()["mine"].distribution == "broken"
+    assert "plugin_broken" not in sys.modules
+    assert load_model("ratio").t_land == 0.8
+    assert "mine" in cli("models").out
+    with pytest.raises(ModelError, match=r"'mine' from broken 1\.0 failed to import.*no GPU"):
+        load_model("mine")
+
+
+def test_two_plugins_of_one_name_need_their_distribution(install):
+    install("rival", "ratio", GOOD)
+    with pytest.raises(ModelError, match="'rival/ratio', 'tallymark/ratio'"):
+        load_model("ratio")
+    assert load_model("rival/ratio").features == ("width",)
+
+
+def test_an_unknown_model_lists_the_known():
+    with pytest.raises(ModelError, match="'bumpy', 'ratio'"):
+        load_model("ration")
+
+
+def test_a_plugin_runs_on_the_command_line_but_cannot_be_fitted(install, cli, paintings_file):
+    install("plain", "plain", GOOD)
+    assert cli("demo", "--model", "plain", "--rows", 100, "--json").matrix.total == 100
+    assert (
+        "cannot be fitted"
+        in cli("fit", paintings_file, "--model", "plain", "--out", "m.json").refusal
+    )
+    assert (
+        "scored as it is"
+        in cli("evaluate", paintings_file, "--model", "plain", "--model", "ratio", "--fit").out
+    )
+
+
+def test_a_model_that_cannot_be_saved_is_refused_before_fitting(install, cli, paintings_file):
+    install("shy", "shy", GOOD + "        def fitted(self, *a, **k): raise SystemExit")
+    assert (
+        "cannot be saved" in cli("fit", paintings_file, "--model", "shy", "--out", "m.json").refusal
+    )
+
+
+class Wide:
+    features, labels = ("width",), LABELS
+
+    def __init__(self, predict=None, cut=800):
+        self.cut, self.predict = cut, predict
+
+    def predict_codes(self, data):
+        width = data["width"]
+        return self.predict(width) if self.predict else (width > self.cut).astype(int)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda x: np.zeros(len(x) - 1, int),
+        np.zeros_like,
+        lambda x: np.full(len(x), 3),
+        lambda x: np.full(len(x), -1),
+        lambda x: x.nonsense,
+    ],
+)
+@pytest.mark.parametrize("use", [predict, evaluate])
+def test_what_a_model_returns_is_checked(wrong, use, paintings):
+    with pytest.raises(ModelError, match="The model Wide"):
+        use(Wide(wrong), paintings)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "ratio",
+        Wide,
+        object(),
+        type("Odd", (Wide,), {"features": "width"})(),
+        type("Odd", (Wide,), {"labels": (1, 1)})(),
+    ],
+)
+def test_what_is_no_model_is_refused(model, paintings):
+    with pytest.raises(ModelError):
+        predict(model, paintings)
+
+
+class Stubborn(Wide):
+    def fitted(self, data, truth_codes, *, weights):
+        self.cut += 100
+        return Stubborn()
+
+
+def scribble(width):
+    codes = (width > 800).astype(int)
+    width[:] = 0
+    return codes
+
+
+def sorting(width):
+    return np.sort(width > 800).astype(int)
+
+
+BROKEN = {
+    "codes_in_range": Wide(lambda x: np.full(len(x), 7)),
+    "deterministic": Wide(lambda x: np.random.default_rng().integers(3, size=len(x))),
+    "independent_of_row_order": Wide(sorting),
+    "independent_of_batching": Wide(lambda x: (x > x.sum() / max(len(x), 1)).astype(int)),
+    "input_left_alone": Wide(scribble),
+    "no_rows": Wide(lambda x: (x + x.min() * 0 > 800).astype(int)),
+    "fitting_returns_a_new_model": Stubborn(),
+}
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_each_check_fails_on_a_model_that_breaks_it(check, paintings):
+    with pytest.raises(ConformanceError, match=check) as caught:
+        check_model(BROKEN[check], paintings)
+    assert next(iter(caught.value.failures)) == check
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Wide(),
+        load_model("ratio"),
+        load_model("bumpy"),
+        from_estimator(KNeighborsClassifier(), ["width", "height"], LABELS),
+    ],
+)
+def test_sound_models_pass_every_check(model, paintings):
+    assert check_model(model, paintings) == tuple(CHECKS)
+
+
+def test_a_model_cannot_change_the_users_table(paintings):
+    with pytest.raises(ModelError, match="read-only"):
+        predict(Wide(scribble), paintings)
+
+
+def test_a_pipeline_gets_the_objective_as_weights_and_is_cloned(paintings):
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    model = fit(from_estimator(pipeline, ("width", "height"), LABELS), paintings)
+    inputs = np.column_stack((paintings["width"], paintings["height"]))
+    twin = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced")).fit(
+        inputs, paintings["label"]
+    )
+    assert (predict(model, paintings) == twin.predict(inputs)).all()
+    assert (
+        predict(from_estimator(twin, ("width", "height")), paintings) == twin.predict(inputs)
+    ).all()
+    assert not hasattr(pipeline, "classes_")
+
+
+@pytest.mark.parametrize(
+    ("first", "features"),
+    [
+        (CountVectorizer(), ["title"]),
+        (
+            make_column_transformer((CountVectorizer(), "title"), remainder="passthrough"),
+            ["title", "width"],
+        ),
+    ],
+)
+def test_a_pipeline_can_read_text(first, features):
+    table = {
+        "title": ["the sea", "a lady", "calm sea", "old lady"],
+        "width": [1] * 4,
+        "label": [0, 1, 0, 1],
+    }
+    model = from_estimator(make_pipeline(first, LogisticRegression()), features, [0, 1])
+    assert evaluate(fit(model, table), table).accuracy == 1

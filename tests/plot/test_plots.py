@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import tallymark
+from tallymark import plot
+from tallymark.plot.scores import thinned
+
+RATIO = tallymark.load_model("ratio")
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+def test_paintings_have_their_colours_and_the_boundaries_lie_on_the_thresholds():
+    table = {
+        "width": [200, 100, 100],
+        "height": [100, 200, 100],
+        "label": ["portrait", "landscape", "other"],
+    }
+    truth, predicted = plot.side_by_side(RATIO, table, axes=Figure().subplots(1, 2))
+    assert (truth.get_xscale(), truth.get_yscale()) == ("log", "log")
+    assert truth.collections[0].get_facecolors()[:2, :3].argmax(axis=1).tolist() == [2, 1]
+    assert predicted.collections[0].get_facecolors()[:2, :3].argmax(axis=1).tolist() == [1, 2]
+    lines = [line.get_paths()[0].vertices for line in predicted.collections[1:]]
+    assert [np.median(line[:, 1] / line[:, 0]) for line in lines] == pytest.approx(
+        [0.8, 1.2], abs=0.005
+    )
+
+
+@pytest.mark.compiled
+def test_many_paintings_are_drawn_as_pixels():
+    left, _ = plot.side_by_side(
+        RATIO, tallymark.sample_paintings(100_000), axes=Figure().subplots(1, 2)
+    )
+    assert type(left.collections[0]).__name__ == "QuadMesh"
+
+
+@pytest.mark.compiled
+def test_the_threshold_map_holds_what_evaluate_gives(ax, paintings):
+    values = (
+        plot.threshold_map(paintings, metric="mcc", model=RATIO, ax=ax).collections[0].get_array()
+    )
+    model = tallymark.load_model("ratio", t_land=0.4, t_port=1.9)
+    assert values[-1, 0] == pytest.approx(tallymark.evaluate(model, paintings).mcc)
+
+
+def test_the_matrix_has_the_designs_colours_and_labels_stay_text(ax):
+    matrix = tallymark.ConfusionMatrix.from_counts([[9, 1], [9, 1]], ["$x^$", "_b"])
+    image = plot.confusion_matrix(matrix, ax).images[0].get_array()
+    assert (image[..., 2] > image[..., 0]).tolist() == [[True, True], [False, False]]
+    ax.figure.draw_without_rendering()
+
+
+def test_thinning_keeps_every_spike():
+    x, y = np.linspace(1, 0, 200_000), np.zeros(200_000)
+    y[[777, 150_001]] = 5, -5
+    thin_x, thin_y = thinned(x, y)
+    assert len(thin_x) < 6001
+    assert (thin_x[0], thin_x[-1], thin_x[thin_y == 5], thin_x[thin_y == -5]) == (
+        1,
+        0,
+        x[777],
+        x[150_001],
+    )
+
+
+def test_the_drawn_curves_have_the_areas_that_they_name():
+    random = np.random.default_rng(0)
+    scores = random.random(9000)
+    curves, axes = tallymark.curves(random.random(9000) < scores, scores), Figure().subplots(1, 4)
+    x, y = plot.roc(curves, axes[0]).lines[0].get_data()
+    assert np.trapezoid(y, x) == pytest.approx(curves.roc_auc, abs=1e-3)
+    x, y = plot.precision_recall(curves, axes[1]).lines[0].get_data()
+    assert np.diff(x) @ y[1:] == pytest.approx(curves.average_precision, abs=1e-3)
+    assert np.allclose(*plot.reliability(curves, axes[2]).lines[0].get_data(), atol=0.06)
+    assert (
+        plot.threshold_metrics(curves, ax=axes[3]).lines[2].get_ydata().max()
+        == curves.metric("f1").max()
+    )
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(
+    ("name", "start"), [("p.png", b"\x89PNG"), ("p.SVG", b"<?xml"), ("p.pdf", b"%PDF")]
+)
+def test_the_command_line_writes_pictures(cli, name, start):
+    assert cli("demo", "--rows", 300, "--model", "ratio", "--plot", name).status == 0
+    assert Path(name).read_bytes().startswith(start)

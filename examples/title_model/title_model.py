@@ -18,7 +18,7 @@ class TitleModel:
     """Every field is a plain JSON value, so the model can be saved."""
 
     labels: Sequence[str] = ("landscape", "portrait", "other")
-    strength: float = 1.0
+    strength: float = 0.2
     words: Sequence[str] = ()
     coefficients: Sequence[Sequence[float]] = ()
     features: ClassVar[tuple[str, ...]] = ("width", "height", "title")
@@ -52,7 +52,10 @@ class TitleModel:
 
 
 def _words(title: object) -> set[str]:
-    return set(re.findall(r"[^\W\d]+", str(title or "").lower()))
+    """A title's words, with their beginnings and endings, which rare words share with others."""
+    words = re.findall(r"[^\W\d]+", str(title or "").lower())
+    beginnings = (f"{word[:4]}-" for word in words if len(word) > 3)
+    return {*words, *beginnings, *(f"-{word[-3:]}" for word in words if len(word) > 4)}
 
 
 def _inputs(data: Columns, words: Sequence[str]) -> sparse.csr_array:

@@ -1,5 +1,8 @@
 """How good is this classifier? Count once, at memory speed; read everything else off the counts."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tallymark import metrics
 from tallymark.counts.by_group import ByGroup, Gap, PerGroup
 from tallymark.counts.confusion import confusion
@@ -68,3 +71,18 @@ __all__ = [
     "sample_paintings",
     "split",
 ]
+
+if TYPE_CHECKING:
+    from tallymark import dask as dask
+    from tallymark import notebook as notebook
+    from tallymark import plot as plot
+    from tallymark import report as report
+    from tallymark import sklearn as sklearn
+    from tallymark import testing as testing
+else:
+
+    def __getattr__(name: str) -> object:
+        """The front doors are imported on first use, since some of them load optional libraries."""
+        if name in ("dask", "notebook", "plot", "report", "sklearn", "testing"):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

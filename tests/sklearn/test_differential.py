@@ -26,7 +26,15 @@ VOCABULARIES = [
     ["b", "a", "cc", "é", "Z"],
     [0.0, 1.0, 2.0, 5.0, 9.0],
 ]
-CONTAINERS = [np.array, list, pd.Series, pl.Series, pd.Categorical, lambda x: np.array(x)[:, None]]
+CONTAINERS = [
+    np.array,
+    list,
+    pd.Series,
+    pl.Series,
+    pd.Categorical,
+    lambda x: pd.Series(pd.array(x)),
+    lambda x: np.array(x)[:, None],
+]
 CHOICES = {
     "average": [None, "micro", "macro", "weighted", "samples", "binary"],
     "zero_division": ["warn", 0, 1, np.nan],

@@ -103,6 +103,11 @@ def _names(
 
 
 def _holds_floats(target: Any) -> bool:
+    """Whether scikit-learn would name the labels as floats, as it does for pandas' nullable types."""
+    if str(getattr(target, "dtype", "")).startswith(("Int", "UInt", "boolean")) and hasattr(
+        target, "isna"
+    ):
+        return True
     head = target.iloc[:1] if hasattr(target, "iloc") else target[:1]
     return np.asarray(head).dtype.kind == "f"
 

@@ -1,0 +1,97 @@
+"""Races on files, through the command line."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow.parquet as pq
+
+from benchmarks import samples
+from benchmarks.label_races import filled
+from benchmarks.timing import Contender, Race
+from tallymark.cli import main
+
+FOLDER = tempfile.TemporaryDirectory()
+DATA = Path(__file__).parents[2] / "shared" / "data"
+SCRIPT = """
+import sys, pandas, sklearn.metrics
+frame = pandas.read_csv(sys.argv[1])
+print(sklearn.metrics.classification_report(frame.obs, frame.pred), file=sys.stderr)
+print(sklearn.metrics.confusion_matrix(frame.obs, frame.pred).tolist())
+"""
+
+
+def write(rows: int, ending: str, copies: int = 1) -> str:
+    """A file of text labels, with its rows repeated so many times."""
+    path, words = Path(FOLDER.name) / f"predictions.{ending}", pl.Series(samples.WORDS)
+    frame = pl.DataFrame(
+        dict(zip(("truth", "predicted"), map(words.gather, samples.codes(rows)), strict=True))
+    )
+    if ending == "parquet":
+        table = frame.to_arrow()
+        with pq.ParquetWriter(path, table.schema) as writer:
+            for _ in range(copies):
+                writer.write_table(table)
+    else:
+        with path.open("wb") as file:
+            for copy in range(copies):
+                frame.write_ndjson(file) if ending == "jsonl" else frame.write_csv(
+                    file, include_header=not copy
+                )
+    return str(path)
+
+
+def cells(output: str) -> np.ndarray:
+    return filled([count for *_, count in json.loads(output)["results"][0]["matrix"]["cells"]])
+
+
+def score(rows: int, ending: str) -> Race:
+    """After start-up: the whole command, intervals and all, inside this process."""
+    path = write(rows, ending)
+
+    def command() -> str:
+        with redirect_stdout(io.StringIO()) as output:
+            main(["score", path, "--json"])
+        return output.getvalue()
+
+    query = f"SELECT count(*) FROM '{path}' GROUP BY truth, predicted"
+    return Race(
+        Contender("tallymark", command, cells),
+        [Contender("DuckDB", lambda: duckdb.sql(query).fetchall(), filled, False)],
+    )
+
+
+def run(*arguments: str, **environment: str) -> str:
+    command = [sys.executable, *arguments]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def whole_process(rows: int, first_ever: bool = False) -> Race:
+    path = str(DATA / "hpc_cv.csv")
+    if not DATA.is_dir():
+        path = write(rows, "csv")
+        pd.read_csv(path).set_axis(["obs", "pred"], axis=1).to_csv(path, index=False)
+
+    def command() -> str:
+        cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=FOLDER.name)} if first_ever else {}
+        return run(
+            "-m", "tallymark", "score", path, "--truth=obs", "--predicted=pred", "--json", **cache
+        )
+
+    script = Contender(
+        "a pandas and scikit-learn script",
+        lambda: run("-c", SCRIPT, path),
+        lambda x: filled(json.loads(x)),
+    )
+    return Race(Contender("tallymark", command, cells), [script])

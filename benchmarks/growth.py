@@ -1,0 +1,150 @@
+"""How time and memory grow with ten times the work, and what starting up costs."""
+
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import numpy as np
+
+import tallymark
+from benchmarks import file_races as files
+from benchmarks import samples
+from benchmarks.tables import print_header, print_row
+from benchmarks.timing import duration
+
+Job = Callable[[], object]
+MOST_MEMORY_GROWTH, MOST_BYTES_FOR_MANY_CLASSES = 1.2, 200e6
+
+
+def _counting(rows: int, classes: int = 3) -> Job:
+    columns = samples.codes(rows, classes)
+    return lambda: tallymark.confusion(*columns).f1.macro
+
+
+def _grouping(groups: int) -> Job:
+    columns = np.arange(10**6) % groups, *samples.codes(10**6)
+    return lambda: tallymark.confusion_by(*columns).gap("macro_f1")
+
+
+def _batches(batches: int, classes: int = 1000) -> Job:
+    truth, predicted = (x.reshape(batches, 256) for x in samples.codes(256 * batches, classes))
+
+    def job() -> None:
+        tally = tallymark.Tally()
+        for batch in zip(truth, predicted, strict=True):
+            tally.update(*batch)
+        _ = tally.matrix
+
+    return job
+
+
+def _merging(count: int) -> Job:
+    matrices = [
+        tallymark.confusion(np.arange(i, i + 50), np.arange(i, i + 50)) for i in range(count)
+    ]
+    return lambda: tallymark.ConfusionMatrix.merged(matrices)
+
+
+def _interval(rows: int, classes: int) -> Job:
+    matrix = tallymark.confusion(*samples.codes(rows, classes))
+    return lambda: tallymark.interval(matrix, "macro_f1")
+
+
+def _ranking(rows: int) -> Job:
+    columns = samples.scores(rows)
+    return lambda: tallymark.curves(*columns).roc_auc
+
+
+GROWTH: list[tuple[str, Callable[[int], Job], int]] = [
+    ("`confusion`: rows", _counting, 2 * 10**6),
+    ("`confusion` of 1e6 rows: classes", lambda classes: _counting(10**6, classes), 10**4),
+    ("`confusion_by` of 1e6 rows: groups", _grouping, 10**4),
+    ("`Tally`: batches", _batches, 1000),
+    ("`Tally` of 1,000 batches: classes", lambda classes: _batches(1000, classes), 10**4),
+    ("`merged`: matrices", _merging, 1000),
+    ("`interval`: rows", lambda rows: _interval(rows, 10), 10**6),
+    ("`interval` of 1e6 rows: classes", lambda classes: _interval(10**6, classes), 1000),
+    ("ROC AUC: rows", _ranking, 10**6),
+]
+
+
+def best_time(job: Job, times: int = 3) -> float:
+    found = []
+    for _ in range(times):
+        start = time.perf_counter()
+        job()
+        found.append(time.perf_counter() - start)
+    return min(found)
+
+
+def measure(job: Job) -> tuple[float, int]:
+    """The best time, and the peak of allocated bytes."""
+    seconds = best_time(job, 4)
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, peak
+
+
+_SCORE = """
+import sys, time
+from tallymark.cli import main
+start = time.perf_counter()
+main(["score", sys.argv[1]])
+peak = [line for line in open("/proc/self/status") if line.startswith("VmHWM")][0].split()[1]
+print(time.perf_counter() - start, int(peak) * 1024)
+"""
+
+
+def _scoring(ending: str, copies: int) -> tuple[float, int]:
+    path = files.write(2 * 10**7, ending, copies)
+    for _ in range(2 if copies == 1 else 1):  # the first run may compile
+        seconds, peak = files.run("-c", _SCORE, path).split()[-2:]
+    return float(seconds), int(peak)
+
+
+def growth() -> list[str]:
+    """Print the table, and return the targets missed."""
+    print_header("Growth", "ten times the", "from", "time", "then", "peak memory", "then")
+    missed = []
+
+    def show(name: str, size: int, small: tuple[float, int], large: tuple[float, int]) -> None:
+        print_row(
+            [
+                name,
+                f"{size:,}",
+                duration(small[0]),
+                duration(large[0]),
+                *(f"{x[1] / 1e6:,.2f} MB" for x in (small, large)),
+            ]
+        )
+
+    for name, job, size in GROWTH:
+        show(name, size, measure(job(size)), measure(job(10 * size)))
+    if measure(_counting(10**6, 10**5))[1] > MOST_BYTES_FOR_MANY_CLASSES:
+        missed.append("memory for 100,000 classes")
+    for ending in ("parquet", "csv"):
+        small, large = _scoring(ending, 1), _scoring(ending, 10)
+        show(f"`score`, {ending}, whole process: rows", 2 * 10**7, small, large)
+        missed += [f"memory of score on {ending}"] * (large[1] > MOST_MEMORY_GROWTH * small[1])
+    return missed
+
+
+def start_up() -> list[str]:
+    """Print how long whole processes take."""
+    print_header("Start-up", "whole process", "first run ever", "later runs")
+    first_call = (
+        "import numpy, tallymark; tallymark.confusion(numpy.arange(3), numpy.arange(3)).mcc"
+    )
+    for name, arguments in {
+        "`import numba`": ("-c", "import numba"),
+        "`import tallymark`": ("-c", "import tallymark"),
+        "import, then `confusion` and a metric": ("-c", first_call),
+        "`tallymark demo`": ("-m", "tallymark", "demo"),
+    }.items():
+        with tempfile.TemporaryDirectory() as cache:
+            job = lambda: files.run(*arguments, NUMBA_CACHE_DIR=cache)  # noqa: B023, E731
+            print_row([name, duration(best_time(job, 1)), duration(best_time(job, 5))])
+    return []

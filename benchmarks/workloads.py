@@ -1,0 +1,183 @@
+"""The one table of workloads."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+
+from benchmarks import file_races as files
+from benchmarks import label_races as labels
+from benchmarks import model_races as models
+from benchmarks import samples
+from benchmarks import score_races as scores
+from benchmarks.timing import Race
+
+SIZES = (100, 10**4, 10**6, 2 * 10**7)
+LIBRARY_TARGET = 2
+"""Every workload must be this many times as fast as the fastest metrics library."""
+
+
+class Target(NamedTuple):
+    """A workload at one size, and how many times as fast as the fastest alternative it must be."""
+
+    name: str
+    race: Callable[[int], Race]
+    rows: int
+    ratio: float
+    libraries_only: bool = False
+
+
+class Sweep(NamedTuple):
+    """A workload at each of some sizes."""
+
+    name: str
+    race: Callable[[int], Race]
+    sizes: tuple[int, ...] = SIZES
+
+
+def imagenet_interval(rows: int) -> Race:
+    real = files.DATA / "imagenet.csv"
+    columns = pd.read_csv(real).to_numpy().T.copy() if real.exists() else samples.codes(rows, 1000)
+    return labels.many_class_interval(rows, *columns)
+
+
+confusion, drop_in = labels.confusion, labels.drop_in
+TARGETS = [
+    Target("`confusion`, int64, 3 classes", confusion, 2 * 10**7, 4),
+    Target(
+        "`confusion`, uint8, 10 classes", partial(confusion, classes=10, dtype="u1"), 2 * 10**7, 8
+    ),
+    Target("`confusion`, bool", partial(confusion, classes=2, dtype="?"), 2 * 10**7, 2),
+    Target("`confusion`, int64, 1,000 classes", partial(confusion, classes=1000), 2 * 10**7, 2),
+    *(
+        Target(
+            f"`confusion`, strings, {kind}",
+            partial(labels.strings, container=kind),
+            2 * 10**6,
+            ratio,
+        )
+        for kind, ratio in {
+            "NumPy": 2,
+            "list": 2,
+            "pandas": 2,
+            "pandas object": 2,
+            "polars": 1,
+            "Arrow": 1,
+        }.items()
+    ),
+    Target("`confusion`, int64, 3 classes", confusion, 100, 10, libraries_only=True),
+    Target("`sklearn.f1_score`", partial(drop_in, name="f1_score", classes=2), 100, 5),
+    Target(
+        "`sklearn.classification_report`",
+        partial(drop_in, name="classification_report"),
+        2 * 10**6,
+        100,
+    ),
+    Target("`Tally`, batches of 256, 1,000 classes", labels.tally, 256_000, 20),
+    Target("`evaluate`, ratio", partial(models.evaluate, name="ratio"), 2 * 10**7, 4),
+    Target("`evaluate`, bumpy", partial(models.evaluate, name="bumpy"), 2 * 10**7, 4),
+    Target("`fit`, ratio", models.fit_ratio, 10**7, 3),
+    Target("`fit`, bumpy", models.fit_bumpy, 10**6, 2),
+    Target("ROC AUC", scores.roc_auc, 10**7, 5),
+    *(
+        Target(f"ROC AUC, {kind}", partial(scores.roc_auc, kind=kind), 10**7, 2)
+        for kind in ("weights", "float32", "ties")
+    ),
+    Target("ROC AUC", scores.roc_auc, 100, 2),
+    Target("count, then an F1 interval", labels.f1_interval, 10**5, 100),
+    Target(
+        "count, then a resampled MCC interval", partial(labels.f1_interval, name="mcc"), 10**5, 100
+    ),
+    Target("macro F1 interval, ImageNet", imagenet_interval, 50_000, 1),
+    Target(
+        "`score`, Parquet, after start-up", partial(files.score, ending="parquet"), 2 * 10**7, 2
+    ),
+    Target("`score`, CSV, after start-up", partial(files.score, ending="csv"), 2 * 10**7, 1 / 1.2),
+    Target("`score`, hpc_cv.csv, whole process", files.whole_process, 3467, 1.5),
+    Target("the same, first run ever", partial(files.whole_process, first_ever=True), 3467, 1 / 4),
+]
+
+_SHAPES = {
+    "one dominant class": "dominant",
+    "sorted rows": "sorted",
+    "runs of 50": "runs",
+    "a rare label last": "rare last",
+    "sparse 64-bit ids": "ids",
+    "strided views": "strided",
+}
+SWEEPS = [
+    Sweep("`confusion`, 3 classes", confusion, SIZES[:3]),
+    *(
+        Sweep(f"`confusion`, {name}", partial(confusion, classes=5, shape=shape))
+        for name, shape in _SHAPES.items()
+    ),
+    *(
+        Sweep(f"`confusion`, {classes:,} classes", partial(confusion, classes=classes))
+        for classes in (30, 300, 30_000)
+    ),
+    Sweep("`confusion`, 300 classes, all guessed", partial(confusion, classes=300, accuracy=0)),
+    Sweep("`confusion`, weights", partial(confusion, weighted=True)),
+    Sweep(
+        "`confusion`, categoricals",
+        partial(labels.strings, container="pandas categorical"),
+        SIZES[:3],
+    ),
+    *(
+        Sweep(
+            f"`confusion`, long non-ASCII strings, {kind}",
+            partial(labels.strings, container=kind, long=True),
+            SIZES[:3],
+        )
+        for kind in ("NumPy", "list", "polars")
+    ),
+    Sweep("`confusion_by`, 20 groups", labels.groups),
+    Sweep("`Tally`, 10 classes", partial(labels.tally, classes=10), SIZES[:3]),
+    Sweep("`compare`", labels.compare),
+    Sweep(
+        "count, then a resampled MCC interval", partial(labels.f1_interval, name="mcc"), SIZES[:2]
+    ),
+    Sweep("`sklearn.accuracy_score`", partial(drop_in, name="accuracy_score")),
+    Sweep("`sklearn.f1_score`, macro", partial(drop_in, name="f1_score", average="macro")),
+    Sweep(
+        "`sklearn.f1_score`, 30,000 classes",
+        partial(drop_in, name="f1_score", classes=30_000, average="macro"),
+    ),
+    Sweep("`sklearn.f1_score`, 10 labels a row", labels.multilabel, SIZES[:3]),
+    *(
+        Sweep(f"`sklearn.{name}`", partial(drop_in, name=name))
+        for name in ("matthews_corrcoef", "cohen_kappa_score")
+    ),
+    Sweep(
+        "`sklearn.classification_report`", partial(drop_in, name="classification_report"), SIZES[:3]
+    ),
+    Sweep("`curves`, ROC AUC", scores.roc_auc, SIZES[1:]),
+    Sweep("`curves`, best F1 threshold", scores.best_threshold),
+    *(
+        Sweep(f"`sklearn.{name}`", partial(scores.drop_in, name=name))
+        for name in ("average_precision_score", "roc_curve", "log_loss", "brier_score_loss")
+    ),
+    *(
+        Sweep(
+            f"`sklearn.roc_auc_score`, 10 classes, {way}",
+            partial(scores.several_classes, name="roc_auc_score", multi_class=way),
+            SIZES[:3],
+        )
+        for way in ("ovr", "ovo")
+    ),
+    Sweep(
+        "`sklearn.top_k_accuracy_score`",
+        partial(scores.several_classes, name="top_k_accuracy_score"),
+        SIZES[:3],
+    ),
+    Sweep("`split`", models.split),
+    Sweep("`evaluate`, ratio", partial(models.evaluate, name="ratio"), SIZES[:3]),
+    Sweep("`fit`, ratio", models.fit_ratio, SIZES[:3]),
+    Sweep("`fit`, bumpy", models.fit_bumpy, SIZES[:2]),
+    *(
+        Sweep(f"`score`, {ending}", partial(files.score, ending=ending), SIZES[:3])
+        for ending in ("parquet", "csv")
+    ),
+    Sweep("`score`, jsonl", partial(files.score, ending="jsonl")),
+    Sweep("`dask.confusion`, threads", labels.dask),
+]

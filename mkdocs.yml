@@ -1,0 +1,31 @@
+site_name: tallymark
+theme: readthedocs
+exclude_docs: "*.py"
+nav:
+  - index.md
+  - tutorial.md
+  - labels.md
+  - metrics.md
+  - scores.md
+  - uncertainty.md
+  - models.md
+  - plugins.md
+  - plots.md
+  - scikit-learn.md
+  - command-line.md
+  - files.md
+  - large-data.md
+  - performance.md
+  - architecture.md
+  - api.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_source: false
+            show_bases: false
+            filters: ["!^_"]
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }

@@ -1,4 +1,7 @@
-"""`nox` lints, builds the docs and tests the installed package. Other sessions are asked for by name."""
+"""`nox` lints, builds the docs and tests the installed package.
+
+Other sessions are asked for by name.
+"""
 
 import nox
 

@@ -14,7 +14,10 @@ from benchmarks.workloads import LIBRARY_TARGET, SWEEPS, TARGETS
 from tallymark._jit import thread_count
 
 PARTS = ("targets", "sweep", "growth", "start-up")
-PACKAGES = "numpy numba scikit-learn torchmetrics torch pandas polars polars-ds duckdb pyarrow rapidstats fast-stats dask"
+PACKAGES = (
+    "numpy numba scikit-learn torchmetrics torch pandas polars polars-ds duckdb pyarrow "
+    "rapidstats fast-stats dask"
+)
 
 
 def fastest(race: Race, *, libraries_only: bool) -> tuple[str, float] | None:
@@ -155,7 +158,8 @@ def main() -> int:
     info = Path("/proc/cpuinfo")
     processor = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     print(
-        f"{processor[1] if processor else platform.machine()}, {thread_count()} threads, {platform.system()}, Python {platform.python_version()};"
+        f"{processor[1] if processor else platform.machine()}, {thread_count()} threads, "
+        f"{platform.system()}, Python {platform.python_version()};"
     )
     print(", ".join(f"{name} {version(name)}" for name in PACKAGES.split()) + ".")
     parts = {

@@ -12,7 +12,8 @@ OPTIONAL = "pandas polars pyarrow torch sklearn matplotlib dask duckdb rich jinj
 def test_importing_loads_no_optional_library(python):
     program = f"""
         import sys, tallymark, tallymark.sklearn, tallymark.testing
-        print([name for name in {[*OPTIONAL.split(), "scipy.special", "scipy.stats"]} if name in sys.modules])"""
+        heavy = {[*OPTIONAL.split(), "scipy.special", "scipy.stats"]}
+        print([name for name in heavy if name in sys.modules])"""
     assert python(program) == "[]"
 
 
@@ -22,7 +23,8 @@ def test_without_extras_the_library_works_and_each_front_door_names_its_extra(py
         sys.modules.update(dict.fromkeys({OPTIONAL.split()}))
         import tallymark
         from tallymark.cli import main
-        print(tallymark.evaluate(tallymark.load_model("ratio"), tallymark.sample_paintings(50)).total)
+        table = tallymark.sample_paintings(50)
+        print(tallymark.evaluate(tallymark.load_model("ratio"), table).total)
         for name in ("plot", "notebook", "dask"):
             try:
                 importlib.import_module(f"tallymark.{{name}}")

@@ -1,4 +1,7 @@
-"""Logistic regression on a painting's shape and the words of its title. It never imports tallymark."""
+"""Logistic regression on a painting's shape and the words of its title.
+
+It never imports tallymark.
+"""
 
 import re
 from collections import Counter

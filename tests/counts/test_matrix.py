@@ -245,11 +245,21 @@ def test_format_1_opens():
 @pytest.mark.parametrize(
     "change",
     [
-        {"format": 2}, {"labels": "ab"}, {"labels": ["a", "a"]}, {"labels": ["a", 1]}, {"cells": [[0, 2, 1]]},
-        {"cells": [[0, -1, 1]]}, {"cells": [[0, 0, -1]]}, {"cells": [[0, 0, "1"]]}, {"cells": [[0, 0]]},
-        {"cells": [[0, 0, 10**30]]}, {"cells": [[0, 0, float("nan")]]}, {"dropped": -1}, {"weighted": 1},
+        {"format": 2},
+        {"labels": "ab"},
+        {"labels": ["a", "a"]},
+        {"labels": ["a", 1]},
+        {"cells": [[0, 2, 1]]},
+        {"cells": [[0, -1, 1]]},
+        {"cells": [[0, 0, -1]]},
+        {"cells": [[0, 0, "1"]]},
+        {"cells": [[0, 0]]},
+        {"cells": [[0, 0, 10**30]]},
+        {"cells": [[0, 0, float("nan")]]},
+        {"dropped": -1},
+        {"weighted": 1},
     ],
-)  # fmt: skip
+)
 def test_damaged_json_is_refused(change):
     with pytest.raises(InputError):
         ConfusionMatrix.from_json(

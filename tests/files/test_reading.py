@@ -55,6 +55,7 @@ SAVED = {
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "JSON Lines": "\n\n".join(map(json.dumps, RECORDS)),
+    "JSON Lines with CR": "\r".join(map(json.dumps, RECORDS)),
     "JSON Lines with a mark": "\n".join(map(json.dumps, RECORDS)).encode("utf-8-sig"),
     "Parquet": parquet(
         {key: [row[key] for row in RECORDS] for key in RECORDS[0]}, row_group_size=1
@@ -96,7 +97,9 @@ def test_spellings_of_one_label_are_one_class(content, labels, cli, write):
     assert (repr(matrix.labels), matrix.accuracy) == (repr(labels), 1)
 
 
-@pytest.mark.parametrize("pair", [("Cat", "cat"), ("01", "1")])
+@pytest.mark.parametrize(
+    "pair", [("Cat", "cat"), ("01", "1"), ("cat.", "cat"), ("c\u200bat", "cat")]
+)
 def test_ambiguous_spellings_are_refused_until_an_option_decides(pair, cli, write):
     name = write("f.csv", [("truth", "predicted"), pair, ("dog", "dog")])
     assert all(
@@ -113,6 +116,7 @@ REFUSED = {
     "long row": (HEAD + "a,a,1\na,a,1,1\n", "line 3 has more cells"),
     "unclosed quote": (HEAD + 'a,a,1\na,"a,1\na,a,1\n', "line 3 has a quote"),
     "truncated gzip": (gzip.compress((HEAD + "a,a,1\n" * 999).encode())[:-12], "gzip"),
+    "header twice": ("truth,predicted,w\na,a,1\ntruth,predicted,1\n", "header were repeated"),
     "no such column": ("truth,guess,w\na,a,1\n", "The columns are 'truth', 'guess', 'w'"),
     "column twice": ("truth,predicted,w,w\na,a,1,1\n", "2 columns are named"),
     "empty": ("", "is empty"),

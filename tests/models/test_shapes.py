@@ -41,11 +41,19 @@ def test_labels_can_be_respelled_and_else_both_sets_are_listed(name):
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        ("ratio", {"t_land": 1.1}), ("ratio", {"t_port": 0.9}), ("ratio", {"t_land": 0}), ("ratio", {"t_land": "a"}),
-        ("ratio", {"labels": ["a"]}), ("ratio", {"colour": 1}), ("bumpy", {"t_land": 1.3}), ("bumpy", {"knots": 0}),
-        ("bumpy", {"widths": [2, 1]}), ("bumpy", {"t_land": [0.5, 0.6]}), ("bumpy", {"smoothing": -1}),
+        ("ratio", {"t_land": 1.1}),
+        ("ratio", {"t_port": 0.9}),
+        ("ratio", {"t_land": 0}),
+        ("ratio", {"t_land": "a"}),
+        ("ratio", {"labels": ["a"]}),
+        ("ratio", {"colour": 1}),
+        ("bumpy", {"t_land": 1.3}),
+        ("bumpy", {"knots": 0}),
+        ("bumpy", {"widths": [2, 1]}),
+        ("bumpy", {"t_land": [0.5, 0.6]}),
+        ("bumpy", {"smoothing": -1}),
     ],
-)  # fmt: skip
+)
 def test_bad_parameters_are_refused(name, parameters):
     with pytest.raises(tallymark.ModelError, match=f"'{name}' from tallymark"):
         load_model(name, **parameters)

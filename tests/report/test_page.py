@@ -30,7 +30,16 @@ def test_in_a_browser_the_page_sorts_shows_its_plots_and_runs_no_label(tmp_path)
     scores = tallymark.curves(truth, np.linspace(0, 1, len(truth)), hostile)
     page = html_report(tallymark.confusion(truth, truth), scores=scores, title=hostile)
     (tmp_path / "r.html").write_text(page.replace("</body>", f"{PROBE}</body>"))
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --dump-dom".split()
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--dump-dom",
+    ]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [
         browser,

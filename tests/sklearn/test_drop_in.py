@@ -52,11 +52,19 @@ def test_a_stand_in_warns_from_the_callers_line():
 @pytest.mark.parametrize(
     ("truth", "predicted"),
     [
-        ([], []), ([0, 1], [0]), ([0, 1], [0.5, 1]), ([0, np.nan], [0, 1]), ([0, 1], ["0", "1"]),
-        ([[0, 1]], [0]), ([[0, 2], [1, 0]], [[0, 1], [1, 0]]), (np.array([0, 1], object), [0, 1]),
-        ([[0], [0, 1]], [[0], [0, 1]]), (np.zeros((2, 2, 2)), np.zeros((2, 2, 2))), ({0, 1}, [0, 1]),
+        ([], []),
+        ([0, 1], [0]),
+        ([0, 1], [0.5, 1]),
+        ([0, np.nan], [0, 1]),
+        ([0, 1], ["0", "1"]),
+        ([[0, 1]], [0]),
+        ([[0, 2], [1, 0]], [[0, 1], [1, 0]]),
+        (np.array([0, 1], object), [0, 1]),
+        ([[0], [0, 1]], [[0], [0, 1]]),
+        (np.zeros((2, 2, 2)), np.zeros((2, 2, 2))),
+        ({0, 1}, [0, 1]),
     ],
-)  # fmt: skip
+)
 def test_bad_targets_are_refused_as_scikit_learn_refuses_them(truth, predicted):
     for module in (tallymark.sklearn, sklearn.metrics):
         with np.errstate(invalid="ignore"), pytest.raises((ValueError, TypeError)):

@@ -1,5 +1,6 @@
 """The `tallymark` command."""
 
+import io
 import os
 import re
 import sys
@@ -15,6 +16,8 @@ BAD_INPUT = 2
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0, 1 for a failed requirement, or 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = parser().parse_args(argv)
     try:
         with needs_extra("cli"):
@@ -34,7 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _message(error: Exception) -> str:
     if isinstance(error, MemoryError):
-        return "there is not enough memory for this. The docs page on large data says what costs memory."
+        return (
+            "there is not enough memory for this. The docs page on large data says what "
+            "costs memory."
+        )
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     # The library names its options as Python spells them.

@@ -237,12 +237,18 @@ def _add_reporting(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--config",
         metavar="FILE",
-        help="take more rules from this file's [tool.tallymark] (default: the nearest pyproject.toml)",
+        help=(
+            "take more rules from this file's [tool.tallymark] (default: the nearest "
+            "pyproject.toml)"
+        ),
     )
     group.add_argument("--junit", metavar="FILE", help="write the requirements as JUnit XML")
     group.add_argument(
         "--metric",
-        help="what models and groups are compared on (default accuracy, or the objective when fitting)",
+        help=(
+            "what models and groups are compared on (default accuracy, or the objective when "
+            "fitting)"
+        ),
     )
     group.add_argument(
         "--level", type=float, default=0.95, help="the intervals' confidence (default 0.95)"

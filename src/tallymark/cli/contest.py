@@ -148,11 +148,17 @@ def _plan(rows: Dataset, options: argparse.Namespace, groups: LabelColumn | None
         how.append(f"{unused.sum():,} rows unused")
     if options.folds is not None:
         turns = [((parts != fold) & ~unused, parts == fold) for fold in range(options.folds)]
-        note = f"Scored on {(~unused).sum():,} out-of-fold rows: each of {options.folds} folds is held out of the fitting in turn ({', '.join(how)})."
+        note = (
+            f"Scored on {(~unused).sum():,} out-of-fold rows: each of {options.folds} folds is "
+            f"held out of the fitting in turn ({', '.join(how)})."
+        )
         return _Plan(list(turns), ~unused, None, note)
     train, test, validation = (parts == part for part in (TRAIN, TEST, VALIDATION))
     chosen = f", with {validation.sum():,} more for validation" if validation.any() else ""
-    note = f"Scored on {test.sum():,} held-out test rows, after fitting on {train.sum():,} others{chosen} ({', '.join(how)})."
+    note = (
+        f"Scored on {test.sum():,} held-out test rows, after fitting on {train.sum():,} "
+        f"others{chosen} ({', '.join(how)})."
+    )
     return _Plan([(train, test | validation)], test, validation if validation.any() else None, note)
 
 

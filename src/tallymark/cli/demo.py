@@ -17,7 +17,8 @@ def run(options: argparse.Namespace) -> int:
     for named in models:
         if extra := [name for name in named.model.features if name not in FEATURES]:
             raise InputError(
-                f"{quoted(named.spec)} reads {listed(extra)}, and the sample has only width and height."
+                f"{quoted(named.spec)} reads {listed(extra)}, and the sample has only width "
+                "and height."
             )
     rows = Dataset.read(FEATURES, sample_paintings(options.rows, options.seed), "label")
     options.fit = any(isinstance(named.model, Fittable) for named in models)

@@ -41,12 +41,14 @@ def run(options: argparse.Namespace) -> int:
             if named.fingerprint and named.fingerprint == saved.fingerprint(rows, named.model):
                 if not options.training_score:
                     raise InputError(
-                        f"{quoted(named.spec)} was fitted on this very table, so its score here would "
+                        f"{quoted(named.spec)} was fitted on this very table, so its score "
+                        "here would "
                         f"flatter it. Use other rows, or --model {named.entry} --fit, or pass "
                         "--training-score to see it anyway."
                     )
                 notes.append(
-                    f"{named.spec} was fitted on these rows: its score is a training score, and too high."
+                    f"{named.spec} was fitted on these rows: its score is a training score, and "
+                    "too high."
                 )
         groups = loaded.groups(options.groups) if options.groups else None
         by = {name: loaded.groups(name) for name in options.by}

@@ -28,7 +28,8 @@ def run(options: argparse.Namespace) -> int:
     write_text(options.out, text)
     print(
         printable(
-            f"Fitted {named.entry} for {options.objective} on a table of {plural(len(rows), 'row')}: {options.out}"
+            f"Fitted {named.entry} for {options.objective} on a table of "
+            f"{plural(len(rows), 'row')}: {options.out}"
         )
     )
     return 0

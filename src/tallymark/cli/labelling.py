@@ -82,6 +82,12 @@ def label_rows(
             error = RowError(f"{quoted(vocabulary.name)} {problem}", count, 0, remedy)
             raise _located(error, tables, [(classes[0].name, counted), (vocabulary.name, flags)])
 
+    headers = [tables[0].header[tables[0].find(v.name)] for v in classes]
+    if not options.labels and all(x in v.codes for x, v in zip(headers, classes, strict=True)):
+        remedy = "Pass the parts as separate files or, if that is a class, list it in --labels."
+        refuse(
+            0, [labels[headers[0]]], "holds its own name, as if the header were repeated,", remedy
+        )
     for index, vocabulary in enumerate(scanned.vocabularies):
         is_prediction = 0 < index < split
         if options.missing == "raise" or (options.missing == "wrong" and not is_prediction):
@@ -110,7 +116,8 @@ def _refuse_disjoint(
     )
     if true and called and true.keys().isdisjoint(called):
         raise FileError(
-            f"{title}: {quoted(truth.name)} holds {listed(true)} and {quoted(predicted.name)} holds "
+            f"{title}: {quoted(truth.name)} holds {listed(true)} and "
+            f"{quoted(predicted.name)} holds "
             f"{listed(called)}: no label in common. Spell them alike or, if every row really is "
             "wrong, list them all in --labels."
         )

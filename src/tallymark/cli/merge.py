@@ -107,7 +107,7 @@ def _check_alike(shard: Mapping[str, _Saved], first: Mapping[str, _Saved], first
 
 
 def _merged(name: str, shards: list[_Saved], policy: Spelling) -> Result:
-    """Shards were spelled apart, so one may have `1` where another has `"1"`, or `Cat` for `cat`."""
+    """Shards were spelled apart, so one has `1` where another has `"1"`, or `Cat` for `cat`."""
     respell = _speller((label for shard in shards for label in shard.matrix.labels), policy)
     overall = ConfusionMatrix.merged(_respelled(shard.matrix, respell) for shard in shards)
     if not shards[0].by:

@@ -25,7 +25,8 @@ def run(options: argparse.Namespace) -> int:
         table = loaded.table
         if matches(table.header, options.column):
             raise table.error(
-                f"there is a column {quoted(options.column)} already. Name the new one with --column."
+                f"there is a column {quoted(options.column)} already. Name the new one with "
+                "--column."
             )
         data = read_features(loaded.features(features), features)
         codes = predict_column(model, data, options.missing).keys

@@ -61,7 +61,8 @@ def load(spec: str) -> Named:
         key, equals, value = (part.strip() for part in setting.partition("="))
         if not equals or key in given:
             raise InputError(
-                f"In {quoted(spec)}, write each parameter once, as in ratio:t_land=0.85,t_port=1.15."
+                f"In {quoted(spec)}, write each parameter once, as in "
+                "ratio:t_land=0.85,t_port=1.15."
             )
         given[key] = _value(value)
     return Named(spec, entry, load_model(entry, **given))

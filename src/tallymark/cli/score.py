@@ -68,7 +68,8 @@ def _check(options: argparse.Namespace) -> None:
         len(options.score) != 1 or options.predicted or np.isnan(options.threshold)
     ):
         raise InputError(
-            "--threshold is a number that turns one --score into predictions, in place of --predicted."
+            "--threshold is a number that turns one --score into predictions, in place of "
+            "--predicted."
         )
     if options.max_classes is not None and options.max_classes < 1:
         raise InputError("--max-classes must be 1 or more.")

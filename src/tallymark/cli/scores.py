@@ -29,7 +29,8 @@ def parse_scores(specs: Sequence[str]) -> dict[str, str]:
         label, _, column = spec.rpartition("=")
         if not (label.strip() and column) or label in columns:
             raise InputError(
-                f"--score takes LABEL=COLUMN, once for a label, as in --score spam=p_spam, not {quoted(spec)}."
+                "--score takes LABEL=COLUMN, once for a label, as in --score spam=p_spam, not "
+                f"{quoted(spec)}."
             )
         columns[label] = column
     return columns
@@ -87,7 +88,8 @@ class ScoreColumns:
                 )
             if len(others) != 1 or (threshold is None and not probabilities):
                 return self.rows, [
-                    "There is no confusion matrix without --predicted, or --threshold for two classes."
+                    "There is no confusion matrix without --predicted, or --threshold for two "
+                    "classes."
                 ]
             threshold = 0.5 if threshold is None else threshold
             codes, how = (

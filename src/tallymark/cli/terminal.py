@@ -1,6 +1,5 @@
 """Standard output and the progress bar."""
 
-import io
 import os
 import shutil
 import sys
@@ -18,8 +17,6 @@ _MOST_ROWS = 20
 
 def show(blocks: Iterable[Table | list[str]]) -> None:
     """Print tables and paragraphs (whose first line is a heading), in colour on a terminal."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     width = max(60, shutil.get_terminal_size((120, 24)).columns)
     lines: list[list[tuple[str, str]]] = []
     for block in blocks:

@@ -53,7 +53,10 @@ def size_note(matrix: Matrix) -> str:
 
 
 def shown_counts(matrix: Matrix, most: int) -> tuple[list[int], list[str], Array]:
-    """The classes to show, the names of the columns, and their counts. Of many, the most confused."""
+    """The classes to show, the names of the columns, and their counts.
+
+    Of many, the most confused.
+    """
     size, truth, predicted, amounts = matrix.cells
     codes = list(range(size))
     if size > most:

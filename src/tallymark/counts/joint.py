@@ -77,7 +77,7 @@ def _listed(table: Array, window: Window) -> Joint:
 
 
 class _Narrow(NamedTuple):
-    """Keys from `low` to `low + span`, and the original of each if they were hashed to get there."""
+    """Keys from `low` to `low + span`, with their originals if they were hashed to get there."""
 
     keys: Codes
     low: int

@@ -108,7 +108,10 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
 
     @cached_property
     def counts(self) -> Counts:
-        """The square of counts, read-only, with the truth in rows. Missing predictions are apart."""
+        """The square of counts, read-only, with the truth in rows.
+
+        Missing predictions are apart.
+        """
         square = self.cells.square()
         square.flags.writeable = False
         return square

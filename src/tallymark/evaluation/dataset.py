@@ -81,7 +81,10 @@ class Dataset:
         return attrs.evolve(self.rows(np.arange(min(count, len(self)))), whole=None)
 
     def predict(self, model: Model) -> LabelColumn:
-        """A model's predictions. A lenient `missing` policy gives none where a feature is missing."""
+        """A model's predictions.
+
+        A lenient `missing` policy gives none where a feature is missing.
+        """
         return self._naming_rows(lambda rows: predict_column(model, rows.features, self.missing))
 
     def score(self, model: Model, predicted: LabelColumn) -> ConfusionMatrix[Label]:

@@ -105,7 +105,8 @@ def _coded(column: LabelColumn) -> tuple[list[Label], Array]:
 def _check_reach(labels: Sequence[Label], sizes: Array, unit: str, parts: int) -> None:
     if sizes.min() < parts:
         raise InputError(
-            f"The class {quoted(labels[int(sizes.argmin())])} has only {plural(sizes.min(), unit)}, too "
+            f"The class {quoted(labels[int(sizes.argmin())])} has only "
+            f"{plural(sizes.min(), unit)}, too "
             f"few to reach all {parts} parts. Add more, merge it into another, or use fewer parts."
         )
 

@@ -70,6 +70,11 @@ def open_table(source: Source, wanted: Sequence[str]) -> FileTable:
             from tallymark.files.parquet import ParquetTable
 
             return ParquetTable(source)
-        from tallymark.files.text import open_text
-
-        return open_text(source, wanted)
+        from tallymark.files.delimited import Delimited
+        from tallymark.files.json_lines import JsonLines
+        from tallymark.files.text import Head
+    text = Head.of(source)
+    start = "".join("".join(text.lines[:20]).split())
+    if start.startswith("[{"):
+        raise FileError(f"{source.name} is one JSON array. Write an object per line (JSON Lines).")
+    return JsonLines(source, text) if start.startswith('{"') else Delimited(source, text, wanted)

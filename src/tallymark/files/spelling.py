@@ -12,6 +12,7 @@ from tallymark.inputs.values import Label
 Spelling: TypeAlias = Literal["ask", "merge", "keep"]
 _WHOLE = re.compile(r"([-+]?)(0*)(\d{1,100})([.,]0{1,2}|\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"[-+]?(\d*[.,]\d+|\d+(?=e))(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _TRUTH_VALUES = {"true": True, "false": False}
 
 
@@ -76,7 +77,11 @@ def _cleaned(spelling: str) -> str:
 
 
 def _folded(text: str) -> str:
-    return str(int(text)) if _WHOLE.fullmatch(text) else " ".join(text.split()).casefold()
+    """What spellings share if they differ only in case, zeros, spacing, width or a full stop."""
+    if _WHOLE.fullmatch(text):
+        return str(int(text))
+    plain = text if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    return " ".join(plain.split()).casefold().removesuffix(".")
 
 
 def _by_fold(texts: Iterable[str]) -> dict[str, list[str]]:

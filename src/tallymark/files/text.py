@@ -1,53 +1,48 @@
-"""CSV, TSV and JSON Lines. DuckDB reads the rows, with every guess of its own turned off."""
+"""Files of text. DuckDB reads the rows, with every guess of its own turned off."""
 
 import csv
 import glob
 import io
-import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import islice
+from typing import NamedTuple
 
 import charset_normalizer
-import clevercsv
 import duckdb
 
 from tallymark.errors import plural
 from tallymark.files.source import HEAD_BYTES, Source
-from tallymark.files.table import BATCH_ROWS, MOST_COLUMNS, Batch, FileError, FileTable, matches
+from tallymark.files.table import BATCH_ROWS, Batch, FileError, FileTable
 
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_ROWS = 100
-_LONGEST_LINE = 2_000_000
+LONGEST_LINE = 2_000_000
 _UNTIDY = re.compile(
     r"Original Line: [\s,;|]*\nExpected|state machine|unicode|utf-?8", re.IGNORECASE
 )
 _SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
-def open_text(source: Source, wanted: Sequence[str]) -> FileTable:
-    """Open a file of text."""
-    head = source.head()
-    encoding = _encoding(source, head)
-    text = head.decode(encoding, "ignore").removeprefix("\ufeff")
-    if not text.strip():
-        raise FileError(f"{source.name} is empty.")
-    lines = io.StringIO(text, newline=None).readlines()
-    if len(head) == HEAD_BYTES and len(lines) > 1:
-        lines.pop()
-    if re.match(r"\s*\[\s*\{", text):
-        raise FileError(f"{source.name} is one JSON array. Write an object per line (JSON Lines).")
-    table = (
-        JsonLines(source, lines)
-        if re.match(r'\s*\{\s*"', text)
-        else Delimited(source, lines, wanted)
-    )
-    table.encoding, table.marked = encoding, head.startswith(b"\xef\xbb\xbf")
-    if not source.gzipped:
-        table.rows = source.path.stat().st_size * len(lines) // len(head)
-    return table
+class Head(NamedTuple):
+    """The first whole lines of a file of text, and what they show of the rest."""
+
+    lines: list[str]
+    encoding: str
+    size: int
+    plain: bool
+    """Whether it has neither a byte-order mark nor bare carriage returns."""
+
+    @classmethod
+    def of(cls, source: Source) -> "Head":
+        head = source.head()
+        encoding = _encoding(source, head)
+        text = head.decode(encoding, "ignore")
+        lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
+        if not any(line.strip() for line in lines):
+            raise FileError(f"{source.name} is empty.")
+        whole = lines[:-1] if len(head) == HEAD_BYTES and len(lines) > 1 else lines
+        return cls(whole, encoding, len(head), not re.search("^\ufeff|\r[^\n]", text[:1000]))
 
 
 def _encoding(source: Source, sample: bytes) -> str:
@@ -69,16 +64,19 @@ def _encoding(source: Source, sample: bytes) -> str:
     return "utf_8" if "utf_8" in fitting or not sample else fitting[0]
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
+    """Text as an SQL string."""
     return "'" + text.replace("'", "''") + "'"
 
 
-class _TextTable(FileTable):
-    encoding = "utf_8"
-    marked = False
+class TextTable(FileTable):
+    """A file whose rows DuckDB reads, from a tidied copy if it cannot read the file as it is."""
 
-    def __init__(self, source: Source) -> None:
-        self.name, self._source = source.name, source
+    def __init__(self, source: Source, head: Head) -> None:
+        self.name, self._source, self.encoding = source.name, source, head.encoding
+        self._needs_copy = head.encoding != "utf_8"
+        if not source.gzipped:
+            self.rows = source.path.stat().st_size * len(head.lines) // head.size
 
     @abstractmethod
     def _query(self, file: str, columns: Sequence[int]) -> str:
@@ -90,7 +88,7 @@ class _TextTable(FileTable):
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         done = 0
-        if self.encoding == "utf_8" and not (self.marked and isinstance(self, JsonLines)):
+        if not self._needs_copy:
             try:
                 for batch in self._read(self._source, columns):
                     done += len(batch[0])
@@ -111,7 +109,10 @@ class _TextTable(FileTable):
 
     def _read(self, source: Source, columns: Sequence[int]) -> Iterator[Batch]:
         compression = "gzip" if source.gzipped else "uncompressed"
-        file = f"{_literal(glob.escape(str(source.path)))}, compression='{compression}', hive_partitioning=false"
+        file = (
+            f"{literal(glob.escape(str(source.path)))}, compression='{compression}', "
+            "hive_partitioning=false"
+        )
         with duckdb.connect(config=dict(_SETTINGS)) as connection:
             connection.execute("SET enable_progress_bar = false")
             reader = connection.sql(self._query(file, columns)).to_arrow_reader(BATCH_ROWS)
@@ -161,7 +162,7 @@ class _TextTable(FileTable):
             )
         elif "line size" in message.lower() or "maximum_object_size" in message:
             problem = (
-                f"{where} is too long: the limit is {_LONGEST_LINE:,} bytes. Is a quote left open?"
+                f"{where} is too long: the limit is {LONGEST_LINE:,} bytes. Is a quote left open?"
             )
         elif "JSON" in message:
             problem = f"{where} is not a whole JSON object. JSON Lines has one object on each line."
@@ -171,96 +172,3 @@ class _TextTable(FileTable):
 
     def _record_place(self, record: int) -> str:
         return f"line {record:,}"
-
-
-class Delimited(_TextTable):
-    """The header is the first row that holds the columns asked for."""
-
-    delimiter: str
-
-    def __init__(self, source: Source, lines: list[str], wanted: Sequence[str]) -> None:
-        super().__init__(source)
-        csv.field_size_limit(_LONGEST_LINE)
-
-        def hits(cells: list[str]) -> int:
-            return sum(bool(matches(cells, name)) for name in wanted)
-
-        top = [line for line in lines[:_MOST_TITLE_ROWS] if line.strip()]
-        start = max(
-            range(len(top)),
-            key=lambda i: hits(re.split(f'"?[{_DELIMITERS}]"?', top[i].strip('"\n'))),
-            default=0,
-        )
-        marks = [mark for mark in _DELIMITERS if top and mark in top[start]] or [","]
-        dialect = (
-            clevercsv.Detector().detect("".join(top[start : start + 20]), marks)
-            if marks[1:]
-            else None
-        )
-        self.delimiter = dialect.delimiter if dialect and dialect.delimiter else marks[0]
-        records = list(islice(csv.reader(lines, delimiter=self.delimiter), _MOST_TITLE_ROWS))
-        self._titles = max(
-            range(len(records)),
-            key=lambda i: (found := hits(records[i]), 0 if found else sum(map(bool, records[i]))),
-        )
-        self.header = [name.strip() for name in records[self._titles]]
-        if len(self.header) > MOST_COLUMNS:
-            raise self.error(
-                f"it has {len(self.header):,} columns, and the limit is {MOST_COLUMNS:,}."
-            )
-
-    def _query(self, file: str, columns: Sequence[int]) -> str:
-        names = [f"c{i}" for i in range(len(self.header))]
-        types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
-        # A row of blank cells is an empty row. The first test spares nearly every row the second.
-        filled = f"c{columns[0]} >= '!' OR trim(concat({', '.join(names)}), ' \t') != ''"
-        return f"""
-            SELECT {", ".join(f"c{column} AS r{i}" for i, column in enumerate(columns))}
-            FROM read_csv({file}, auto_detect=false, strict_mode=true, header=true,
-                skip={self._titles}, delim={_literal(self.delimiter)}, quote='"', escape='"',
-                comment='', max_line_size={_LONGEST_LINE}, columns={{{types}}})
-            WHERE {filled}"""
-
-    def _records(self, text: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-        reader, line = csv.reader(text, delimiter=self.delimiter), 1
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-
-    def _first_lines(self, text: Iterator[str]) -> Iterator[int]:
-        rows = islice(self._records(text), self._titles + 1, None)
-        return (line for line, cells in rows if "".join(cells).strip(" \t"))
-
-    def _record_place(self, record: int) -> str:
-        """DuckDB counts records, and a record with a quoted line break has several lines."""
-        with self._source.open() as file, suppress(csv.Error):
-            for line, _ in islice(self._records(self._decoded(file, "replace")), record - 1, None):
-                return f"line {line:,}"
-        return super()._record_place(record)
-
-
-class JsonLines(_TextTable):
-    """The columns are the keys that the first megabyte of objects has."""
-
-    def __init__(self, source: Source, lines: list[str]) -> None:
-        super().__init__(source)
-        keys: dict[str, object] = {}
-        for number, line in enumerate(lines, 1):
-            try:
-                keys |= json.loads(line.strip() or "{}")
-            except (ValueError, TypeError, RecursionError):
-                raise self._explained(ValueError(f"JSON in line {number}")) from None
-        self.header = list(keys)
-
-    def _query(self, file: str, columns: Sequence[int]) -> str:
-        names = [self.header[column] for column in columns]
-        types = ", ".join(f"{_literal(name)}: 'VARCHAR'" for name in dict.fromkeys(names))
-        chosen = ", ".join(
-            f"#{[*dict.fromkeys(names)].index(name) + 1} AS r{i}" for i, name in enumerate(names)
-        )
-        return f"""
-            SELECT {chosen} FROM read_json({file}, format='newline_delimited', records=true,
-                auto_detect=false, columns={{{types}}})"""
-
-    def _first_lines(self, text: Iterator[str]) -> Iterator[int]:
-        return (number for number, line in enumerate(text, 1) if line.strip())

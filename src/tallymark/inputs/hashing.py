@@ -120,7 +120,8 @@ def _locate(strings: tuple[int, ...], first: int, addresses: Array, lengths: Arr
         for i in range(len(addresses)):
             view = spans + 16 * (first + i)
             length = read_int32(view)
-            # A short string lies in its view. Chosen by arithmetic, since lengths follow no pattern.
+            # A short string lies in its view. Chosen by arithmetic, since lengths follow no
+            # pattern.
             far = 1 if length > 12 else 0
             buffer = read_int64(data + 8 * far * read_int32(view + 8)) + read_int32(view + 12)
             addresses[i], lengths[i] = view + 4 + far * (buffer - view - 4), length

@@ -36,7 +36,8 @@ def read_numbers(container: Column, name: str) -> Array:
         and max(int(array.max()), -int(array.min())) > 1 << 53
     ):
         raise InputError(
-            f"{name} holds integers past 2**53, which floats cannot tell apart. Shift or scale them."
+            f"{name} holds integers past 2**53, which floats cannot tell apart. Shift or "
+            "scale them."
         )
     return array.astype(np.float64)
 

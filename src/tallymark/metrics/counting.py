@@ -66,7 +66,7 @@ def add_pairs(
 
 @kernel
 def add_bits(truth: Array, predicted: Array, table: Array) -> int:
-    """`add_pairs` for zeros and ones, eight rows to a word: three sums take the place of a table."""
+    """`add_pairs` for zeros and ones, eight rows to a word: three sums replace a table."""
     ones = np.uint64(0x0101010101010101)
     for start in range(0, len(truth), 248):  # a byte can hold the sum of 248 bits
         truth_block, predicted_block = truth[start : start + 248], predicted[start : start + 248]

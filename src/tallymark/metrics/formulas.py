@@ -117,5 +117,5 @@ def distance_sums(totals: Floats, power: int) -> Floats:
 
 
 def weighted_kappa(distance: Floats, chance_distance: Floats, rows: Floats) -> Floats:
-    """From the distances summed over all rows, and over all pairings of a truth and a prediction."""
+    """From distances summed over all rows, and over all pairings of a truth and a prediction."""
     return 1 - share(distance * rows, chance_distance)

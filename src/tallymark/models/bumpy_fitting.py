@@ -54,7 +54,7 @@ def _quantiles(ordered: Floats, shares: Floats) -> Floats:
 
 def _edges(ordered: Floats) -> Floats:
     """Edges of bins of about equal rows, each halfway between two neighbouring ratios."""
-    lower = np.unique(_quantiles(ordered, np.linspace(0, 1, _RATIO_BINS)))[:-1]
+    lower: Floats = np.unique(_quantiles(ordered, np.linspace(0, 1, _RATIO_BINS)))[:-1]
     upper = ordered[ordered.searchsorted(lower, "right")]
     edges: Floats = np.hstack((ordered[0] * 0.99, (lower + upper) / 2, ordered[-1] * 1.01))
     return edges
@@ -96,7 +96,8 @@ def _best_path(
 
     def at_end(slice_: int) -> Floats:
         land, port = gain(slice_, levels)
-        return land[:, None] + port
+        both: Floats = land[:, None] + port
+        return both
 
     crossed = np.where(levels[:, None] > levels, -np.inf, 0.0)
     best, choices = at_end(0) + crossed, []  # by landscape level, then portrait level

@@ -113,7 +113,7 @@ def _weight_parameter(estimator: Any) -> str | None:
 
 
 def _repeated(weights: Floats) -> Array:
-    """Row numbers, each as often as its weight is a multiple of the lightest, up to 10x the rows."""
+    """Row numbers, each repeated in proportion to its weight, up to 10x the rows."""
     unit = max(weights[weights > 0].min(), weights.mean() / 10)
     times = np.diff((weights / unit).cumsum().round(), prepend=0).astype(np.intp)
     return np.repeat(np.arange(len(weights)), times)

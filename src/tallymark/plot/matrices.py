@@ -16,7 +16,10 @@ _MOST_CLASSES = 25
 
 
 def confusion_matrix(matrix: ConfusionMatrix[L], ax: Axes | None = None) -> Axes:
-    """Percentages of each row, where blue is good and red is bad. Of many classes, the most confused."""
+    """Percentages of each row, where blue is good and red is bad.
+
+    Of many classes, the most confused.
+    """
     if not matrix.labels:
         raise InputError("The matrix has no classes to draw.")
     ax = axes_or_new(ax)

@@ -109,7 +109,10 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, limit: int = _WIDEST_CELL) -> str:
-    """Printable text of a bounded length. It is cut in the middle, as long names differ at the end."""
+    """Printable text of a bounded length.
+
+    It is cut in the middle, as long names differ at the end.
+    """
     if len(text) > limit:
         text = f"{text[: limit // 2]}...{text[-(limit - limit // 2 - 3) :]}"
     return printable(text)

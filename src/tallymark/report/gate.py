@@ -23,7 +23,8 @@ _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": opera
 _RULE = re.compile(
     r"""\s* (?:(?P<model>[^\[(]+):)? \s* (?:(?P<form>interval|delta|gap)\()?
     \s* (?P<metric>[\w.]+(?:\[.*\])?) \s* (?(form)\))
-    \s* (?P<operator>[<>]=?) \s* (?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?) (?P<percent>%?) \s*""",
+    \s* (?P<operator>[<>]=?) \s* (?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)
+    (?P<percent>%?) \s*""",
     re.VERBOSE | re.DOTALL,
 )
 

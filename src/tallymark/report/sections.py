@@ -52,7 +52,7 @@ def headline(report: Report) -> Table:
 
 
 def remarks(report: Report) -> list[str]:
-    """What a reader needs to weigh the headline: the rows, the classes, and any missing interval."""
+    """What a reader needs to weigh the headline: the rows, the classes, any missing interval."""
     said = list(report.notes)
     if (matrix := report.results[0].matrix) is not None and matrix.total:
         shares = matrix.support.array / matrix.total

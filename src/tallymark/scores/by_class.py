@@ -67,7 +67,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
 
     @property
     def brier_score(self) -> float:
-        """The mean squared error summed over classes, halved for two so that it equals `curves`'."""
+        """The mean squared error summed over classes, halved for two, as in `curves`."""
         halved = 2 if len(self) == 2 else 1
         return self._mean(multiclass.total_squared_error(self._probabilities)) / halved
 

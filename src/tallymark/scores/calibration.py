@@ -25,7 +25,10 @@ _AT_ONCE = 1 << 15
 
 
 def surprise(given: Floats, resolution: float) -> Floats:
-    """-ln of the probability given to what happened. 0 stands for "below the floats' resolution"."""
+    """-ln of the probability given to what happened.
+
+    0 stands for "below the floats' resolution".
+    """
     losses: Floats = -np.log(given.clip(resolution, 1 - resolution))
     return losses
 
@@ -39,7 +42,8 @@ def check_probabilities(low: float, high: float) -> None:
     """Refuse scores that reach from `low` to `high` unless they can be probabilities."""
     if low < -ROUNDING or high > 1 + ROUNDING:
         raise InputError(
-            f"The scores reach {low if low < -ROUNDING else high:g}, so they are not probabilities. "
+            f"The scores reach {low if low < -ROUNDING else high:g}, so they are not "
+            "probabilities. "
             "Log loss, the Brier score and reliability need 0 to 1: apply a sigmoid or softmax."
         )
 

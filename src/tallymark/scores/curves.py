@@ -129,7 +129,10 @@ class Curves(Shown, Generic[L]):
         return ConfusionMatrix(self.labels, cells, dropped=self.dropped)
 
     def metric(self, name: str) -> Floats:
-        """A metric at each of the `thresholds`. A bare rate, like `"f1"`, is the positive class's."""
+        """A metric at each of the `thresholds`.
+
+        A bare rate, like `"f1"`, is the positive class's.
+        """
         return self._metric_at(self._find_metric(name), self.steps.tp, self.steps.fp)
 
     def best_threshold(

@@ -103,7 +103,7 @@ def _names(
 
 
 def _holds_floats(target: Any) -> bool:
-    """Whether scikit-learn would name the labels as floats, as it does for pandas' nullable types."""
+    """Whether scikit-learn would name the labels as floats, as for pandas' nullable types."""
     if str(getattr(target, "dtype", "")).startswith(("Int", "UInt", "boolean")) and hasattr(
         target, "isna"
     ):

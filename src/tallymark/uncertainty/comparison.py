@@ -93,7 +93,7 @@ D = TypeVar("D", bound=Difference)
 
 
 @overload
-def compare(  # type: ignore[overload-overlap]
+def compare(
     truth: Column,
     baseline: Column,
     candidate: Mapping[K, Column],
@@ -222,7 +222,10 @@ def compare_auc(
     level: float = 0.95,
     missing: MissingScores = "raise",
 ) -> Difference:
-    """DeLong's paired test of two models' scores on the same rows. `positive` is as for `curves`."""
+    """DeLong's paired test of two models' scores on the same rows.
+
+    `positive` is as for `curves`.
+    """
     check_level(level)
     rows = read_scored(truth, {"baseline": baseline, "candidate": candidate}, None, missing)
     old, new, error = paired_auc(

@@ -22,7 +22,7 @@ def _check_enough(positives: int, negatives: int) -> None:
 
 
 def _placements(positives: Array, negatives: Array) -> list[Floats]:
-    """For the sorted rows of each class, the share of the other class that they rank right against."""
+    """For the sorted rows of each class, the share of the other class in the right order."""
 
     def place(pair: tuple[Array, Array]) -> Floats:
         shares = np.empty(len(pair[0]))
@@ -53,7 +53,7 @@ def _variance(placements: list[Floats]) -> float:
 
 
 def _reach(placements: list[Floats], level: float) -> float:
-    """Student's quantile at Welch's degrees of freedom: a small class leaves its variance unsure."""
+    """Student's quantile at Welch's degrees of freedom: a small class's variance is unsure."""
     from scipy.special import stdtrit
 
     unsure = sum(_variance([shares]) ** 2 / (len(shares) - 1) for shares in placements)

@@ -164,7 +164,8 @@ class Sample(NamedTuple):
             scarce = int(np.count_nonzero(true <= _SCARCE))
             if scarce > len(true) ** 0.5 / 2:
                 raise TooFewRowsError(
-                    f"{name} counts every class alike, but {scarce:,} of {plural(len(true), 'class')} "
+                    f"{name} counts every class alike, but {scarce:,} of "
+                    f"{plural(len(true), 'class')} "
                     f"have {_SCARCE} true rows or fewer: too few for an honest interval. Add rows, "
                     "or use a weighted average."
                 )

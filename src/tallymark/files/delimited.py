@@ -1,0 +1,83 @@
+"""CSV and TSV: finding the delimiter and the header."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+import clevercsv
+
+from tallymark.files.source import Source
+from tallymark.files.table import MOST_COLUMNS, matches
+from tallymark.files.text import LONGEST_LINE, Head, TextTable, literal
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 100
+
+
+class Delimited(TextTable):
+    """The header is the first row that holds the columns asked for."""
+
+    delimiter: str
+
+    def __init__(self, source: Source, head: Head, wanted: Sequence[str]) -> None:
+        super().__init__(source, head)
+        lines = head.lines
+        csv.field_size_limit(LONGEST_LINE)
+
+        def hits(cells: list[str]) -> int:
+            return sum(bool(matches(cells, name)) for name in wanted)
+
+        top = [line for line in lines[:_MOST_TITLE_ROWS] if line.strip()]
+        start = max(
+            range(len(top)),
+            key=lambda i: hits(re.split(f'"?[{_DELIMITERS}]"?', top[i].strip('"\n'))),
+            default=0,
+        )
+        marks = [mark for mark in _DELIMITERS if top and mark in top[start]] or [","]
+        dialect = (
+            clevercsv.Detector().detect("".join(top[start : start + 20]), marks)
+            if marks[1:]
+            else None
+        )
+        self.delimiter = dialect.delimiter if dialect and dialect.delimiter else marks[0]
+        records = list(islice(csv.reader(lines, delimiter=self.delimiter), _MOST_TITLE_ROWS))
+        self._titles = max(
+            range(len(records)),
+            key=lambda i: (found := hits(records[i]), 0 if found else sum(map(bool, records[i]))),
+        )
+        self.header = [name.strip() for name in records[self._titles]]
+        if len(self.header) > MOST_COLUMNS:
+            raise self.error(
+                f"it has {len(self.header):,} columns, and the limit is {MOST_COLUMNS:,}."
+            )
+
+    def _query(self, file: str, columns: Sequence[int]) -> str:
+        names = [f"c{i}" for i in range(len(self.header))]
+        types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+        # A row of blank cells is an empty row. The first test spares nearly every row the second.
+        filled = f"c{columns[0]} >= '!' OR trim(concat({', '.join(names)}), ' \t') != ''"
+        return f"""
+            SELECT {", ".join(f"c{column} AS r{i}" for i, column in enumerate(columns))}
+            FROM read_csv({file}, auto_detect=false, strict_mode=true, header=true,
+                skip={self._titles}, delim={literal(self.delimiter)}, quote='"', escape='"',
+                comment='', max_line_size={LONGEST_LINE}, columns={{{types}}})
+            WHERE {filled}"""
+
+    def _records(self, text: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
+        reader, line = csv.reader(text, delimiter=self.delimiter), 1
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+
+    def _first_lines(self, text: Iterator[str]) -> Iterator[int]:
+        rows = islice(self._records(text), self._titles + 1, None)
+        return (line for line, cells in rows if "".join(cells).strip(" \t"))
+
+    def _record_place(self, record: int) -> str:
+        """DuckDB counts records, and a record with a quoted line break has several lines."""
+        with self._source.open() as file, suppress(csv.Error):
+            for line, _ in islice(self._records(self._decoded(file, "replace")), record - 1, None):
+                return f"line {line:,}"
+        return super()._record_place(record)

@@ -238,6 +238,7 @@ def test_a_gap_names_its_groups_and_their_denominators():
     assert "between y and x" in repr(recall)
     assert "0.667" in repr(groups)
     assert "w" not in groups
+    assert confusion_by({"total": ["x"]}, [1], [1]).to_columns()["total (group)"] == ["x"]
     assert np.isnan(confusion_by(["x"], [1], [1]).gap("accuracy").value)
 
 

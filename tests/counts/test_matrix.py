@@ -234,6 +234,11 @@ def test_json_and_sums_keep_all_that_a_matrix_knows():
     assert again.missing_predictions["b"] == 2
 
 
+def test_a_cross_table_is_read_by_its_names():
+    truth, predicted = [*"aab"], [*"cbb"]
+    assert ConfusionMatrix.from_counts(pd.crosstab(truth, predicted)) == confusion(truth, predicted)
+
+
 def test_format_1_opens():
     matrix = ConfusionMatrix.from_json(
         '{"format": 1, "labels": ["a", "b"], "cells": [[0, 0, 41], [1, 0, 2]]}'

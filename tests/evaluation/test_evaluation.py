@@ -127,6 +127,11 @@ def test_a_split_that_cannot_be_made_says_why(options, message):
         split(["a", "a", "a", "rare", "rare"], **options)
 
 
+def test_a_split_refuses_several_labels_a_row():
+    with pytest.raises(InputError, match="one label for each row"):
+        split(np.eye(4, dtype=int))
+
+
 class Memoriser:
     features, labels = ("id",), ("landscape", "portrait", "other")
 

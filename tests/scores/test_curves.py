@@ -101,6 +101,7 @@ def test_a_threshold_gives_the_matrix_that_numpy_would(positive):
 
 def test_other_classes_are_pooled():
     assert curves([*"abc"], [1, 0, 0], "a").at(1).labels == ("not a", "a")
+    assert curves(pd.Categorical([*"ab"], [*"abc"]), [1, 0], "a").at(1).labels == ("a", "b")
     assert curves([5, 6, 7], [1, 0, 0], 5).at(1).recall == {False: 1, True: 1}
 
 

@@ -43,9 +43,10 @@ class _Grouped(Mapping[Group, V], Shown, Framed):
             raise UnknownKeyError(f"There is no group {quoted(group)}. The groups are {known}.")
         return self._positions[group]
 
-    def _group_columns(self) -> FrameColumns:
+    def _beside_groups(self, figures: FrameColumns) -> FrameColumns:
         keys = [group if isinstance(group, tuple) else (group,) for group in self.groups]
-        return {name: [key[i] for key in keys] for i, name in enumerate(self.by)}
+        names = (f"{name} (group)" if name in figures else name for name in self.by)
+        return {**{name: [key[i] for key in keys] for i, name in enumerate(names)}, **figures}
 
     def _table(self, columns: Mapping[str, list[str]], note: str = "") -> Table:
         rows = zip(map(group_name, self.groups[:_SHOWN]), *columns.values(), strict=False)
@@ -111,8 +112,11 @@ class PerGroup(_Grouped[float]):
 
     def to_columns(self) -> FrameColumns:
         """A row for each group, with its value and denominator."""
-        figures = {self.name: self._values.tolist(), "denominator": self._denominators.tolist()}
-        return self._group_columns() | figures
+        figures: FrameColumns = {
+            self.name: self._values.tolist(),
+            "denominator": self._denominators.tolist(),
+        }
+        return self._beside_groups(figures)
 
     def __getitem__(self, group: Group) -> float:
         return float(self._values[self._position(group)])
@@ -172,10 +176,13 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
 
     def to_columns(self) -> FrameColumns:
         """A row for each group, with its size and headline metrics."""
+        return self._beside_groups(dict(self.headlines()))
+
+    def headlines(self) -> dict[str, list[float]]:
+        """Each group's total and headline metrics, in the order of the groups."""
         metrics = {name: self.metric(name) for name in _HEADLINES}
-        columns = self._group_columns()
-        columns["total"] = list(metrics["accuracy"].denominators.values())
-        return columns | {name: values.array.tolist() for name, values in metrics.items()}
+        totals = list(metrics["accuracy"].denominators.values())
+        return {"total": totals} | {name: values.array.tolist() for name, values in metrics.items()}
 
     def _cells_of(self, position: int) -> Cells:
         rows = slice(*self._starts[position : position + 2])
@@ -189,13 +196,8 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
         )
 
     def _tables(self) -> list[Table]:
-        metrics = {name: self.metric(name) for name in _HEADLINES}
-        totals = list(metrics["accuracy"].denominators.values())[:_SHOWN]
         columns = {
-            name: list(map(number, values.array[:_SHOWN])) for name, values in metrics.items()
+            name: list(map(amount if name == "total" else number, values[:_SHOWN]))
+            for name, values in self.headlines().items()
         }
-        return [
-            self._table(
-                {"total": list(map(amount, totals)), **columns}, str(metrics["accuracy"].gap)
-            )
-        ]
+        return [self._table(columns, str(self.gap("accuracy")))]

@@ -54,7 +54,10 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
     def from_counts(
         counts: Column, labels: Iterable[object] | None = None
     ) -> "ConfusionMatrix[Label]":
-        """A matrix from a square of counts, with the truth in rows. Labels default to 0, 1, ..."""
+        """A matrix from a square of counts, with the truth in rows.
+
+        Labels default to 0, 1, and so on. A `pandas.crosstab` is read by its row and column names.
+        """
         return ConfusionMatrix(*stored.read_square(counts, labels), labels is not None)
 
     @staticmethod

@@ -1,13 +1,13 @@
 """A matrix to and from its outside forms: JSON, and a square of counts."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tallymark.counts.ledger import MOST_ROWS
-from tallymark.errors import InputError, quoted
-from tallymark.inputs.containers import Column, as_array_or_list
+from tallymark.errors import InputError, listed, quoted
+from tallymark.inputs.containers import Column, as_array_or_list, is_a
 from tallymark.inputs.documents import FORMAT, checked_document
 from tallymark.inputs.numbers import HEAVIEST
 from tallymark.inputs.values import Label, as_labels
@@ -75,6 +75,8 @@ def _columns(document: dict[str, object], key: str, width: int, size: int) -> li
 
 def read_square(counts: Column, labels: Iterable[object] | None) -> tuple[tuple[Label, ...], Cells]:
     """The labels and cells of a square of counts."""
+    if is_a(counts, "pandas", "DataFrame"):
+        counts, labels = _by_name(counts, labels)
     rows = as_array_or_list(counts, "counts")
     try:
         square = np.asarray(rows) if len(rows) else np.zeros((0, 0))
@@ -88,6 +90,21 @@ def read_square(counts: Column, labels: Iterable[object] | None) -> tuple[tuple[
     square = _checked_counts(square, weighted=False)
     truth, predicted = square.nonzero()
     return names, Cells.summed(len(names), truth, predicted, square[truth, predicted])
+
+
+def _by_name(frame: Any, labels: Iterable[object] | None) -> tuple[Column, Iterable[object] | None]:
+    """A cross table names its rows and columns, which need not be alike or in one order."""
+    if is_a(frame.index, "pandas", "RangeIndex") and frame.shape[0] == frame.shape[1]:
+        return frame, labels
+    rows, columns = (
+        as_labels(frame.index, "counts' index"),
+        as_labels(frame.columns, "counts' columns"),
+    )
+    names = tuple(dict.fromkeys(rows + columns)) if labels is None else as_labels(labels)
+    if strangers := set(rows + columns).difference(names):
+        raise InputError(f"counts has a row or column for {listed(strangers)}, which labels lacks.")
+    named = frame.set_axis(rows, axis=0).set_axis(columns, axis=1)
+    return named.reindex(index=names, columns=names, fill_value=0), names
 
 
 def _checked_counts(counts: Array, weighted: bool) -> Array:

@@ -77,6 +77,8 @@ def deal(
     random = seeded(seed)
     check_indexes(truth=truth, groups=groups)
     column = read_labels(truth, "truth")
+    if column.shape[0] != len(column.keys):
+        raise InputError(f"A split needs one label for each row, not the shape {column.shape}.")
     labels, codes = _coded(column)
     if not labels:
         raise InputError("There are no rows to split.")

@@ -40,7 +40,7 @@ def only_column(container: Any, name: str) -> Any:
 
 def as_array_or_list(container: Any, name: str) -> Array | list[object]:
     """An array without a copy if the container has one, and else its items."""
-    if isinstance(container, list | np.ndarray):
+    if isinstance(container, list):
         return container
     if is_a(container, "torch", "Tensor"):
         if container.device.type != "cpu":

@@ -151,6 +151,8 @@ def _read_polars(series: Any, name: str) -> LabelColumn:
     if series.dtype == pl.String:
         series = series.cast(pl.Categorical(pl.Categories.random()))
     if series.dtype not in (pl.Enum, pl.Categorical):
+        if series.dtype.is_integer() and "128" in str(series.dtype):  # which NumPy lacks
+            return read_objects(series.to_list(), name, shape)
         if series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
             filled = series.fill_null(strategy="zero")  # else NumPy would get rounded floats
             return read_array(filled.to_numpy(), name, series.is_null().to_numpy())

@@ -41,9 +41,7 @@ def _result(report: Report, result: Result) -> dict[str, object]:
         document["top_confusions"] = matrix.top_confusions()
     document["metrics"] = {name: _value(value) for name, value in metrics.items()}
     if (groups := result.groups) is not None:
-        columns = {
-            name: values for name, values in groups.to_columns().items() if name not in groups.by
-        }
+        columns = groups.headlines()
         scored = {
             group: Result("", None, scores=x).metrics for group, x in result.scores_by_group.items()
         }

@@ -236,7 +236,11 @@ def curves(
     rows = read_scored(truth, {"scores": scores}, weights, missing)
     chosen, is_positive = positive_rows(rows.truth, positive)
     sides = rank_by_class(rows.scores[0], is_positive, 2, rows.weights)
-    return one_against_rest(rows.truth.order().labels, chosen, sides, rows.dropped)
+    labels = rows.truth.order().labels
+    if len(labels) > 2:  # a categorical may list classes that have no rows
+        used = {chosen, *rows.truth.labels}
+        labels = tuple(label for label in labels if label in used)
+    return one_against_rest(labels, chosen, sides, rows.dropped)
 
 
 def positive_rows(truth: Distinct, positive: object) -> tuple[Label, Array]:

@@ -33,6 +33,7 @@ SAVED = {
     .replace(".", ",")
     .replace("1000", "1.000"),
     "thousands": CLEAN.replace("1000", '"1,000"'),
+    "a comma in a name": CLEAN.replace(",", ";").replace("\n", ";x\n").replace(";x", ";a, b", 1),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),

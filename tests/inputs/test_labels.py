@@ -160,9 +160,11 @@ def test_many_rows_of_text_over_threads(wrap, classes):
     assert cells(confusion(wrap(names[truth]), wrap(names[predicted]))) == expected
 
 
-def test_short_views_repeated_over_many_blocks():
-    truth = ["a", "bb", "ccc"] * 1600 + ["late"]
-    assert cells(confusion(pl.Series(truth), truth)) == Counter(zip(truth, truth, strict=True))
+@pytest.mark.parametrize("odd", ["late", "a\0", "fifteen letters", "sixteen letters!"])
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+def test_a_few_short_strings_repeated_many_times(kind, odd):
+    truth = ["a", "bb", ""] * 11_000 + [odd] + ["a", "fifteen letterz"] * 400
+    assert cells(confusion(pa.array(truth, kind), truth)) == Counter(zip(truth, truth, strict=True))
 
 
 def test_text_at_the_edges_of_a_page_is_read_whole():

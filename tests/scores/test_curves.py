@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 from sklearn.calibration import calibration_curve
 
-from tallymark import InputError, confusion, curves, curves_by_class
+from tallymark import InputError, confusion, curves, curves_by_class, interval, safe_threshold
 from tallymark.counts.catalogue import METRICS
 
 values = st.sampled_from([-np.inf, -2.5, 0.0, 0.1, 0.7, 3.0, np.inf])
@@ -81,6 +81,44 @@ def test_curves_and_calibration_match_scikit_learn(size, dtype):
         np.testing.assert_allclose(
             [table.observed, table.predicted], [observed, predicted], rtol=1e-4
         )
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("size", "dtype", "tied"),
+    [
+        (70_000, "f4", 1),
+        pytest.param(600_000, "f8", 1, marks=pytest.mark.compiled),
+        pytest.param(600_000, "f8", 0.3, marks=pytest.mark.compiled),
+    ],
+)
+def test_heavily_tied_scores_give_what_sorting_them_would(size, dtype, tied, weighted, monkeypatch):
+    random = np.random.default_rng(0)
+    scores = random.random(size)
+    truth, weights = (
+        random.random(size) < scores,
+        random.integers(3, size=size) if weighted else None,
+    )
+    scores = np.where(random.random(size) < tied, scores.round(2), scores).astype(dtype)
+    scores[:9] = -0.0
+
+    def figures():
+        found = curves(truth, scores, weights=weights)
+        sure = [] if weighted else [interval(found).low, safe_threshold(found, recall=0.9)]
+        bins = found.reliability(4, "rows").totals
+        return [
+            found.roc_auc,
+            found.log_loss,
+            found.at(0.5).mcc,
+            found.at(0.5).weighted,
+            *bins,
+            *sure,
+        ]
+
+    counted = figures()
+    monkeypatch.setattr("tallymark.metrics.ties._FEWEST_ROWS", np.inf)
+    assert counted == approx(figures())
+    assert counted[0] == approx(sk.roc_auc_score(truth, scores, sample_weight=weights))
 
 
 def test_calibration_error_by_hand():

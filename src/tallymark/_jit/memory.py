@@ -37,6 +37,9 @@ def _c_api(name: str, arguments: int) -> Callable[..., int]:
     return cast(Callable[..., int], types.ExternalFunction(name, signature))
 
 
+MIX = -0x61C8864680B583EB
+"""2**64 over the golden ratio: multiplying by it spreads a word's bits into the high ones."""
+
 as_word = cast(Callable[[object], int], np.int64)
 """Makes an integer 64 bits wide, also with the JIT off, where a Python int would not wrap."""
 

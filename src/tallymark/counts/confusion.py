@@ -3,20 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import overload
 
-import numpy as np
-
 from tallymark.counts.entries import Entries, count_entries, read_columns
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.rules import Ignore, Missing, Rules
 from tallymark.inputs.column import LabelColumn, Order
-from tallymark.inputs.containers import Column
+from tallymark.inputs.containers import Column, plain_integers
 from tallymark.inputs.values import L, Label
 from tallymark.metrics.arrays import Array
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.tables import count_few
 
 _FEW_ROWS = 1 << 15
-_PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
 
 
 @overload
@@ -71,13 +68,8 @@ def confusion(
 
 def count_small(truth: object, predicted: object) -> ConfusionMatrix[Label] | None:
     """The matrix of small plain integer arrays, from one compiled call. None for other input."""
-    if not (
-        type(truth) is type(predicted) is np.ndarray
-        and truth.ndim == predicted.ndim == 1
-        and 0 < len(truth) == len(predicted) <= _FEW_ROWS
-        and truth.dtype in _PLAIN
-        and predicted.dtype in _PLAIN
-    ):
+    truth, predicted = plain_integers(truth), plain_integers(predicted)
+    if truth is None or predicted is None or not 0 < len(truth) == len(predicted) <= _FEW_ROWS:
         return None
     values, rows, columns, counts = count_few(truth, predicted)
     if not len(values):

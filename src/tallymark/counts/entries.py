@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallymark.counts.joint import Axis, Joint, count_joint
+from tallymark.counts.joint import Axis, count_joint, count_repeated
 from tallymark.counts.rules import Rules
 from tallymark.errors import listed
 from tallymark.inputs.column import LabelColumn, Order
@@ -81,14 +81,7 @@ def count_entries(
     With `repeats`, each row stands for so many rows, and its weight is the sum of theirs.
     """
     keys = [column.keys for column in (*groups, *columns)]
-
-    def count_rows() -> Joint:
-        if repeats is None:
-            return count_joint(keys, None)
-        summed = count_joint(keys, repeats.astype(np.float64))
-        return summed._replace(counts=summed.counts.astype(np.int64))
-
-    joint = count_rows() if weights is None else count_joint(keys, weights)
+    joint = count_repeated(keys, repeats) if weights is None else count_joint(keys, weights)
     group_axes, axes, counts = joint.axes[: len(groups)], joint.axes[len(groups) :], joint.counts
     plain = len(keys) == 2 and (weights is None or bool(counts.all()))
     if rules.allowed is None and not rules.ignore and all(c.decode is None for c in columns):
@@ -98,7 +91,7 @@ def count_entries(
     kept, incomplete = _apply_policies(columns, axes, found, rules)
     dropped = None
     if incomplete is not None:
-        dropped = (counts if weights is None else count_rows().counts) * incomplete
+        dropped = (counts if weights is None else count_repeated(keys, repeats).counts) * incomplete
     labels = _classes(columns, axes, found, kept, rules)
     position: dict[Label | None, int] = {label: code for code, label in enumerate(labels)}
     codes = [

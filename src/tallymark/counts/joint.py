@@ -54,6 +54,14 @@ def count_joint(columns: Sequence[Codes], weights: Array | None) -> Joint:
     return Joint((first.axis(rows), second.axis(columns_), *rest), counts)
 
 
+def count_repeated(columns: Sequence[Codes], repeats: Array | None) -> Joint:
+    """Count rows of which each may stand for so many. Exact up to 2**53."""
+    if repeats is None:
+        return count_joint(columns, None)
+    summed = count_joint(columns, repeats.astype(np.float64))
+    return summed._replace(counts=summed.counts.astype(np.int64))
+
+
 def _count_pairs(first: Codes, second: Codes, weights: Array | None) -> Joint:
     if (dense := count_dense(first, second, weights)) is not None:
         return _listed(*dense)

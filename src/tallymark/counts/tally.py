@@ -10,12 +10,13 @@ from tallymark.counts.ledger import Ledger
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.rules import Ignore, Missing, Rules
 from tallymark.inputs.column import LabelColumn
-from tallymark.inputs.containers import Column
+from tallymark.inputs.containers import Column, plain_integers
+from tallymark.inputs.numbers import read_weights
 from tallymark.inputs.values import L, Label
 from tallymark.metrics.arrays import Array
 
 _SMALL_BATCH = 1 << 13
-_BUFFER = 1 << 16
+_BUFFER = 1 << 18
 
 
 class Tally(Generic[L]):
@@ -56,17 +57,19 @@ class Tally(Generic[L]):
 
     def update(self, truth: Column, predicted: Column, weights: Column | None = None) -> None:
         """Add a batch of rows."""
-        columns, row_weights = read_columns(weights, truth=truth, predicted=predicted)
-        if not self._can_wait(columns):
-            self._count(columns, row_weights)
+        true, called = plain_integers(truth), plain_integers(predicted)
+        if true is None or called is None or not self._can_wait(true, called):
+            self._count(*read_columns(weights, truth=truth, predicted=predicted))
             return
         # Small batches of integers are only copied, and then counted many at a time.
-        self._ledger.admit([0])
+        row_weights = read_weights(weights, true.shape)
+        if not self._held:
+            self._ledger.admit([0])
         if self._held and (self._held[0][2] is None) != (row_weights is None):
             self._count_held()
         copied = None if row_weights is None else row_weights.copy()
-        self._held.append((columns[0].keys.copy(), columns[1].keys.copy(), copied))
-        self._held_rows += len(columns[0].keys) + 16
+        self._held.append((true.copy(), called.copy(), copied))
+        self._held_rows += len(true) + 16
         if self._held_rows > _BUFFER:
             self._count_held()
 
@@ -78,15 +81,12 @@ class Tally(Generic[L]):
         labels = cast(tuple[L, ...], order.labels)
         return ConfusionMatrix(labels, cells, order.declared, self._ledger.dropped)
 
-    def _can_wait(self, columns: Sequence[LabelColumn]) -> bool:
+    def _can_wait(self, truth: Array, predicted: Array) -> bool:
         """Whether the batch is small and sure to be accepted when it is counted."""
+        if not 0 < len(truth) == len(predicted) <= _SMALL_BATCH:
+            return False
         allowed, ignore = self._rules.allowed, self._rules.ignore
-        for column in columns:
-            if column.decode or column.boolean or not 0 < len(column.keys) <= _SMALL_BATCH:
-                return False
-            if allowed is not None and not allowed.issuperset({*column.keys.tolist()} - ignore):
-                return False
-        return True
+        return allowed is None or allowed >= {*truth.tolist(), *predicted.tolist()} - ignore
 
     def _count_held(self) -> None:
         if self._held:

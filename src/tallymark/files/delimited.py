@@ -6,14 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-import clevercsv
-
 from tallymark.files.source import Source
 from tallymark.files.table import MOST_COLUMNS, matches
 from tallymark.files.text import LONGEST_LINE, Head, TextTable, literal
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 100
+
+
+def _delimiter(lines: list[str], marks: list[str]) -> str:
+    """Which of the marks in the header divides the cells."""
+    if len(marks) == 1:
+        return marks[0]
+    import clevercsv  # slow to import, and seldom needed
+
+    dialect = clevercsv.Detector().detect("".join(lines), marks)
+    return str(dialect.delimiter) if dialect and dialect.delimiter else marks[0]
 
 
 class Delimited(TextTable):
@@ -36,12 +44,7 @@ class Delimited(TextTable):
             default=0,
         )
         marks = [mark for mark in _DELIMITERS if top and mark in top[start]] or [","]
-        dialect = (
-            clevercsv.Detector().detect("".join(top[start : start + 20]), marks)
-            if marks[1:]
-            else None
-        )
-        self.delimiter = dialect.delimiter if dialect and dialect.delimiter else marks[0]
+        self.delimiter = _delimiter(top[start : start + 20], marks)
         records = list(islice(csv.reader(lines, delimiter=self.delimiter), _MOST_TITLE_ROWS))
         self._titles = max(
             range(len(records)),

@@ -1,7 +1,8 @@
 """One pass over files of predictions."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,13 @@ import numpy as np
 from tallymark._jit import fan_out, thread_count
 from tallymark.counts.coding import Distinct
 from tallymark.errors import RowError, quoted
-from tallymark.files.numbers import NumberReader
-from tallymark.files.table import FileTable
+from tallymark.files.table import FileTable, Progress
 from tallymark.files.tuples import Tuples
 from tallymark.files.vocabulary import Vocabulary, read_spellings
+from tallymark.inputs.arrow import raw_numbers
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.numbers import read_weights
 from tallymark.metrics.arrays import Array
-
-Progress = Callable[[int], None]
 
 
 class Scanned(NamedTuple):
@@ -48,9 +47,13 @@ class Scan(NamedTuple):
     ) -> Iterator[tuple[list[LabelColumn], list[Array], Array | None]]:
         """Each batch's labels, scores and weights."""
         split, done = len(self.labels), 0 if piece is None else table.first_row(piece.start)
-        readers = [
-            NumberReader(name, table.delimiter, self.decimal) for name in self.columns[split:]
-        ]
+        readers = []
+        if self.columns[split:]:
+            from tallymark.files.numbers import NumberReader  # slow to import
+
+            readers = [
+                NumberReader(name, table.delimiter, self.decimal) for name in self.columns[split:]
+            ]
         for batch in table.batches([table.find(name) for name in self.columns], piece):
             try:
                 numbers = [
@@ -70,9 +73,22 @@ class Scan(NamedTuple):
         """The distinct rows of a file, or of some of its pieces."""
         tuples = Tuples(self.labels, self.most_classes)
         with table.blamed():
-            for columns, _, weights in self.batches(table, piece):
-                tuples.add(columns, weights)
-                progress(len(columns[0].keys))
+            counted = (
+                None if self.weight else table.counted(list(map(table.find, self.labels)), progress)
+            )
+            if counted is None:
+                for columns, _, weights in self.batches(table, piece):
+                    tuples.add(columns, weights)
+                    progress(len(columns[0].keys))
+                return tuples
+            for columns, _, _ in islice(
+                self.batches(table), 1
+            ):  # refuse ids before counting them all
+                tuples.emptied().add(columns, None)
+            for *batch, repeats in counted:
+                tuples.add(
+                    list(map(read_spellings, batch, self.labels)), None, raw_numbers(repeats)
+                )
         return tuples
 
     def count_all(self, tables: Sequence[FileTable], progress: Progress) -> Scanned:

@@ -1,7 +1,7 @@
 """What every kind of file offers: named columns, in batches, and the place of a row."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -9,6 +9,9 @@ from tallymark.errors import InputError, ModelError, RowError, listed, quoted
 
 Batch: TypeAlias = list[Any]
 """Arrow arrays of equal length, one for each column that was asked for."""
+
+Progress: TypeAlias = Callable[[int], None]
+"""Called with each number of rows that have been read."""
 
 BATCH_ROWS = 1 << 19
 MOST_COLUMNS = 50_000
@@ -30,6 +33,10 @@ class FileTable(ABC):
     @abstractmethod
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         """The rows of the file, or of some of its `pieces`, in order."""
+
+    def counted(self, columns: Sequence[int], progress: Progress) -> Iterator[Batch] | None:
+        """The distinct rows and a last column of how often each occurs, if that is quicker."""
+        return None
 
     def pieces(self) -> int:
         """How many parts of the file can be read apart."""

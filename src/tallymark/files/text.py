@@ -4,24 +4,30 @@ import csv
 import glob
 import io
 import re
+import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import charset_normalizer
 import duckdb
 
 from tallymark.errors import plural
 from tallymark.files.source import HEAD_BYTES, Source
-from tallymark.files.table import BATCH_ROWS, Batch, FileError, FileTable
+from tallymark.files.table import BATCH_ROWS, Batch, FileError, FileTable, Progress
 
 LONGEST_LINE = 2_000_000
 _UNTIDY = re.compile(
     r"Original Line: [\s,;|]*\nExpected|state machine|unicode|utf-?8", re.IGNORECASE
 )
-_SETTINGS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+}
 
 
 class Head(NamedTuple):
@@ -69,6 +75,30 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+@contextmanager
+def _watching(
+    connection: duckdb.DuckDBPyConnection, rows: int, progress: Progress | None
+) -> Iterator[None]:
+    """Pass on DuckDB's progress as a share of so many rows, in place of its own bar."""
+    connection.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
+    finished = threading.Event()
+
+    def watch() -> None:
+        told = 0
+        while progress and not finished.wait(0.1):
+            done = max(told, int(rows * connection.query_progress() / 100))
+            progress(done - told)
+            told = done
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+
+
 class TextTable(FileTable):
     """A file whose rows DuckDB reads, from a tidied copy if it cannot read the file as it is."""
 
@@ -87,10 +117,22 @@ class TextTable(FileTable):
         """The line on which each row starts."""
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
+        return self._batches(partial(self._query, columns=columns), None)
+
+    def counted(self, columns: Sequence[int], progress: Progress) -> Iterator[Batch] | None:
+        if self._source.path.stat().st_size < HEAD_BYTES:
+            return None
+        # DuckDB counts on all the threads that it parses on, while rows reach us through only one.
+        return self._batches(
+            lambda file: f"SELECT *, count(*) FROM ({self._query(file, columns)}) GROUP BY ALL",
+            progress,
+        )
+
+    def _batches(self, query: Callable[[str], str], progress: Progress | None) -> Iterator[Batch]:
         done = 0
         if not self._needs_copy:
             try:
-                for batch in self._read(self._source, columns):
+                for batch in self._read(self._source, query, progress):
                     done += len(batch[0])
                     yield batch
             except duckdb.Error as error:
@@ -100,24 +142,25 @@ class TextTable(FileTable):
                 return
         with ExitStack() as stack:
             try:
-                for batch in self._read(self._tidied(stack), columns):
+                for batch in self._read(self._tidied(stack), query, progress):
                     if done < len(batch[0]):
                         yield [column[done:] for column in batch]
                     done = max(0, done - len(batch[0]))
             except duckdb.Error as error:
                 raise self._explained(error) from None
 
-    def _read(self, source: Source, columns: Sequence[int]) -> Iterator[Batch]:
+    def _read(
+        self, source: Source, query: Callable[[str], str], progress: Progress | None
+    ) -> Iterator[Batch]:
         compression = "gzip" if source.gzipped else "uncompressed"
-        file = (
-            f"{literal(glob.escape(str(source.path)))}, compression='{compression}', "
-            "hive_partitioning=false"
-        )
-        with duckdb.connect(config=dict(_SETTINGS)) as connection:
-            connection.execute("SET enable_progress_bar = false")
-            reader = connection.sql(self._query(file, columns)).to_arrow_reader(BATCH_ROWS)
+        path = literal(glob.escape(str(source.path)))
+        sql = query(f"{path}, compression='{compression}', hive_partitioning=false")
+        with (
+            duckdb.connect(config=dict(_SETTINGS)) as connection,
+            _watching(connection, self.rows or 0, progress),
+        ):
             try:
-                for batch in reader:
+                for batch in connection.sql(sql).to_arrow_reader(BATCH_ROWS):
                     yield batch.columns
             except OSError as error:  # how Arrow passes on DuckDB's errors in mid-stream
                 raise duckdb.Error(str(error)) from None

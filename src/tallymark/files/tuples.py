@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tallymark.counts.joint import count_joint
+from tallymark.counts.joint import count_joint, count_repeated
 from tallymark.files.vocabulary import Vocabulary
 from tallymark.inputs.column import LabelColumn
 from tallymark.metrics.arrays import Array
@@ -23,17 +23,19 @@ class Tuples:
         self._parts: list[_Part] = []
         self._waiting = 0
 
-    def add(self, columns: Sequence[LabelColumn], weights: Array | None) -> None:
-        """Count a batch."""
+    def add(
+        self, columns: Sequence[LabelColumn], weights: Array | None, repeats: Array | None = None
+    ) -> None:
+        """Count a batch. With `repeats`, each of its rows stands for so many."""
         keys = [column.keys for column in columns] * (2 if len(columns) == 1 else 1)
-        axes, rows = count_joint(keys, None)
+        axes, rows = count_repeated(keys, repeats)
         codes = [
             vocabulary.add(column.labels_of(axis.keys))[axis.positions]
             for vocabulary, column, axis in zip(self.vocabularies, columns, axes, strict=False)
         ]
         self._keep((*codes, rows, rows if weights is None else count_joint(keys, weights).counts))
-        self.rows += len(keys[0])
-        for vocabulary in self.vocabularies:
+        self.rows += int(rows.sum())
+        for vocabulary in self.vocabularies if repeats is None else ():
             vocabulary.refuse_ids(self.rows)
 
     def emptied(self) -> "Tuples":
@@ -64,9 +66,9 @@ class Tuples:
         if len(self._parts) > 1:
             *codes, rows, weights = map(np.concatenate, zip(*self._parts, strict=True))
             keys = codes * (2 if len(codes) == 1 else 1)
-            axes, total = count_joint(keys, rows.astype(np.float64))
+            axes, total = count_repeated(keys, rows)
             distinct = [axis.keys.astype(np.int32)[axis.positions] for axis in axes[: len(codes)]]
             weight = total if weights.dtype.kind == "i" else count_joint(keys, weights).counts
-            self._parts = [(*distinct, total.astype(np.int64), weight.astype(weights.dtype))]
+            self._parts = [(*distinct, total, weight)]
         self._waiting = 0
         return self._parts[0]

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tallymark.inputs import hashing
 from tallymark.inputs.column import LabelColumn, Order, decoder
+from tallymark.inputs.hashing import number_strings
 from tallymark.inputs.labels import read_array, with_missing
+from tallymark.inputs.strings import OFFSETS_32, OFFSETS_64, VIEWS, Strings
 from tallymark.inputs.values import as_labels
 from tallymark.metrics.arrays import Array, Mask
 
 _LAYOUTS = {
-    pa.string().id: (hashing.OFFSETS_32, 4),
-    pa.binary().id: (hashing.OFFSETS_32, 4),
-    pa.large_string().id: (hashing.OFFSETS_64, 8),
-    pa.large_binary().id: (hashing.OFFSETS_64, 8),
-    pa.string_view().id: (hashing.VIEWS, 16),
-    pa.binary_view().id: (hashing.VIEWS, 16),
+    pa.string().id: (OFFSETS_32, 4),
+    pa.binary().id: (OFFSETS_32, 4),
+    pa.large_string().id: (OFFSETS_64, 8),
+    pa.large_binary().id: (OFFSETS_64, 8),
+    pa.string_view().id: (VIEWS, 16),
+    pa.binary_view().id: (VIEWS, 16),
 }
 
 
@@ -97,7 +98,7 @@ def _read_dictionary(array: Any, name: str) -> LabelColumn:
 def _read_text(column: Any, name: str) -> LabelColumn:
     chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)]
     alive: list[Array] = []
-    keys, addresses, lengths = hashing.number_strings([_strings(c, alive) for c in chunks])
+    keys, addresses, lengths = number_strings([_strings(c, alive) for c in chunks])
     spans = zip(addresses.tolist(), lengths.tolist(), strict=True)
     values = [ctypes.string_at(*span).decode(errors="backslashreplace") for span in spans]
     if column.null_count:
@@ -106,17 +107,17 @@ def _read_text(column: Any, name: str) -> LabelColumn:
     return LabelColumn(name, keys, (len(column),), decoder(values))
 
 
-def _strings(chunk: Any, alive: list[Array]) -> hashing.Strings:
+def _strings(chunk: Any, alive: list[Array]) -> Strings:
     """Where a chunk's strings lie. Arrays made on the way are kept `alive`."""
     layout, step = _LAYOUTS[chunk.type.id]
     _, index, *data = chunk.buffers()
     start = index.address + step * chunk.offset
     addresses = [buffer.address if buffer else 0 for buffer in data]
-    if layout != hashing.VIEWS:
-        return hashing.Strings(layout, len(chunk), start, addresses[0])
+    if layout != VIEWS:
+        return Strings(layout, len(chunk), start, addresses[0])
     if (nulls := null_rows(chunk)) is not None:  # the view of a null may point anywhere
         views = np.frombuffer(index, np.int64, 2 * len(chunk), step * chunk.offset).reshape(-1, 2)
         alive.append(views * ~nulls[:, None])
         start = alive[-1].ctypes.data
     alive.append(np.array([*addresses, 0], np.int64))
-    return hashing.Strings(layout, len(chunk), start, alive[-1].ctypes.data)
+    return Strings(layout, len(chunk), start, alive[-1].ctypes.data)

@@ -28,6 +28,21 @@ def is_a(container: object, library: str, *kinds: str) -> bool:
     )
 
 
+_PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
+
+
+def plain_integers(container: Any) -> Array | None:
+    """A flat array or CPU tensor of integers or booleans, which needs no checks. Else None."""
+    if type(container) is not np.ndarray:
+        torch = sys.modules.get("torch")
+        if torch is None or type(container) is not torch.Tensor:
+            return None
+        if container.is_floating_point() or not container.is_cpu:
+            return None
+        container = container.numpy()
+    return container if container.ndim == 1 and container.dtype in _PLAIN else None
+
+
 def only_column(container: Any, name: str) -> Any:
     """The column of a one-column frame. Any other container is left as it is."""
     pandas, polars = is_a(container, "pandas", "DataFrame"), is_a(container, "polars", "DataFrame")

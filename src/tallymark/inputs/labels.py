@@ -8,7 +8,14 @@ import numpy as np
 from tallymark._jit import kernel, over_rows
 from tallymark.errors import InputError
 from tallymark.inputs.column import MISSING_KEY, LabelColumn, Order, decoder
-from tallymark.inputs.containers import Column, as_array_or_list, is_a, native, only_column
+from tallymark.inputs.containers import (
+    Column,
+    as_array_or_list,
+    is_a,
+    native,
+    only_column,
+    plain_integers,
+)
 from tallymark.inputs.hashing import number_items
 from tallymark.inputs.objects import read_objects
 from tallymark.inputs.values import as_label, as_labels
@@ -21,6 +28,8 @@ def read_labels(container: Column | LabelColumn, name: str) -> LabelColumn:
         return read_array(container, name)
     if isinstance(container, LabelColumn):
         return container
+    if (integers := plain_integers(container)) is not None:
+        return read_array(integers, name)
     column: Any = container if type(container) is list else only_column(container, name)
     if type(container) is not list:
         if is_a(column, "pandas", "Series", "Index"):

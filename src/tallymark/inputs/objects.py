@@ -17,7 +17,8 @@ from tallymark._jit.memory import (
     text_bytes,
 )
 from tallymark.inputs.column import LabelColumn, Order, decoder
-from tallymark.inputs.hashing import first_words, mixed
+from tallymark.inputs.hashing import mixed
+from tallymark.inputs.strings import first_words
 from tallymark.inputs.values import Label, as_label, as_labels
 from tallymark.metrics.arrays import Array
 

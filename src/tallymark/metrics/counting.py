@@ -14,6 +14,8 @@ BLOCK = 1024
 LANES = 4
 """Copies of a small table. Rows take turns, so that one increment need not wait for the last."""
 
+_PACKED_CELLS, _PACKED_BITS, _PACKED_ROWS = 9, 7, 96
+
 Window = tuple[int, int, int, int]
 """The values that a table covers: its first row, its rows, its first column, its columns."""
 
@@ -31,6 +33,17 @@ def _number_cells(truth: Array, predicted: Array, window: Window, cells: Array) 
         widest = column if column > widest else widest
         cells[i] = np.uint32(row) * np.uint32(width) + np.uint32(column)
     return bool(tallest < np.uint64(height) and widest < np.uint64(width))
+
+
+@inlined
+def _add_packed(cells: Array, rows: int, table: Array) -> None:
+    """Up to nine counters fit in one word, and adding to that is vectorised."""
+    for start in range(0, rows, _PACKED_ROWS):
+        word = np.int64(0)
+        for i in range(np.uint64(start), np.uint64(min(start + _PACKED_ROWS, rows))):
+            word += 1 << _PACKED_BITS * np.int64(cells[i])
+        for cell in range(len(table)):
+            table[cell] += word >> _PACKED_BITS * cell & (1 << _PACKED_BITS) - 1
 
 
 @kernel
@@ -52,6 +65,8 @@ def add_pairs(
             block = weights[start:stop]
             for i in range(len(block)):
                 table[i & last, cells[i]] += block[i] + 0.0  # a weight of -0.0 becomes 0.0
+        elif len(a) <= _PACKED_CELLS:
+            _add_packed(cells, stop - start, a)
         else:
             fours = (stop - start) // LANES
             for i in range(fours):

@@ -11,7 +11,10 @@ _WORTH_A_THREAD = 1 << 16
 
 
 class Ranked(NamedTuple):
-    """One class's values from low to high, with their weights, or None if each counts 1."""
+    """One class's values from low to high, with their weights, or None if each counts 1.
+
+    Weights that are integers are numbers of rows.
+    """
 
     values: Array
     weights: Array | None
@@ -25,7 +28,19 @@ class Ranked(NamedTuple):
 
     @property
     def total(self) -> float:
-        return len(self.values) if self.weights is None else float(self.weights.sum())
+        return len(self.values) if self.weights is None else self.weights.sum().item()
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None and self.weights.dtype.kind == "f"
+
+    def each_row(self) -> Array:
+        """The values, each as often as there are rows of it."""
+        return (
+            self.values
+            if self.weights is None or self.weighted
+            else self.values.repeat(self.weights)
+        )
 
 
 class Steps(NamedTuple):

@@ -11,6 +11,7 @@ from tallymark.errors import InputError, ModelError, TallymarkError, listed, quo
 from tallymark.inputs.containers import native
 from tallymark.inputs.values import Label, as_labels
 from tallymark.metrics.arrays import Array, Codes
+from tallymark.metrics.counting import value_range
 
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
 """A model's features: flat, read-only arrays of numbers (NaN if missing) or text (None)."""
@@ -89,13 +90,14 @@ def call_predict(model: Model, data: Columns) -> Codes:
             "its labels."
         )
     classes = len(model.labels)
-    for code in (codes.min(), codes.max()) if rows else ():
+    codes = native(codes if rows and codes.dtype != np.uint64 else codes.astype(np.int64))
+    for code in value_range(codes) if rows else ():
         if not 0 <= code < classes:
             raise ModelError(
                 f"{name_of(model)} returned the code {code}, but with {classes} labels its codes "
                 f"must be from 0 to {classes - 1}."
             )
-    return native(codes if rows and codes.dtype != np.uint64 else codes.astype(np.int64))
+    return codes
 
 
 def check_fittable(model: Model) -> None:

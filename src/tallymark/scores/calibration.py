@@ -125,8 +125,12 @@ def reliability(positives: Ranked, negatives: Ranked, bins: int, by: Binning) ->
         raise InputError(f"bins must be a whole number from 1 to {_MOST_BINS:,}, not {bins}.")
     _check(positives, negatives)
     edges = np.arange(bins + 1) / bins
-    if by == "rows" and len(scores := np.concatenate((positives.values, negatives.values))):
-        edges = np.quantile(scores.clip(0, 1), edges)
+    if by == "rows" and positives.total + negatives.total:
+        sides = np.concatenate((positives.values, negatives.values))
+        weights = [np.ones(len(x)) if w is None else w for x, w in (positives, negatives)]
+        edges = np.quantile(
+            sides.clip(0, 1), edges, method="inverted_cdf", weights=np.concatenate(weights)
+        )
     (found, found_sums), (rest, rest_sums) = (_bin(side, edges) for side in (positives, negatives))
     totals = found + rest
     columns = edges, totals, share(found_sums + rest_sums, totals), share(found, totals)

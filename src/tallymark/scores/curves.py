@@ -17,7 +17,8 @@ from tallymark.metrics import formulas
 from tallymark.metrics.arrays import Array, Floats
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
-from tallymark.metrics.ranking import Ranked, Steps, areas, rank_by_class, steps
+from tallymark.metrics.ranking import Ranked, Steps, areas, steps
+from tallymark.metrics.ties import rank_two
 from tallymark.render.tables import Shown, Table, amount, number
 from tallymark.scores import calibration
 from tallymark.scores.reading import MissingScores, read_scored
@@ -63,7 +64,7 @@ class Curves(Shown, Generic[L]):
     @property
     def weighted(self) -> bool:
         """Whether the rows have weights."""
-        return self.positives.weights is not None
+        return self.positives.weighted
 
     @property
     def roc_auc(self) -> float:
@@ -235,7 +236,7 @@ def curves(
     """
     rows = read_scored(truth, {"scores": scores}, weights, missing)
     chosen, is_positive = positive_rows(rows.truth, positive)
-    sides = rank_by_class(rows.scores[0], is_positive, 2, rows.weights)
+    sides = rank_two(rows.scores[0], is_positive, rows.weights)
     labels = rows.truth.order().labels
     if len(labels) > 2:  # a categorical may list classes that have no rows
         used = {chosen, *rows.truth.labels}

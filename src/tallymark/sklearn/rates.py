@@ -39,7 +39,7 @@ class Averaging(NamedTuple):
     ) -> "Averaging":
         check_choice("average", average, _AVERAGES)
         if average == "binary":
-            return cls(outcomes_of(counted, [_positive(counted, pos_label)]), average, None)
+            return cls(_of_positive(counted, pos_label), average, None)
         if pos_label not in (None, 1):
             warn(f"pos_label is ignored with average={average!r}. Pass labels=[{pos_label!r}].")
         if average == "samples":
@@ -58,8 +58,10 @@ class Averaging(NamedTuple):
                 f"zero_division must be 'warn', 0, 1 or NaN, not {quoted(zero_division)}."
             )
         part, whole = formula(self.outcomes)
-        if self.average == "micro":
-            part, whole = part.sum(keepdims=True), whole.sum(keepdims=True)
+        if self.average == "binary" and whole:
+            return float(part / whole)
+        if self.average in ("binary", "micro"):
+            part, whole = np.atleast_1d(np.sum(part), np.sum(whole))
         weights = self.weights
         if np.count_nonzero(whole) == len(whole):
             values = part / whole
@@ -90,18 +92,18 @@ class Averaging(NamedTuple):
         ]
 
 
-def _positive(counted: Counted, pos_label: object) -> object:
+def _of_positive(counted: Counted, pos_label: object) -> Outcomes:
+    """The positive class's outcomes, as plain numbers: NumPy would cost more than the sums."""
     labels = counted.labels
     if isinstance(counted, Indicators) or len(labels) > 2:
         raise InputError(
             "average='binary' needs one label for each row and at most two classes. Choose "
             "average='micro', 'macro', 'weighted' or None."
         )
-    if pos_label in labels:
-        return pos_label
-    if len(labels) == 2:
+    if len(labels) == 2 and pos_label not in labels:
         raise InputError(f"pos_label={pos_label!r} is not among the labels, {listed(labels)}.")
-    return str(pos_label) if isinstance(labels[0], str) else pos_label
+    code = labels.index(pos_label) if pos_label in labels else -1
+    return Outcomes._make([outcome.item(code) for outcome in counted.outcomes])
 
 
 def _fbeta(beta: float) -> Formula:

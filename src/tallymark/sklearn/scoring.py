@@ -12,7 +12,8 @@ from tallymark.inputs.containers import Column, check_shapes
 from tallymark.inputs.numbers import read_numbers
 from tallymark.inputs.values import Label, as_labels
 from tallymark.metrics.arrays import Array
-from tallymark.metrics.ranking import Ranked, rank_by_class
+from tallymark.metrics.ranking import Ranked
+from tallymark.metrics.ties import rank_two
 from tallymark.scores.multiclass import ClassScores
 from tallymark.sklearn.arguments import read_column, read_sample_weight
 
@@ -61,9 +62,7 @@ class Scored(NamedTuple):
 
     def sides(self, pos_label: object) -> tuple[Ranked, Ranked]:
         """The sorted scores of this label's rows, and of the others."""
-        negatives, positives = rank_by_class(
-            self.scores, self.is_positive(pos_label), 2, self.weights
-        )
+        negatives, positives = rank_two(self.scores, self.is_positive(pos_label), self.weights)
         return positives, negatives
 
     def classes(self, labels: Iterable[object] | None) -> tuple[Label, ...]:

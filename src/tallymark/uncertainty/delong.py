@@ -63,7 +63,7 @@ def _reach(placements: list[Floats], level: float) -> float:
 def auc_interval(curves: Curves[L], level: float) -> Interval:
     """DeLong's interval, on the logit scale, which suits an AUC near 0 or 1."""
     refuse_weights(curves.weighted)
-    positives, negatives = curves.positives.values, curves.negatives.values
+    positives, negatives = curves.positives.each_row(), curves.negatives.each_row()
     _check_enough(len(positives), len(negatives))
     auc, z = curves.roc_auc, z_value(level)
     low = high = auc

@@ -33,7 +33,7 @@ def safe_threshold(
     check_level(confidence, "confidence")
     if recall is not None and precision is None:
         check_level(recall, "recall")
-        return _for_recall(curves.positives.values, recall, 1 - confidence)
+        return _for_recall(curves.positives.each_row(), recall, 1 - confidence)
     if precision is None or recall is not None:
         raise InputError("Pass either precision= or recall=, such as precision=0.9.")
     check_level(precision, "precision")

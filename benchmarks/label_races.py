@@ -58,14 +58,16 @@ def confusion(
     dtype: str = "i8",
     accuracy: float = 0.8,
     weighted: bool = False,
+    slow_peers: bool = False,
 ) -> Race:
+    """On the largest inputs, peers that are ten times behind only run with `slow_peers`."""
     t, p = (x.astype(dtype, copy=False) for x in samples.codes(rows, classes, shape, accuracy))
     w, size = (
         samples.weights(rows) if weighted else None,
         0 if shape == "ids" else int(max(t.max(), p.max())) + 1,
     )
     others = [by_polars({"t": t, "p": p}, w)]
-    if classes <= _SQUARE:
+    if classes <= _SQUARE and (slow_peers or rows <= 10**6 or weighted):
         others.append(
             Contender(
                 "scikit-learn",
@@ -91,7 +93,13 @@ def confusion(
                 filled,
             )
         )
-    if classes <= _SQUARE and not weighted and shape != "strided" and dtype != "?":
+    if (
+        classes <= _SQUARE
+        and not weighted
+        and shape != "strided"
+        and dtype != "?"
+        and (slow_peers or rows <= 10**6 or shape == "ids")
+    ):
         others.append(Contender("fast-stats", lambda: fast_stats.confusion_matrix(t, p), filled))
     if dtype == "?":
 

@@ -49,7 +49,7 @@ def targets(pattern: str, ratios: dict[str, float]) -> list[str]:
     print_header("Targets", *columns)
     missed = []
     for target in (target for target in TARGETS if re.search(pattern, target.name)):
-        (race := target.race(target.rows)).run()
+        (race := target.race(target.rows)).run(4)
         name, ratio = fastest(race, libraries_only=target.libraries_only)
         ours, learn = race.times["tallymark"], race.times.get("scikit-learn")
         goal = times(target.ratio) + ("" if ratio >= target.ratio else " **missed**")
@@ -84,7 +84,7 @@ def sweep(pattern: str, most_rows: float) -> list[str]:
     missed, ranked = [], []
     for name, make, sizes in (each for each in SWEEPS if re.search(pattern, each.name)):
         for rows in (rows for rows in sizes if rows <= most_rows):
-            (race := make(rows)).run()
+            (race := make(rows)).run(0.6)
             library, overall = (
                 fastest(race, libraries_only=True),
                 fastest(race, libraries_only=False),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-SECONDS = 0.5
+SECONDS = 0.15
 """About how long each contender is timed for."""
 
 
@@ -33,8 +33,8 @@ class Race:
     read: Callable[[], Any] | None = None
     times: dict[str, float] = field(default_factory=dict)
 
-    def run(self) -> None:
-        """Fill in `times` with the best time of each."""
+    def run(self, turns_for: float) -> None:
+        """Fill in `times` with the best time of each. A slow one gets turns for so many seconds."""
         expected = np.asarray(self.ours.answer(self.ours.call()), float)
         for other in self.others:
             start = time.perf_counter()
@@ -49,7 +49,7 @@ class Race:
         spent = dict.fromkeys(calls, 0.0)
         for turn in range(40):
             for name, call in calls.items():
-                if turn < 2 or (turn < 5 and spent[name] < 4) or spent[name] < SECONDS:
+                if turn < 1 or (turn < 6 and spent[name] < turns_for) or spent[name] < SECONDS:
                     seconds, calls_made = _burst(call)
                     spent[name] += seconds * calls_made
                     self.times[name] = min(self.times.get(name, np.inf), seconds)
@@ -57,6 +57,7 @@ class Race:
 
 def _burst(call: Callable[[], Any]) -> tuple[float, int]:
     """The best of as many calls as fit in a few milliseconds, and how many that was."""
+    time.sleep(0.004)  # the last contender's threads may still be spinning
     gc.disable()
     times, until = [], time.perf_counter() + 0.01
     while not times or time.perf_counter() < until:

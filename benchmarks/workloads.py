@@ -44,7 +44,7 @@ def imagenet_interval(rows: int) -> Race:
 
 confusion, drop_in = labels.confusion, labels.drop_in
 TARGETS = [
-    Target("`confusion`, int64, 3 classes", confusion, 2 * 10**7, 4),
+    Target("`confusion`, int64, 3 classes", partial(confusion, slow_peers=True), 2 * 10**7, 4),
     Target(
         "`confusion`, uint8, 10 classes", partial(confusion, classes=10, dtype="u1"), 2 * 10**7, 8
     ),

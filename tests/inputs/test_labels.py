@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 
 import tallymark.inputs.labels
 from tallymark import InputError, confusion
+from tallymark.inputs.hashing import _Table
+from tallymark.inputs.strings import FIXED, Strings
 
 B = 2**53
 
@@ -165,6 +167,20 @@ def test_many_rows_of_text_over_threads(wrap, classes):
 def test_a_few_short_strings_repeated_many_times(kind, odd):
     truth = ["a", "bb", ""] * 11_000 + [odd] + ["a", "fifteen letterz"] * 400
     assert cells(confusion(pa.array(truth, kind), truth)) == Counter(zip(truth, truth, strict=True))
+
+
+@pytest.mark.parametrize("length", [8, 16, 40])
+def test_strings_that_differ_only_at_the_end_spread_over_the_hash_table(length):
+    texts = np.array(
+        [bytes([a, b]).rjust(length, b"x") for a in range(1, 21) for b in range(1, 21)]
+    )
+    table = _Table(len(texts))
+    table.number(
+        Strings(FIXED, len(texts), length, texts.ctypes.data, length),
+        0,
+        np.empty(len(texts), np.int32),
+    )
+    assert max(map(len, bytes(table.slots > 0).split(b"\0"))) < 8
 
 
 def test_text_at_the_edges_of_a_page_is_read_whole():

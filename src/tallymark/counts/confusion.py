@@ -11,9 +11,7 @@ from tallymark.inputs.containers import Column, plain_integers
 from tallymark.inputs.values import L, Label
 from tallymark.metrics.arrays import Array
 from tallymark.metrics.cells import Cells
-from tallymark.metrics.tables import count_few
-
-_FEW_ROWS = 1 << 15
+from tallymark.metrics.small import MOST_ROWS, count_few, count_scattered
 
 
 @overload
@@ -69,9 +67,11 @@ def confusion(
 def count_small(truth: object, predicted: object) -> ConfusionMatrix[Label] | None:
     """The matrix of small plain integer arrays, from one compiled call. None for other input."""
     truth, predicted = plain_integers(truth), plain_integers(predicted)
-    if truth is None or predicted is None or not 0 < len(truth) == len(predicted) <= _FEW_ROWS:
+    if truth is None or predicted is None or not 0 < len(truth) == len(predicted) <= MOST_ROWS:
         return None
     values, rows, columns, counts = count_few(truth, predicted)
+    if not len(values):
+        values, rows, columns, counts = count_scattered(truth, predicted)
     if not len(values):
         return None
     labels = values.tolist()

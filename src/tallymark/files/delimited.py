@@ -8,7 +8,7 @@ from itertools import islice
 
 from tallymark.files.source import Source
 from tallymark.files.table import MOST_COLUMNS, matches
-from tallymark.files.text import LONGEST_LINE, Head, TextTable, literal
+from tallymark.files.text import LONGEST_LINE, SAMPLE_ROWS, Head, TextTable, literal
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 100
@@ -45,7 +45,8 @@ class Delimited(TextTable):
         )
         marks = [mark for mark in _DELIMITERS if top and mark in top[start]] or [","]
         self.delimiter = _delimiter(top[start : start + 20], marks)
-        records = list(islice(csv.reader(lines, delimiter=self.delimiter), _MOST_TITLE_ROWS))
+        self._sample = list(islice(csv.reader(lines, delimiter=self.delimiter), SAMPLE_ROWS))
+        records = self._sample[:_MOST_TITLE_ROWS]
         self._titles = max(
             range(len(records)),
             key=lambda i: (found := hits(records[i]), 0 if found else sum(map(bool, records[i]))),

@@ -4,22 +4,23 @@ import json
 from collections.abc import Iterator, Sequence
 
 from tallymark.files.source import Source
-from tallymark.files.text import Head, TextTable, literal
+from tallymark.files.text import SAMPLE_ROWS, Head, TextTable, literal
 
 
 class JsonLines(TextTable):
-    """The columns are the keys that the first megabyte of objects has."""
+    """The columns are the keys that the first thousand objects have."""
 
     def __init__(self, source: Source, head: Head) -> None:
         super().__init__(source, head)
         self._needs_copy |= not head.plain
-        keys: dict[str, object] = {}
-        for number, line in enumerate(head.lines, 1):
+        records: list[dict[str, object]] = []
+        for number, line in enumerate(head.lines[:SAMPLE_ROWS], 1):
             try:
-                keys |= json.loads(line.strip() or "{}")
+                records.append({} | json.loads(line.strip() or "{}"))
             except (ValueError, TypeError, RecursionError):
                 raise self._explained(ValueError(f"JSON in line {number}")) from None
-        self.header = list(keys)
+        self.header = list(dict.fromkeys(key for record in records for key in record))
+        self._sample = [[str(record.get(key)) for key in self.header[:1000]] for record in records]
 
     def _query(self, file: str, columns: Sequence[int]) -> str:
         names = [self.header[column] for column in columns]

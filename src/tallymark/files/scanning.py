@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -81,10 +80,7 @@ class Scan(NamedTuple):
                     tuples.add(columns, weights)
                     progress(len(columns[0].keys))
                 return tuples
-            for columns, _, _ in islice(
-                self.batches(table), 1
-            ):  # refuse ids before counting them all
-                tuples.emptied().add(columns, None)
+
             for *batch, repeats in counted:
                 tuples.add(
                     list(map(read_spellings, batch, self.labels)), None, raw_numbers(repeats)

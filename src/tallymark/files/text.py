@@ -19,6 +19,7 @@ from tallymark.errors import plural
 from tallymark.files.source import HEAD_BYTES, Source
 from tallymark.files.table import BATCH_ROWS, Batch, FileError, FileTable, Progress
 
+SAMPLE_ROWS = 1000
 LONGEST_LINE = 2_000_000
 _UNTIDY = re.compile(
     r"Original Line: [\s,;|]*\nExpected|state machine|unicode|utf-?8", re.IGNORECASE
@@ -104,6 +105,7 @@ class TextTable(FileTable):
 
     def __init__(self, source: Source, head: Head) -> None:
         self.name, self._source, self.encoding = source.name, source, head.encoding
+        self._sample: list[list[str]] = []  # the first rows, which a subclass fills in
         self._needs_copy = head.encoding != "utf_8"
         if not source.gzipped:
             self.rows = source.path.stat().st_size * len(head.lines) // head.size
@@ -120,7 +122,9 @@ class TextTable(FileTable):
         return self._batches(partial(self._query, columns=columns), None)
 
     def counted(self, columns: Sequence[int], progress: Progress) -> Iterator[Batch] | None:
-        if self._source.path.stat().st_size < HEAD_BYTES:
+        sample = [tuple(row[i] if i < len(row) else "" for i in columns) for row in self._sample]
+        # Rows that seldom repeat may be ids, which are better refused at the first batch.
+        if self._source.path.stat().st_size < HEAD_BYTES or 2 * len(set(sample)) > len(sample):
             return None
         # DuckDB counts on all the threads that it parses on, while rows reach us through only one.
         return self._batches(

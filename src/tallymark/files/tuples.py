@@ -35,7 +35,7 @@ class Tuples:
         ]
         self._keep((*codes, rows, rows if weights is None else count_joint(keys, weights).counts))
         self.rows += int(rows.sum())
-        for vocabulary in self.vocabularies if repeats is None else ():
+        for vocabulary in self.vocabularies:
             vocabulary.refuse_ids(self.rows)
 
     def emptied(self) -> "Tuples":

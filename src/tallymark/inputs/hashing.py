@@ -117,7 +117,7 @@ def _number(
         while offset < length:
             digest = mixed(digest, read_int64(address + min(offset, length - 8)))
             offset += 8
-        slot = np.uint64(digest >> 32 & 0xFFFFFFFF) & mask
+        slot = np.uint64(mixed(digest, 0) >> 32 & 0xFFFFFFFF) & mask  # so every byte counts
         key = as_word(slots[slot]) - 1
         while key >= 0 and not _holds(known + 8 * _FIELDS * key, address, length, head, rest):
             slot = (slot + np.uint64(1)) & mask

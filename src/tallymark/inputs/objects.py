@@ -85,7 +85,7 @@ def _look_up(
                     clear_error()
                 elif length[0] <= 16:
                     (head, rest), kind = first_words(address, length[0]), length[0] + 1
-            slot = np.uint64(_RECENT + (mixed(mixed(0, head), rest) >> 40 & (_RECENT - 1)))
+            slot = np.uint64(_RECENT + (mixed(mixed(0, head), rest) >> 54 & (_RECENT - 1)))
             if not kind or (recent[slot, 0] ^ head) | (recent[slot, 2] ^ rest) | (
                 recent[slot, 3] ^ kind
             ):

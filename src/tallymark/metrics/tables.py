@@ -4,9 +4,7 @@ import numpy as np
 
 from tallymark._jit import kernel
 from tallymark.metrics.arrays import Array
-from tallymark.metrics.counting import Window, add_pairs, value_range
-
-_FEW_CLASSES = 64
+from tallymark.metrics.counting import Window
 
 
 @kernel
@@ -21,33 +19,6 @@ def list_cells(
             out[0, cell], out[1, cell] = row_codes[row], column_codes[column]
             counts[cell] = table[row, column]
             cell += filled[row, column]
-
-
-@kernel
-def count_few(truth: Array, predicted: Array) -> tuple[Array, Array, Array, Array]:
-    """A small job in one call: the values that occur, and each cell's row, column and count.
-
-    No values come back if they lie too far apart for a small table.
-    """
-    (low, high), (other_low, other_high) = value_range(truth), value_range(predicted)
-    low, high = min(low, other_low), max(high, other_high)
-    span = high - low + 1 if 0 <= high - low < _FEW_CLASSES else 0
-    flat = np.zeros((1, span * span), np.int32)
-    add_pairs(truth, predicted, None, (low, span, low, span), flat)
-    table, filled = flat.reshape(span, span), np.empty((span, span), np.bool_)
-    values, codes = np.empty(span, np.int64), np.empty(span, np.int32)
-    classes = cells = 0
-    for i in range(span):
-        seen = False
-        for j in range(span):
-            filled[i, j] = table[i, j] > 0
-            cells += filled[i, j]
-            seen |= table[i, j] + table[j, i] > 0
-        values[classes], codes[i] = low + i, classes
-        classes += seen
-    out, counts = np.empty((2, cells + 1), np.int32), np.empty(cells + 1, np.int64)
-    list_cells(table, filled, codes, codes, out, counts)
-    return values[:classes], out[0, :cells], out[1, :cells], counts[:cells]
 
 
 @kernel

@@ -158,7 +158,7 @@ def _read_polars(series: Any, name: str) -> LabelColumn:
     if series.dtype == pl.String and find_spec("pyarrow"):
         return _read_arrow(series.to_arrow(compat_level=pl.CompatLevel.newest()), name)
     if series.dtype == pl.String:
-        series = series.cast(pl.Categorical(pl.Categories.random()))
+        series = series.cast(pl.Categorical)
     if series.dtype not in (pl.Enum, pl.Categorical):
         if series.dtype.is_integer() and "128" in str(series.dtype):  # which NumPy lacks
             return read_objects(series.to_list(), name, shape)
@@ -172,10 +172,9 @@ def _read_polars(series: Any, name: str) -> LabelColumn:
         labels = tuple(series.dtype.categories.to_list())
         return LabelColumn(name, keys, shape, decoder(labels), Order(labels, declared=True))
 
-    def decode(keys: Array) -> list[object]:
-        return pl.Series(keys).cast(codes.dtype).cat.to(series.dtype).to_list()
-
-    return LabelColumn(name, keys, shape, decode)
+    used = series.unique().drop_nulls()  # its categories are shared with every other column
+    values = dict(zip(used.to_physical().to_list(), used.to_list(), strict=True))
+    return LabelColumn(name, keys, shape, lambda some: [values[key] for key in some.tolist()])
 
 
 def _read_arrow(column: Any, name: str) -> LabelColumn:

@@ -1,10 +1,12 @@
 """A report as JSON."""
 
 import math
+from contextlib import suppress
 
 import attrs
 
 from tallymark.counts import stored
+from tallymark.errors import InputError
 from tallymark.inputs.documents import FORMAT, to_json
 from tallymark.report.results import Report, Result
 from tallymark.scores.curves import Curves
@@ -32,7 +34,7 @@ def _result(report: Report, result: Result) -> dict[str, object]:
         metrics |= {
             name: matrix.metric(name) for name in ("macro_precision", "macro_recall", "weighted_f1")
         }
-        if matrix.declared_order or not any(isinstance(label, str) for label in matrix.labels[:1]):
+        with suppress(InputError):  # these need an order
             metrics |= {name: matrix.metric(name) for name in ("linear_kappa", "quadratic_kappa")}
         document["matrix"] = stored.as_document(matrix)
         document["classes"] = {

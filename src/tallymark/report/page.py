@@ -21,7 +21,7 @@ from tallymark.report import sections
 from tallymark.report.results import Report, Result, Scores
 from tallymark.uncertainty.comparison import Comparison
 
-_MOST_GRID_CLASSES = 20
+_MOST_GRID_CLASSES = 14
 _MOST_ROWS = 1000
 
 

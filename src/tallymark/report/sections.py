@@ -57,7 +57,7 @@ def remarks(report: Report) -> list[str]:
     if (matrix := report.results[0].matrix) is not None and matrix.total:
         shares = matrix.support.array / matrix.total
         largest = np.argsort(-shares, kind="stable")[:_SHARES_SHOWN]
-        names = ", ".join(f"{str(matrix.labels[i])[:40]} {percent(shares[i])}" for i in largest)
+        names = ", ".join(f"{str(matrix.labels[i])[:40]} ({percent(shares[i])})" for i in largest)
         said += [
             f"{size_note(matrix)}: {names}{', ...' if len(shares) > _SHARES_SHOWN else '.'}",
             f"Always guessing the commonest class scores accuracy {number(shares.max())}, "

@@ -76,7 +76,8 @@ def count_scattered(truth: Array, predicted: Array) -> tuple[Array, Array, Array
     entries = _sorted_by(_sorted_by(entries[:size], 20, classes), 37, classes)
     out, counts, cell, last = np.empty((2, size), np.int32), np.zeros(size, np.int64), -1, -1
     for entry in entries:
-        cell, last = cell + (1 if entry >> 20 != last else 0), entry >> 20
+        cell += 1 if entry >> 20 != last else 0
+        last = int(entry >> 20)
         out[0, cell], out[1, cell] = entry >> 37, last & 0x1FFFF
         counts[cell] += entry & 0xFFFFF
     return values[:classes], out[0, : cell + 1], out[1, : cell + 1], counts[: cell + 1]

@@ -100,12 +100,12 @@ class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
         return [Table(["", self.name], [[str(x), number(value)] for x, value in shown], note=note)]
 
 
-@attrs.frozen(slots=False, eq=False, repr=False, kw_only=True)
+@attrs.frozen(slots=False, eq=False, repr=False)
 class PerClassRate(PerClass[L]):
     """A `PerClass` of fractions, such as precision or recall."""
 
-    _numerators: Floats
-    _denominators: Floats
+    _numerators: Floats = attrs.field(kw_only=True)
+    _denominators: Floats = attrs.field(kw_only=True)
 
     @property
     def micro(self) -> float:

@@ -66,7 +66,7 @@ class Difference(Shown):
         return [Table([], rows, title=f"{self.metric}: {self.verdict}", labelled=2)]
 
 
-@attrs.frozen(repr=False, unsafe_hash=False, kw_only=True)
+@attrs.frozen(repr=False, unsafe_hash=False)
 class Comparison(Difference):
     """A `Difference` between predicted labels, with the rows that changed.
 
@@ -75,8 +75,8 @@ class Comparison(Difference):
         lost: By true class, the rows that only the baseline got right.
     """
 
-    won: PerClass[Label]
-    lost: PerClass[Label]
+    won: PerClass[Label] = attrs.field(kw_only=True)
+    lost: PerClass[Label] = attrs.field(kw_only=True)
 
     def _tables(self) -> list[Table]:
         won, lost = self.won.array.astype(int), self.lost.array.astype(int)

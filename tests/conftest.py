@@ -20,13 +20,8 @@ settings.load_profile("seeded")
 os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("FORCE_COLOR", None)
 ROOT = Path(__file__).parents[1]
-
-
-@pytest.fixture(autouse=True)
-def _quiet_wrapping():
-    """With the JIT off, hashes wrap around in NumPy scalars, which would warn."""
-    with np.errstate(**({"all": "ignore"} if os.environ.get("NUMBA_DISABLE_JIT") else {})):
-        yield
+if os.environ.get("NUMBA_DISABLE_JIT"):
+    np.seterr(all="ignore")  # kernels wrap around and divide by zero on purpose
 
 
 @pytest.fixture(scope="session")

@@ -101,11 +101,12 @@ def _whole_numbers(floats: Array, name: str) -> Array | None:
 @kernel
 def _narrow(floats: Array, whole: Array) -> int:
     """Copy floats to integers up to a block in which one changes. Returns the rows done."""
+    limit = np.float64(np.iinfo(whole.dtype).max)
     for start in range(0, len(floats), 4096):
         block, target = floats[start : start + 4096], whole[start : start + 4096]
         changed = False
         for i in range(len(block)):
-            target[i] = np.int32(block[i] if abs(block[i]) < 2.0**31 else 0.0)
+            target[i] = np.int32(block[i] if abs(np.float64(block[i])) <= limit else 0.0)
             changed |= target[i] != block[i]
         if changed:
             return start

@@ -308,3 +308,38 @@ def test_oversized_json_is_refused(cli, write):
     with Path(write("x.json", "")).open("wb") as file:
         file.truncate(2**33)
     assert "256 MiB" in cli("merge", "x.json").refusal
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--id", "id"), "go together"),
+        (("--threshold", 0.5), "one --score"),
+        (("--max-classes", 1), "more than 1 different"),
+        (("--scheduler", "tcp://127.0.0.1:1", "--score", "dog=p"), "need one machine"),
+        (("--predicted", "new", "--predicted", "new"), "twice"),
+        (("--predicted", "Truth"), "the same column"),
+        (("--score", "p"), "LABEL=COLUMN"),
+        (("--score", "dog=id", "--errors", "e.csv"), "needs predicted labels"),
+    ],
+)
+def test_options_that_make_no_sense_are_refused(cli, frame, options, cause):
+    assert cause in cli("score", "f.csv", *options).refusal
+
+
+def test_several_scores_predict_the_highest(cli, frame):
+    frame.assign(q=0.9999 - frame.p).to_csv("f.csv", index=False)
+    options = "score", "f.csv", "--score", "cat=q", "--score", "dog=p"
+    assert cli(*options, "--json").matrix == confusion(
+        frame.truth, np.where(frame.p >= 0.5, "dog", "cat")
+    )
+    assert "one class against the rest" in cli(*options).out
+
+
+def test_an_empty_score_is_found_in_the_second_file(cli, write):
+    write("a.csv", "truth,p\n0,0.1\n1,0.9\n")
+    write("b.csv", "truth,p\n0,0.1\n1,\n")
+    assert (
+        "b.csv: 'p' is empty in 1 row, first on line 3"
+        in cli("score", "a.csv", "b.csv", "--score", "1=p").refusal
+    )

@@ -323,3 +323,9 @@ def test_labels_stay_text():
     matrix = confusion(labels, labels)
     assert "<script>" not in matrix._repr_html_()
     assert "\x1b" not in repr(matrix) + matrix._repr_html_()
+
+
+def test_many_classes_print_as_the_worst_and_the_top_confusions():
+    text = repr(confusion([*range(20), 7], [*range(20), 3]))
+    assert re.search(r"worst classes by F1\n.*\n 7 +1\.000 +0\.500", text)
+    assert re.search(r"Top confusions\n.*\n 7 +3 +1 +50\.0%", text)

@@ -15,8 +15,8 @@ pytestmark = pytest.mark.compiled
 PROGRAM = """
 import numpy as np, tallymark
 from tallymark.metrics.counting import add_pairs
-codes = (np.arange(900_000) % 3).astype("{}")
-assert tallymark.confusion(codes, codes).counts.tolist() == (np.eye(3) * 300_000).tolist()
+codes = (np.arange(1_200_000) % 3).astype("{}")
+assert tallymark.confusion(codes, codes).counts.tolist() == (np.eye(3) * 400_000).tolist()
 print(sum(add_pairs.stats.cache_hits.values()))
 """
 COUNT = PROGRAM.format("i8")
@@ -26,14 +26,14 @@ def test_a_forked_child_counts_too(python):
     program = COUNT + (
         "import os\n"
         "if not (child := os.fork()):\n"
-        "    os._exit(int(tallymark.confusion(codes, codes[::-1]).counts[0, 2] != 300_000))\n"
+        "    os._exit(int(tallymark.confusion(codes, codes[::-1]).counts[0, 2] != 400_000))\n"
         "print('child', os.waitpid(child, 0)[1])"
     )
     assert python(program).endswith("child 0")
 
 
 def test_eight_threads_count_at_once():
-    columns = [np.arange(700_000) % classes for classes in range(2, 10)]
+    columns = [np.arange(1_100_000) % classes for classes in range(2, 10)]
     with ThreadPoolExecutor(8) as pool:
         matrices = list(pool.map(tallymark.confusion, columns, columns))
     for matrix, column in zip(matrices, columns, strict=True):

@@ -34,6 +34,8 @@ SHAPES = {
     "sorted": lambda codes: np.sort(codes % 50),
     "rare last": lambda codes: np.append(codes[1:] % 2, 9).astype("u1"),
     "rare and huge": lambda codes: np.append(codes[1:] % 2, 10**15),
+    "strided": lambda codes: (codes % 30).repeat(2)[::2],
+    "lowest last": lambda codes: np.append(codes[1:] % 4, -20),
     "ever rarer": lambda codes: np.where(
         np.arange(len(codes)) % 1500 == 7, np.arange(len(codes)) // 1500, 0
     ),
@@ -42,7 +44,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    "rows", [50, 3000, 40_001, pytest.param(600_001, marks=pytest.mark.compiled)]
+    "rows", [50, 3000, 40_001, pytest.param(1_100_001, marks=pytest.mark.compiled)]
 )
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_way_of_counting_agrees_with_pandas(shape, rows, weighted):
@@ -51,6 +53,20 @@ def test_every_way_of_counting_agrees_with_pandas(shape, rows, weighted):
     predicted = np.where(random.random(rows) < 0.9, truth, random.integers(5000, size=rows))
     weights = random.integers(3, size=rows) / 2 if weighted else None
     assert_counts_as_pandas(SHAPES[shape](truth), SHAPES[shape](predicted), weights)
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(0, 5)] * 2, st.sampled_from([0.5, 3.0])), min_size=1),
+    st.sampled_from([1, 7, 13_107, 13_108, 2**61]),
+    st.sampled_from([0, -(2**63), 40]),
+    st.integers(1, 60),
+    st.sampled_from(["none", "positive", "some zero"]),
+)
+def test_small_integer_arrays_of_any_range_agree_with_pandas(rows, step, low, copies, weighing):
+    truth, predicted, weights = (np.array(column * copies) for column in zip(*rows, strict=True))
+    weights = {"none": None, "positive": weights, "some zero": weights // 1}[weighing]
+    spread = [low + step * (codes % 4 if step > 2**60 else codes) for codes in (truth, predicted)]
+    assert_counts_as_pandas(*spread, weights)
 
 
 @pytest.mark.compiled
@@ -74,6 +90,8 @@ def test_counting_integers_allocates_nothing_that_grows_with_the_rows():
 def test_a_bad_weight_is_refused_with_its_row(weight):
     with pytest.raises(InputError, match=r"weights .* first at row"):
         confusion([0, 1], [0, 1], weights=[1, weight])
+    with pytest.raises(InputError, match=r"weights .* first at row"):
+        confusion(np.arange(2), np.arange(2), weights=np.array([1.0, weight]))
 
 
 def test_labels_give_the_order_and_refuse_strangers():

@@ -72,6 +72,14 @@ def test_a_file_saved_another_way_gives_the_same_result(way, cli, write):
     )
 
 
+def test_a_file_that_is_rewritten_is_read_anew(cli, write):
+    accuracies = [
+        cli("score", write("f.csv", f"truth,predicted\na,a\nb,{last}\n"), "--json").matrix.accuracy
+        for last in "ab"
+    ]
+    assert accuracies == [0.5, 1]
+
+
 def test_standard_input_and_globs(cli, write, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAVED["gzip"])))
     write("a.part", SAVED["tabs"])

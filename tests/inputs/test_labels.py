@@ -1,5 +1,6 @@
 import enum
 import mmap
+import sys
 import tracemalloc
 from collections import Counter
 from decimal import Decimal
@@ -18,6 +19,12 @@ from tallymark.inputs.hashing import _Table
 from tallymark.inputs.strings import FIXED, Strings
 
 B = 2**53
+
+
+@pytest.fixture(autouse=True, params=["dict", "kernel"])
+def both_ways_of_reading_objects(request, monkeypatch):
+    if request.param == "kernel":
+        monkeypatch.setattr("tallymark.inputs.objects._FEW", 0)
 
 
 def cells(matrix):
@@ -181,6 +188,13 @@ def test_strings_that_differ_only_at_the_end_spread_over_the_hash_table(length):
         np.empty(len(texts), np.int32),
     )
     assert max(map(len, bytes(table.slots > 0).split(b"\0"))) < 8
+
+
+def test_long_strings_are_read_without_growing():
+    labels = [f"絵画の分類 peinture à l'huile {i % 7}" for i in range(3000)]
+    before = sum(map(sys.getsizeof, labels))
+    assert cells(confusion(labels, labels)) == Counter(zip(labels, labels, strict=True))
+    assert sum(map(sys.getsizeof, labels)) == before
 
 
 def test_text_at_the_edges_of_a_page_is_read_whole():

@@ -45,7 +45,7 @@ def fan_out(work: Callable[[T], R], items: Sequence[T], *, pays: bool = True) ->
         return [alone(items[0]), *others]
 
 
-def over_rows(work: Callable[[slice], R], rows: int, least: int = 1 << 18) -> list[R]:
+def over_rows(work: Callable[[slice], R], rows: int, least: int = 1 << 19) -> list[R]:
     """Do the work for equal slices of the rows, a thread each, of at `least` so many rows."""
     if rows < 2 * least:
         return [work(slice(0, rows))]

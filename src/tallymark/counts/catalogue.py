@@ -48,7 +48,7 @@ class Metric:
 
     def sums(self, outcomes: Outcomes) -> list[Floats]:
         """What `finish` takes."""
-        return [term[self.classes].sum(axis=0) for term in self.terms(outcomes)]
+        return [np.add.reduce(term[self.classes]) for term in self.terms(outcomes)]
 
     def of(self, cells: Cells, outcomes: Outcomes) -> Floats:
         """The metric of a matrix, or of each resample of one."""

@@ -14,6 +14,8 @@ from tallymark.inputs.numbers import refusal
 from tallymark.inputs.values import Label
 from tallymark.metrics.arrays import Array
 
+_FEW = 1 << 10
+
 
 class Distinct(NamedTuple):
     """A column with its distinct keys, and the label and the number of rows of each."""
@@ -50,6 +52,8 @@ class Distinct(NamedTuple):
         rows, keys = self.column.keys, self.keys
         if not len(rows):
             return values
+        if values.dtype.kind == "i" and len(keys) <= _FEW and keys.tolist() == values.tolist():
+            return rows.astype(values.dtype)  # the keys are the codes already
         low, high = int(keys.min()), int(keys.max())
         if high - low > max(1 << 16, len(rows)):
             order = keys.argsort()

@@ -5,13 +5,12 @@ from typing import overload
 
 from tallymark.counts.entries import Entries, count_entries, read_columns
 from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.plain import count_small
 from tallymark.counts.rules import Ignore, Missing, Rules
 from tallymark.inputs.column import LabelColumn, Order
-from tallymark.inputs.containers import Column, plain_integers
+from tallymark.inputs.containers import Column
 from tallymark.inputs.values import L, Label
 from tallymark.metrics.arrays import Array
-from tallymark.metrics.cells import Cells
-from tallymark.metrics.small import MOST_ROWS, count_few, count_scattered
 
 
 @overload
@@ -57,27 +56,11 @@ def confusion(
         ignore: A void label, or several. Rows whose truth is void are left out, and a void
             prediction in another row is a miss.
     """
-    defaults = labels is None and weights is None and ignore is None and missing == "raise"
-    if defaults and (small := count_small(truth, predicted)) is not None:
+    defaults = labels is None and ignore is None and missing == "raise"
+    if defaults and (small := count_small(truth, predicted, weights)) is not None:
         return small
     rules = Rules.of(labels, missing, ignore)
     return count_columns(*read_columns(weights, truth=truth, predicted=predicted), rules)
-
-
-def count_small(truth: object, predicted: object) -> ConfusionMatrix[Label] | None:
-    """The matrix of small plain integer arrays, from one compiled call. None for other input."""
-    truth, predicted = plain_integers(truth), plain_integers(predicted)
-    if truth is None or predicted is None or not 0 < len(truth) == len(predicted) <= MOST_ROWS:
-        return None
-    values, rows, columns, counts = count_few(truth, predicted)
-    if not len(values):
-        values, rows, columns, counts = count_scattered(truth, predicted)
-    if not len(values):
-        return None
-    labels = values.tolist()
-    if truth.dtype.kind == predicted.dtype.kind == "b":
-        labels = map(bool, labels)
-    return ConfusionMatrix(tuple(labels), Cells(len(values), rows, columns, counts))
 
 
 def count_columns(

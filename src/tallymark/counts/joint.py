@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymark._jit import over_rows
-from tallymark.counts.dense import count_dense, empty_table, is_filled
+from tallymark.counts.dense import count_dense, empty_table, filled_cells
 from tallymark.inputs.hashing import number_items
 from tallymark.metrics.arrays import Array, Codes
 from tallymark.metrics.counting import Window, value_range
-from tallymark.metrics.keyed import KeyedSums, distinct, ranks, sum_by_key
-from tallymark.metrics.tables import append_digit, list_cells, split_off_diagonal
+from tallymark.metrics.keyed import KeyedSums, distinct, sum_by_key
+from tallymark.metrics.tables import list_cells, number_pairs, split_off_diagonal
 
 _WIDEST = 1 << 20
 """Keys that span more than this are hashed into a narrow range first."""
@@ -42,13 +42,12 @@ def count_joint(columns: Sequence[Codes], weights: Array | None) -> Joint:
         return _count_pairs(columns[0], columns[1], weights)
     first, second = _narrowed(columns[0]), _narrowed(columns[1])
     size = first.span * second.span
-    both = np.zeros(len(first.keys), np.int8 if size < 128 else np.int32 if size < 1 << 31 else int)
-
-    def fold(rows: slice) -> None:
-        for column in (first, second):
-            append_digit(both[rows], column.keys[rows], column.low, column.span)
-
-    over_rows(fold, len(both))
+    both = np.empty(len(first.keys), np.int8 if size < 128 else np.int32 if size < 1 << 31 else int)
+    window = first.low, first.span, second.low, second.span
+    over_rows(
+        lambda rows: number_pairs(first.keys[rows], second.keys[rows], window, both[rows]),
+        len(both),
+    )
     (folded, *rest), counts = count_joint([both, *columns[2:]], weights)
     rows, columns_ = np.divmod(folded.keys.astype(np.int64)[folded.positions], second.span)
     return Joint((first.axis(rows), second.axis(columns_), *rest), counts)
@@ -64,24 +63,14 @@ def count_repeated(columns: Sequence[Codes], repeats: Array | None) -> Joint:
 
 def _count_pairs(first: Codes, second: Codes, weights: Array | None) -> Joint:
     if (dense := count_dense(first, second, weights)) is not None:
-        return _listed(*dense)
+        table, window = dense
+        *keys, row_of, column_of, counts = list_cells(table, filled_cells(table), window, False)
+        return Joint((Axis(keys[0], row_of), Axis(keys[1], column_of)), counts)
     rows, columns = _narrowed(first), _narrowed(second)
     if rows.originals is None and columns.originals is None:
         return _count_sparse(rows, columns, weights)
     (row_axis, column_axis), counts = _count_pairs(rows.keys, columns.keys, weights)
     return Joint((rows.restored(row_axis), columns.restored(column_axis)), counts)
-
-
-def _listed(table: Array, window: Window) -> Joint:
-    filled = is_filled(table)
-    rows, columns = np.logical_or.reduce(filled, 1), np.logical_or.reduce(filled, 0)
-    cells = int(np.count_nonzero(filled))
-    out = np.empty((2, cells + 1), np.int32)
-    counts = np.empty(cells + 1, np.float64 if table.dtype.kind == "f" else np.int64)
-    list_cells(table, filled, ranks(rows), ranks(columns), out, counts)
-    row_axis = Axis(rows.nonzero()[0] + window[0], out[0, :cells])
-    column_axis = Axis(columns.nonzero()[0] + window[2], out[1, :cells])
-    return Joint((row_axis, column_axis), counts[:cells])
 
 
 class _Narrow(NamedTuple):
@@ -131,7 +120,7 @@ def _sparse_part(
     top, height, left, width = window
     room = min(_STEP, part.stop - part.start)
     keys, kept_weights = np.empty(room, np.int64), np.empty(0 if weights is None else room)
-    diagonal = empty_table((height,), weights, np.int64)
+    diagonal = empty_table(height, weights, np.int64)
     sums = KeyedSums()
     for start in range(part.start, part.stop, _STEP):
         rows = slice(start, min(start + _STEP, part.stop))
@@ -140,7 +129,7 @@ def _sparse_part(
             first[rows], second[rows], some, window, diagonal, keys, kept_weights
         )
         sums.add(*sum_by_key(keys[:kept], None if weights is None else kept_weights[:kept]))
-    agreed = is_filled(diagonal).nonzero()[0]
+    agreed = filled_cells(diagonal).nonzero()[0]
     if len(agreed):
         sums.add(agreed * width + (agreed + (top - left)), diagonal[agreed])
     return sums.result()

@@ -8,6 +8,7 @@ import numpy as np
 from tallymark.counts.entries import count_entries, read_columns
 from tallymark.counts.ledger import Ledger
 from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.plain import count_small
 from tallymark.counts.rules import Ignore, Missing, Rules
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, plain_integers
@@ -93,7 +94,11 @@ class Tally(Generic[L]):
             truth, predicted, weights = zip(*self._held, strict=True)
             joined = None if weights[0] is None else np.concatenate(weights)
             rows = {"truth": np.concatenate(truth), "predicted": np.concatenate(predicted)}
-            self._count(*read_columns(joined, **rows))
+            small = None if self._rules.ignore else count_small(**rows, weights=joined)
+            if small is None:
+                self._count(*read_columns(joined, **rows))
+            else:
+                self._ledger.add(small.labels, small.cells, 0, ())
             self._held, self._held_rows = [], 0
 
     def _count(self, columns: Sequence[LabelColumn], weights: Array | None) -> None:

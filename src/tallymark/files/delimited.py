@@ -2,13 +2,15 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
+from tallymark.files.database import literal
+from tallymark.files.head import Head
 from tallymark.files.source import Source
 from tallymark.files.table import MOST_COLUMNS, matches
-from tallymark.files.text import LONGEST_LINE, SAMPLE_ROWS, Head, TextTable, literal
+from tallymark.files.text import LONGEST_LINE, SAMPLE_ROWS, TextTable
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 100
@@ -24,6 +26,17 @@ def _delimiter(lines: list[str], marks: list[str]) -> str:
     return str(dialect.delimiter) if dialect and dialect.delimiter else marks[0]
 
 
+def _header_row(rows: Iterable[list[str]], wanted: Sequence[str]) -> int | None:
+    """The first of the rows that hold the most wanted names, or None if none holds any."""
+    best, most = None, 0
+    for number, cells in enumerate(rows):
+        if (found := sum(bool(matches(cells, name)) for name in wanted)) > most:
+            best, most = number, found
+        if most == len(wanted):
+            break
+    return best
+
+
 class Delimited(TextTable):
     """The header is the first row that holds the columns asked for."""
 
@@ -33,24 +46,16 @@ class Delimited(TextTable):
         super().__init__(source, head)
         lines = head.lines
         csv.field_size_limit(LONGEST_LINE)
-
-        def hits(cells: list[str]) -> int:
-            return sum(bool(matches(cells, name)) for name in wanted)
-
         top = [line for line in lines[:_MOST_TITLE_ROWS] if line.strip()]
-        start = max(
-            range(len(top)),
-            key=lambda i: hits(re.split(f'"?[{_DELIMITERS}]"?', top[i].strip('"\n'))),
-            default=0,
-        )
+        roughly = (re.split(f'"?[{_DELIMITERS}]"?', line.strip('"\n')) for line in top)
+        start = _header_row(roughly, wanted) or 0
         marks = [mark for mark in _DELIMITERS if top and mark in top[start]] or [","]
         self.delimiter = _delimiter(top[start : start + 20], marks)
         self._sample = list(islice(csv.reader(lines, delimiter=self.delimiter), SAMPLE_ROWS))
         records = self._sample[:_MOST_TITLE_ROWS]
-        self._titles = max(
-            range(len(records)),
-            key=lambda i: (found := hits(records[i]), 0 if found else sum(map(bool, records[i]))),
-        )
+        if (titles := _header_row(records, wanted)) is None:  # the fullest row, for the error
+            titles = max(range(len(records)), key=lambda i: sum(map(bool, records[i])))
+        self._titles = titles
         self.header = [name.strip() for name in records[self._titles]]
         if len(self.header) > MOST_COLUMNS:
             raise self.error(

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from tallymark.files.database import literal
+from tallymark.files.head import Head
 from tallymark.files.source import Source
-from tallymark.files.text import SAMPLE_ROWS, Head, TextTable, literal
+from tallymark.files.text import SAMPLE_ROWS, TextTable
 
 
 class JsonLines(TextTable):

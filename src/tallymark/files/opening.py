@@ -4,7 +4,7 @@ import glob
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from tallymark.errors import InputError, needs_extra
@@ -41,20 +41,19 @@ def expand(patterns: Sequence[str]) -> list[str]:
 
 def open_source(name: str, stack: ExitStack) -> Source:
     """A file that can be read more than once. A pipe is copied to a temporary file first."""
-    if name == STANDARD_INPUT:
-        source = Source.temporary("standard input", stack)
-        with source.path.open("wb") as copy:
-            shutil.copyfileobj(sys.stdin.buffer, copy)
-        return source
-    path = Path(name)
-    if path.is_dir():
-        raise FileError(f"{name} is a folder. Name its files, as in '{path / '*.parquet'}'.")
-    if not path.exists():
-        raise FileError(f"{name}: there is no such file.")
-    if path.is_file():
-        return Source(name, path.absolute())
-    source = Source.temporary(name, stack)
-    with path.open("rb") as pipe, source.path.open("wb") as copy:
+    path, piped = Path(name), name == STANDARD_INPUT
+    if not piped:
+        if path.is_dir():
+            raise FileError(f"{name} is a folder. Name its files, as in '{path / '*.parquet'}'.")
+        if not path.exists():
+            raise FileError(f"{name}: there is no such file.")
+        if path.is_file():
+            return Source(name, path.absolute())
+    source = Source.temporary("standard input" if piped else name, stack)
+    with (
+        nullcontext(sys.stdin.buffer) if piped else path.open("rb") as pipe,
+        source.path.open("wb") as copy,
+    ):
         shutil.copyfileobj(pipe, copy)
     return source
 
@@ -71,8 +70,8 @@ def open_table(source: Source, wanted: Sequence[str]) -> FileTable:
 
             return ParquetTable(source)
         from tallymark.files.delimited import Delimited
+        from tallymark.files.head import Head
         from tallymark.files.json_lines import JsonLines
-        from tallymark.files.text import Head
     text = Head.of(source)
     start = "".join("".join(text.lines[:20]).split())
     if start.startswith("[{"):

@@ -4,100 +4,25 @@ import csv
 import glob
 import io
 import re
-import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
 
-import charset_normalizer
 import duckdb
 
 from tallymark.errors import plural
+from tallymark.files.database import literal, run_query
+from tallymark.files.head import Head, encoding_of
 from tallymark.files.source import HEAD_BYTES, Source
-from tallymark.files.table import BATCH_ROWS, Batch, FileError, FileTable, Progress
+from tallymark.files.table import Batch, FileError, FileTable, Progress
 
 SAMPLE_ROWS = 1000
 LONGEST_LINE = 2_000_000
 _UNTIDY = re.compile(
     r"Original Line: [\s,;|]*\nExpected|state machine|unicode|utf-?8", re.IGNORECASE
 )
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "temp_directory": "",
-}
-
-
-class Head(NamedTuple):
-    """The first whole lines of a file of text, and what they show of the rest."""
-
-    lines: list[str]
-    encoding: str
-    size: int
-    plain: bool
-    """Whether it has neither a byte-order mark nor bare carriage returns."""
-
-    @classmethod
-    def of(cls, source: Source) -> "Head":
-        head = source.head()
-        encoding = _encoding(source, head)
-        text = head.decode(encoding, "ignore")
-        lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
-        if not any(line.strip() for line in lines):
-            raise FileError(f"{source.name} is empty.")
-        whole = lines[:-1] if len(head) == HEAD_BYTES and len(lines) > 1 else lines
-        return cls(whole, encoding, len(head), not re.search("^\ufeff|\r[^\n]", text[:1000]))
-
-
-def _encoding(source: Source, sample: bytes) -> str:
-    if len(sample) >= HEAD_BYTES and b"\0" not in sample:
-        sample = sample[: sample.rfind(b"\n") + 1] or sample  # not in the middle of a character
-    found = charset_normalizer.from_bytes(
-        sample,
-        cp_isolation=["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"],
-        threshold=1.0,
-        preemptive_behaviour=False,
-    )
-    encodings = [name for match in found for name in match.could_be_from_charset]
-    # Text in one byte a character has no zero bytes, and a table in UTF-16 is full of them.
-    fitting = [name for name in encodings if ("16" in name) == (b"\0" in sample[:1000])]
-    if sample and not fitting:
-        raise FileError(
-            f"{source.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
-        )
-    return "utf_8" if "utf_8" in fitting or not sample else fitting[0]
-
-
-def literal(text: str) -> str:
-    """Text as an SQL string."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-@contextmanager
-def _watching(
-    connection: duckdb.DuckDBPyConnection, rows: int, progress: Progress | None
-) -> Iterator[None]:
-    """Pass on DuckDB's progress as a share of so many rows, in place of its own bar."""
-    connection.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")
-    finished = threading.Event()
-
-    def watch() -> None:
-        told = 0
-        while progress and not finished.wait(0.1):
-            done = max(told, int(rows * connection.query_progress() / 100))
-            progress(done - told)
-            told = done
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        watcher.join()
 
 
 class TextTable(FileTable):
@@ -159,15 +84,7 @@ class TextTable(FileTable):
         compression = "gzip" if source.gzipped else "uncompressed"
         path = literal(glob.escape(str(source.path)))
         sql = query(f"{path}, compression='{compression}', hive_partitioning=false")
-        with (
-            duckdb.connect(config=dict(_SETTINGS)) as connection,
-            _watching(connection, self.rows or 0, progress),
-        ):
-            try:
-                for batch in connection.sql(sql).to_arrow_reader(BATCH_ROWS):
-                    yield batch.columns
-            except OSError as error:  # how Arrow passes on DuckDB's errors in mid-stream
-                raise duckdb.Error(str(error)) from None
+        return run_query(sql, self.rows or 0, progress)
 
     def _tidied(self, stack: ExitStack) -> Source:
         """A copy as DuckDB needs it: UTF-8, one kind of line end, and nothing on blank lines."""
@@ -175,7 +92,7 @@ class TextTable(FileTable):
             with self._source.open() as file:
                 blocks = iter(lambda: b"".join(file.readlines(HEAD_BYTES)), b"")
                 sample = next((block for block in blocks if not block.isascii()), b"")
-            self.encoding = _encoding(self._source, sample)
+            self.encoding = encoding_of(self._source, sample)
         copy, blank = Source.temporary(self.name, stack), " \t\n" + (self.delimiter or "")
         with self._source.open() as file, copy.path.open("w", encoding="utf-8") as out:
             try:

@@ -40,12 +40,12 @@ class LabelColumn(NamedTuple):
         if self.decode is None:
             labels: list[Label | None] = (keys != 0 if self.boolean else keys).tolist()
             return labels
-        there = keys != MISSING_KEY
-        values = self.decode(keys[there])
+        gaps = (keys == MISSING_KEY).nonzero()[0]
+        values = self.decode(np.delete(keys, gaps) if len(gaps) else keys)
         labels = list(values)  # type: ignore[arg-type]
         if not {str, int, bool}.issuperset(map(type, values)):
             labels = [as_label(value, self.name) for value in values]
-        for position in np.flatnonzero(~there).tolist():
+        for position in gaps.tolist():
             labels.insert(position, None)
         return labels
 

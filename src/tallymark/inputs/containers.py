@@ -23,9 +23,10 @@ Column: TypeAlias = Iterable[object] | SupportsArray
 def is_a(container: object, library: str, *kinds: str) -> bool:
     """Whether the container is of one of a library's classes. If it is, the library is loaded."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(
-        container, tuple(getattr(module, kind, ()) for kind in kinds)
-    )
+    for kind in kinds if module else ():
+        if isinstance(container, getattr(module, kind, ())):
+            return True
+    return False
 
 
 _PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))

@@ -14,7 +14,7 @@ from tallymark.inputs.strings import FIXED, LISTED, Strings, first_words, span
 from tallymark.metrics.arrays import Array, Codes
 
 _ADDRESS, _LENGTH, _HEAD, _NEXT, _FIELDS = range(5)
-_FEW_STRINGS, _MANY_ROWS, _BLOCK, _MOST_MISSES = 48, 1 << 15, 256, 64
+_FEW_STRINGS, _MANY_ROWS, _BLOCK, _MOST_MISSES = 48, 1 << 13, 256, 64
 
 
 def number_strings(chunks: Sequence[Strings]) -> tuple[Codes, Array, Array]:

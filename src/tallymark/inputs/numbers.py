@@ -82,7 +82,7 @@ def read_weights(
     array = read_numbers(weights, name)
     check_shapes(**{"truth": shape, name: array.shape})
     flat = native(array)
-    if not all(over_rows(lambda rows: _are_weights(flat[rows]), len(flat))):
+    if not all(over_rows(lambda rows: are_weights(flat[rows], 0.0), len(flat))):
         raise refusal(
             ~((flat >= 0) & (flat <= np.float64(HEAVIEST))),
             f"{name} is negative, missing, infinite or above {HEAVIEST:g}",
@@ -96,10 +96,11 @@ HEAVIEST = 1e60
 
 
 @kernel
-def _are_weights(weights: Array) -> bool:
+def are_weights(weights: Array, least: float) -> bool:
+    """Whether all are from `least` to `HEAVIEST`."""
     good = True
     for i in range(len(weights)):
-        good &= (weights[i] >= 0) & (np.float64(weights[i]) <= HEAVIEST)
+        good &= (weights[i] >= least) & (np.float64(weights[i]) <= HEAVIEST)
     return good
 
 

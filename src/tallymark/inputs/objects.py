@@ -5,16 +5,19 @@ from functools import lru_cache
 
 import numpy as np
 
-from tallymark._jit import kernel_with_gil
+from tallymark._jit import inlined, kernel_with_gil
 from tallymark._jit.memory import (
     as_word,
     clear_error,
+    compare,
     dict_item,
+    hash_of,
     int_value,
     list_item,
     list_size,
     read_int64,
     text_bytes,
+    text_length,
 )
 from tallymark.inputs.column import LabelColumn, Order, decoder
 from tallymark.inputs.hashing import mixed
@@ -22,35 +25,56 @@ from tallymark.inputs.strings import first_words
 from tallymark.inputs.values import Label, as_label, as_labels
 from tallymark.metrics.arrays import Array
 
-_RECENT = 1024
-_NO_ARRAY = 0
+_FEW, _RECENT = 1024, 1024
+_NO_ARRAY, _HASHED = 0, -1
+_UNEQUAL = 3  # Py_NE
 _TYPE_OFFSET = object.__basicsize__ - 8  # an object's header ends with the address of its type
 
 
 def read_objects(items: list[object] | Array, name: str, shape: tuple[int, ...]) -> LabelColumn:
     """Key the items by Python's own equality, so that `1`, `1.0` and `True` are one class."""
-    keys = np.empty(len(items), np.int32)
-    known: dict[object, int] = {}
-    labels: list[Label | None] = []
-    enums = set()
-    recent = np.zeros((2 * _RECENT, 4), np.int64)
+    known = _Keys(name)
+    try:
+        few = len(items) <= _FEW  # for which the kernel is not worth compiling or setting up
+        keys = np.fromiter(map(known.__getitem__, items), np.int32, len(items)) if few else None
+    except TypeError:  # an item has no hash
+        keys = None
+    keys = _look_up_all(items, known) if keys is None else keys
+    order = _members(known.enums.pop()) if len(known.enums) == 1 else None
+    return LabelColumn(name, keys, shape, decoder(known.labels), order)
+
+
+class _Keys(dict[object, int]):
+    """The key of each item met so far. A new item gets the next one."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.labels: list[Label | None] = []
+        self.enums: set[type[enum.Enum]] = set()
+
+    def __missing__(self, item: object) -> int:
+        key = len(self.labels)
+        self.labels.append(as_label(item, self._name))
+        if isinstance(item, enum.Enum):
+            self.enums.add(type(item))
+        if type(item).__hash__ is not None:
+            self[item] = key
+        return key
+
+
+def _look_up_all(items: list[object] | Array, known: _Keys) -> Array:
+    keys, recent = np.empty(len(items), np.int32), np.zeros((2 * _RECENT, 4), np.int64)
     if isinstance(items, list):
         source = id(items), _NO_ARRAY
     else:
         items = np.ascontiguousarray(items)
         source = 0, items.__array_interface__["data"][0]
-    row = 0
-    while (row := _look_up(*source, id(known), id(str), row, keys, recent)) < len(keys):
-        item = items[row]
-        labels.append(as_label(item, name))
-        keys[row] = len(labels) - 1
+    spare, row = np.empty(1, np.intp), 0
+    addresses = *source, id(known), id(known.labels), id(str), spare.ctypes.data
+    while (row := _look_up(addresses, row, keys, recent)) < len(keys):
+        keys[row] = known.__missing__(items[row])
         row += 1
-        if isinstance(item, enum.Enum):
-            enums.add(type(item))
-        if type(item).__hash__ is not None:
-            known[item] = len(labels) - 1
-    order = _members(enums.pop()) if len(enums) == 1 else None
-    return LabelColumn(name, keys, shape, decoder(labels), order)
+    return keys
 
 
 @lru_cache(maxsize=16)
@@ -63,32 +87,27 @@ def _members(kind: type[enum.Enum]) -> Order | None:
 
 @kernel_with_gil
 def _look_up(
-    items: int, array: int, known: int, text_type: int, start: int, keys: Array, recent: Array
+    addresses: tuple[int, int, int, int, int, int], start: int, keys: Array, recent: Array
 ) -> int:
     """Write keys up to the first object that is not in the dict `known`, and return its row.
 
     The dict is the last resort. Most columns repeat a few objects, which `recent` knows by
-    address, or a few short strings, which it knows by content.
+    address, or a few strings, which it knows by content.
     """
+    items, array, known, labels, text_type, spare = addresses
     size = len(keys) if array else list_size(items)
-    length = np.empty(1, np.intp)
     for row in range(start, len(keys)):
         item = 0 if row >= size else read_int64(array + 8 * row) if array else list_item(items, row)
         if not item:
             return row
         by_address = np.uint64((item >> 4 ^ item >> 14) & (_RECENT - 1))
         if recent[by_address, 0] != item:
-            head = rest = kind = as_word(0)
-            if read_int64(item + _TYPE_OFFSET) == text_type:
-                address = text_bytes(item, np.intp(length.ctypes.data))
-                if not address:
-                    clear_error()
-                elif length[0] <= 16:
-                    (head, rest), kind = first_words(address, length[0]), length[0] + 1
+            head, rest, kind = _content(item, text_type, spare)
             slot = np.uint64(_RECENT + (mixed(mixed(0, head), rest) >> 54 & (_RECENT - 1)))
-            if not kind or (recent[slot, 0] ^ head) | (recent[slot, 2] ^ rest) | (
-                recent[slot, 3] ^ kind
-            ):
+            differs = (recent[slot, 0] ^ head) | (recent[slot, 2] ^ rest) | (recent[slot, 3] ^ kind)
+            if kind == _HASHED and not differs:
+                differs = compare(item, list_item(labels, recent[slot, 1]), _UNEQUAL) & 1
+            if differs or not kind:
                 key = dict_item(known, item)
                 if not key:
                     return row
@@ -98,3 +117,22 @@ def _look_up(
             recent[by_address, 0], recent[by_address, 1] = item, recent[slot, 1]
         keys[row] = recent[by_address, 1]
     return len(keys)
+
+
+@inlined
+def _content(item: int, text_type: int, spare: int) -> tuple[int, int, int]:
+    """A short string's two words and its length plus 1, a long one's hash, or else zeros.
+
+    `spare` is the address of a word that may be overwritten.
+    """
+    nothing = as_word(0)
+    if read_int64(item + _TYPE_OFFSET) != text_type:
+        return nothing, nothing, nothing
+    if text_length(item) <= 16:
+        address = text_bytes(item, spare)
+        if not address:
+            clear_error()
+        elif read_int64(spare) <= 16:
+            head, rest = first_words(address, read_int64(spare))
+            return head, rest, read_int64(spare) + 1
+    return as_word(hash_of(item)), nothing, as_word(_HASHED)

@@ -4,7 +4,7 @@ import enum
 import sys
 from collections.abc import Collection, Iterable
 from decimal import Decimal
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from typing_extensions import TypeVar
@@ -13,6 +13,7 @@ from tallymark.errors import InputError, listed, quoted
 
 Label: TypeAlias = str | int | bool
 L = TypeVar("L", bound=Label, default=Label)
+H = TypeVar("H", bound=Label | None)
 L_co = TypeVar("L_co", bound=Label, default=Label, covariant=True)
 
 
@@ -58,9 +59,18 @@ def _is_missing_marker(value: object) -> bool:
     return "numpy.ma" in sys.modules and value is np.ma.masked
 
 
+def codes_by_label(labels: Iterable[H]) -> dict[H, int]:
+    """The position of each label."""
+    return {label: code for code, label in enumerate(labels)}
+
+
 def as_labels(values: Iterable[object], name: str = "labels") -> tuple[Label, ...]:
     """A user's list of classes: all present, all different, and all text or all numbers."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if type(values) in (tuple, list):
+        given: tuple[Any, ...] = tuple(values)
+        if set(map(type, given)) in ({str}, {int}) and len(set(given)) == len(given):
+            return given  # as most are: nothing to convert, and so no loop
+    elif isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list of labels, not {quoted(values)}.")
     labels: dict[Label, None] = {}
     for value in values.tolist() if hasattr(values, "tolist") else values:

@@ -31,10 +31,10 @@ class Cells(NamedTuple):
         """Cells from entries in any order, which may be repeated or zero."""
         shift = size.bit_length()
         keys = truth.astype(np.int64) << shift | predicted
-        if not (keys[1:] > keys[:-1]).all():
+        if np.count_nonzero(keys[1:] <= keys[:-1]):
             keys, counts = sum_by_key(keys, counts)
             truth, predicted = keys >> shift, keys & ((1 << shift) - 1)
-        if not counts.all():
+        if np.count_nonzero(counts) < len(counts):
             filled = counts > 0
             truth, predicted, counts = truth[filled], predicted[filled], counts[filled]
         return cls(size, as_codes(truth), as_codes(predicted), counts)

@@ -4,24 +4,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallymark._jit import inlined, kernel
+from tallymark._jit.memory import prefetch
 from tallymark.errors import InputError
 from tallymark.metrics.arrays import Array, Codes
 from tallymark.metrics.cells import MOST_SQUARE_CLASSES
 
-BLOCK = 1024
+BLOCK = 384
 """Rows per step: few enough that a block's cell numbers stay in the L1 cache."""
 
-LANES = 4
-"""Copies of a small table. Rows take turns, so that one increment need not wait for the last."""
-
+_LANES, _MOST_CELLS_WITH_LANES = 8, 1 << 10
 _PACKED_CELLS, _PACKED_BITS, _PACKED_ROWS = 9, 7, 96
+_AHEAD = 2 * BLOCK
 
 Window = tuple[int, int, int, int]
 """The values that a table covers: its first row, its rows, its first column, its columns."""
 
 
 @inlined
-def _number_cells(truth: Array, predicted: Array, window: Window, cells: Array) -> bool:
+def lanes_for(cells: int, rows: int) -> int:
+    """How many copies of a table rows take turns in, so that no increment waits for the last."""
+    return _LANES if cells <= _MOST_CELLS_WITH_LANES and rows > 4 * _LANES * cells else 1
+
+
+@inlined
+def _number_cells(
+    truth: Array, predicted: Array, window: Window, last_lane: int, cells: Array
+) -> bool:
     """Write each row's cell number. False if any row lies outside the window."""
     top, height, left, width = window
     tallest, widest = np.uint64(0), np.uint64(0)
@@ -31,18 +39,19 @@ def _number_cells(truth: Array, predicted: Array, window: Window, cells: Array) 
         column = np.uint64(np.int64(predicted[i]) - left)
         tallest = row if row > tallest else tallest
         widest = column if column > widest else widest
-        cells[i] = np.uint32(row) * np.uint32(width) + np.uint32(column)
+        lane = np.uint32(i & last_lane) * np.uint32(height * width)
+        cells[i] = np.uint32(row) * np.uint32(width) + np.uint32(column) + lane
     return bool(tallest < np.uint64(height) and widest < np.uint64(width))
 
 
 @inlined
-def _add_packed(cells: Array, rows: int, table: Array) -> None:
+def _add_packed(cells: Array, rows: int, table: Array, size: int) -> None:
     """Up to nine counters fit in one word, and adding to that is vectorised."""
     for start in range(0, rows, _PACKED_ROWS):
         word = np.int64(0)
         for i in range(np.uint64(start), np.uint64(min(start + _PACKED_ROWS, rows))):
             word += 1 << _PACKED_BITS * np.int64(cells[i])
-        for cell in range(len(table)):
+        for cell in range(size):
             table[cell] += word >> _PACKED_BITS * cell & (1 << _PACKED_BITS) - 1
 
 
@@ -50,33 +59,44 @@ def _add_packed(cells: Array, rows: int, table: Array) -> None:
 def add_pairs(
     truth: Array, predicted: Array, weights: Array | None, window: Window, table: Array
 ) -> int:
-    """Add rows to a table of shape (1 or LANES, cells), up to a block that leaves the window.
+    """Add rows to a flat table, up to a block that leaves the window. Returns how many were added.
 
-    Returns how many rows were added.
+    The table has room for `lanes_for` copies, and the counts are left in the first.
     """
-    cells = np.empty(BLOCK, np.uint32)
-    last = len(table) - 1
-    a, b, c, d = table[0], table[min(1, last)], table[min(2, last)], table[last]
-    for start in range(0, len(truth), BLOCK):
-        stop = min(start + BLOCK, len(truth))
-        if not _number_cells(truth[start:stop], predicted[start:stop], window, cells):
-            return start
-        if weights is not None:
-            block = weights[start:stop]
-            for i in range(len(block)):
-                table[i & last, cells[i]] += block[i] + 0.0  # a weight of -0.0 becomes 0.0
-        elif len(a) <= _PACKED_CELLS:
-            _add_packed(cells, stop - start, a)
+    cells, size = np.empty(BLOCK, np.uint32), window[1] * window[3]
+    packed = weights is None and size <= _PACKED_CELLS
+    lanes = 1 if packed or len(table) == size else _LANES
+    done = 0
+    while done < len(truth):
+        rows = min(BLOCK, len(truth) - done)
+        block = slice(done, done + rows)
+        if not _number_cells(truth[block], predicted[block], window, lanes - 1, cells):
+            break
+        if packed:
+            _add_packed(cells, rows, table, size)
         else:
-            fours = (stop - start) // LANES
-            for i in range(fours):
-                a[cells[4 * i]] += 1
-                b[cells[4 * i + 1]] += 1
-                c[cells[4 * i + 2]] += 1
-                d[cells[4 * i + 3]] += 1
-            for i in range(fours * LANES, stop - start):
-                a[cells[i]] += 1
-    return len(truth)
+            for start in range(0, rows - 7, 8):
+                # Increments leave the memory bus idle, so later rows are fetched meanwhile.
+                prefetch(truth, done + start + _AHEAD)
+                prefetch(predicted, done + start + _AHEAD)
+                for i in range(8):
+                    _add_row(cells, start + i, weights, done, table)
+            for i in range(rows & -8, rows):
+                _add_row(cells, i, weights, done, table)
+        done += rows
+    for lane in range(1, lanes):
+        for cell in range(size):
+            table[cell] += table[np.uint64(lane * size + cell)]
+            table[np.uint64(lane * size + cell)] = -0.0
+    return done
+
+
+@inlined
+def _add_row(cells: Array, i: int, weights: Array | None, first: int, table: Array) -> None:
+    if weights is None:
+        table[cells[np.uint64(i)]] += 1
+    else:
+        table[cells[np.uint64(i)]] += weights[np.uint64(first + i)] + 0.0  # -0.0 becomes 0.0
 
 
 @kernel
@@ -135,13 +155,12 @@ def confusion_matrix(
     if not (_is_whole(truth_codes) and _is_whole(predicted_codes)):
         raise InputError("Codes must be integers. For other labels, use tallymark.confusion.")
     size = int(np.int64(n_classes))
-    table = np.zeros((LANES if size <= 32 else 1, size * size), np.int64)
+    table = np.zeros(lanes_for(size * size, len(truth_codes)) * size * size, np.int64)
     if add_pairs(truth_codes, predicted_codes, None, (0, size, 0, size), table) < len(truth_codes):
         raise InputError(
             "A code is outside 0 to n_classes - 1. For labels, use tallymark.confusion."
         )
-    counts: NDArray[np.int64] = table[0] if len(table) == 1 else table.sum(axis=0)
-    return counts.reshape(size, size)
+    return table[: size * size].reshape(size, size)
 
 
 @inlined

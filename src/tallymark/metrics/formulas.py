@@ -30,6 +30,8 @@ Terms: TypeAlias = tuple[Floats, ...]
 
 def share(part: Floats, whole: Floats) -> Floats:
     """`part / whole`, and NaN where the whole is zero."""
+    if isinstance(whole, float):
+        return part / (whole or np.nan)
     return part / np.where(whole == 0, np.nan, whole)
 
 

@@ -23,7 +23,9 @@ def sum_by_key(keys: Array, amounts: Array | None) -> tuple[Array, Array]:
         keys, order = sorted_with_order(keys)
         amounts = amounts[order]
     if len(keys) <= _FEW:  # not worth compiling for
-        starts = np.flatnonzero(np.concatenate(([True], keys[1:] != keys[:-1])))
+        new = np.empty(len(keys), bool)
+        new[0], new[1:] = True, keys[1:] != keys[:-1]
+        starts = new.nonzero()[0]
         amounts = np.ones(len(keys), np.int64) if amounts is None else amounts
         return keys[starts], np.add.reduceat(amounts, starts)
     distinct = 1 + np.count_nonzero(keys[1:] != keys[:-1])

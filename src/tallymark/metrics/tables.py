@@ -2,23 +2,58 @@
 
 import numpy as np
 
-from tallymark._jit import kernel
+from tallymark._jit import inlined, kernel
 from tallymark.metrics.arrays import Array
 from tallymark.metrics.counting import Window
 
 
 @kernel
 def list_cells(
-    table: Array, filled: Array, row_codes: Array, column_codes: Array, out: Array, counts: Array
-) -> None:
-    """Write the row code, column code and count of each filled cell, with one place to spare."""
-    cell = 0
-    for row in range(table.shape[0]):
-        for column in range(table.shape[1]):
+    table: Array, filled: Array, window: Window, shared: bool
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The cells of a flat table where `filled` is not zero, in row order.
+
+    Returns the values of the rows and of the columns that have such a cell, and then each cell's
+    position among both, and its count. If `shared`, the table is square and has one list of values.
+    """
+    top, height, left, width = window
+    marks, values = np.zeros(height + width, np.int32), np.empty(height + width, np.int64)
+    rows, columns = marks[:height], marks[0 if shared else height :][:width]
+    size = 0
+    for row in range(height):
+        before = size
+        for column in range(width):  # no branch, so it is vectorised
+            there = filled[np.uint64(row * width + column)] != 0
+            columns[column] |= there
+            size += there
+        rows[row] |= size > before
+    row_values = column_values = values[: rank_marks(rows, top, values)]
+    if not shared:
+        column_values = values[height : height + rank_marks(columns, left, values[height:])]
+    out = np.empty(2 * size + 2, np.int32)
+    row_of, column_of = out[: size + 1], out[size + 1 :]
+    counts, cell = np.empty(size + 1, type(table[0] + np.int64(0))), np.uint64(0)
+    for row in range(height):
+        code = rows[row]
+        for column in range(width if code >= 0 else 0):
             # Always written and only sometimes kept, since a branch here would be a coin toss.
-            out[0, cell], out[1, cell] = row_codes[row], column_codes[column]
-            counts[cell] = table[row, column]
-            cell += filled[row, column]
+            at = np.uint64(row * width + column)
+            row_of[cell], column_of[cell], counts[cell] = code, columns[column], table[at]
+            cell += np.uint64(filled[at] != 0)
+    return row_values, column_values, row_of[:size], column_of[:size], counts[:size]
+
+
+@inlined
+def rank_marks(marks: Array, low: int, values: Array) -> int:
+    """Turn marks of 1 into ranks and the rest into -1, list the marked values, and count them."""
+    found = 0
+    for offset in range(len(marks)):
+        if marks[offset]:
+            values[np.uint64(found)] = low + offset
+            found += 1
+            marks[offset] = found
+        marks[offset] -= 1
+    return found
 
 
 @kernel
@@ -51,7 +86,8 @@ def split_off_diagonal(
 
 
 @kernel
-def append_digit(numbers: Array, digits: Array, low: int, base: int) -> None:
-    """Fold one more column into mixed-radix numbers."""
+def number_pairs(first: Array, second: Array, window: Window, numbers: Array) -> None:
+    """Write the cell number of each row, all of which lie in the window."""
+    top, _, left, width = window
     for i in range(len(numbers)):
-        numbers[i] = numbers[i] * base + (np.int64(digits[i]) - low)
+        numbers[i] = (np.int64(first[i]) - top) * width + (np.int64(second[i]) - left)

@@ -1,5 +1,7 @@
 """Scores with few distinct values are counted, not sorted."""
 
+from functools import partial
+
 import numpy as np
 
 from tallymark._jit import kernel, over_rows
@@ -19,7 +21,7 @@ def rank_two(scores: Array, positive: Array, weights: Array | None) -> list[Rank
     if len(scores) >= _FEWEST_ROWS:
         sample = np.sort(scores[:: len(scores) // _SAMPLE | 1])
         if np.count_nonzero(sample[1:] == sample[:-1]) >= _REPEATS:
-            tables = over_rows(lambda rows: _counted(scores, positive, weights, rows), len(scores))
+            tables = over_rows(partial(_counted, scores, positive, weights), len(scores), 1 << 18)
             found = [table for table in tables if table is not None]
             if len(found) == len(tables):
                 bits, totals = map(np.concatenate, zip(*found, strict=True))

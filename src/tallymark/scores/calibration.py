@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import attrs
 import numpy as np
 
-from tallymark._jit import over_rows
+from tallymark._jit import kernel, over_rows
 from tallymark.errors import InputError, check_choice
 from tallymark.metrics.arrays import Array, Floats
 from tallymark.metrics.formulas import share
@@ -25,17 +25,14 @@ _AT_ONCE = 1 << 15
 
 
 def surprise(given: Floats, resolution: float) -> Floats:
-    """-ln of the probability given to what happened.
-
-    0 stands for "below the floats' resolution".
-    """
-    losses: Floats = -np.log(given.clip(resolution, 1 - resolution))
-    return losses
+    """-ln of the probability given to what happened, in place. 0 stands for the `resolution`."""
+    np.log(given.clip(resolution, 1 - resolution, out=given), out=given)
+    return np.negative(given, out=given)
 
 
 def squared_shortfall(given: Floats, _: float) -> Floats:
-    """The square of how far that probability fell short of 1."""
-    return np.square(1 - given)
+    """The square of how far that probability fell short of 1, in place."""
+    return np.square(np.subtract(1, given, out=given), out=given)
 
 
 def check_probabilities(low: float, high: float) -> None:
@@ -51,18 +48,27 @@ def check_probabilities(low: float, high: float) -> None:
 def total_loss(scores: Array, weights: Array | None, happened: Array | bool, loss: Loss) -> float:
     """The sum of the losses of probabilities for events that `happened` or did not."""
     resolution = float(np.finfo(scores.dtype).eps)
-    outcome = np.broadcast_to(happened, scores.shape)
 
     def add(rows: slice) -> float:
-        total = 0.0
+        total, room = 0.0, np.empty(min(_AT_ONCE, len(scores)))
         for start in range(rows.start, rows.stop, _AT_ONCE):  # small enough to stay in the cache
             some = slice(start, min(start + _AT_ONCE, rows.stop))
-            given = np.subtract(~outcome[some], scores[some].clip(0, 1), dtype=np.float64)
-            losses = loss(np.abs(given, out=given), resolution)
+            given = room[: some.stop - start]
+            outcomes = np.full(len(given), happened) if type(happened) is bool else happened[some]
+            _give(np.ascontiguousarray(scores[some]), outcomes, given)
+            losses = loss(given, resolution)
             total += float((losses if weights is None else losses * weights[some]).sum())
         return total
 
-    return sum(over_rows(add, len(scores)))
+    return sum(over_rows(add, len(scores), 1 << 18))
+
+
+@kernel
+def _give(scores: Array, happened: Array, given: Array) -> None:
+    """Write the probability that was given to what happened."""
+    for i in range(len(given)):
+        score = min(max(np.float64(scores[i]), 0.0), 1.0)
+        given[i] = score if happened[i] else 1 - score
 
 
 def mean_loss(positives: Ranked, negatives: Ranked, loss: Loss) -> float:

@@ -144,11 +144,13 @@ def cohen_kappa_score(
 ) -> float:
     """Agreement beyond chance. With `weights`, the order is that of `labels`, or else sorted."""
     check_choice("weights", weights, ("linear", "quadratic", None))
-    if not isinstance(replace_undefined_by, Real) or abs(replace_undefined_by) > 1:
+    if not isinstance(replace_undefined_by, float | Real) or abs(replace_undefined_by) > 1:
         raise InputError(
             f"replace_undefined_by must be -1 to 1, not {quoted(replace_undefined_by)}."
         )
-    matrix = _only(count_labels(y1, y2, sample_weight), labels)
+    matrix = count_labels(y1, y2, sample_weight)
+    if weights or labels is not None:
+        matrix = _only(matrix, labels)
     kappa = matrix.metric(f"{weights}_kappa" if weights else "kappa")
     if kappa == kappa:
         return kappa

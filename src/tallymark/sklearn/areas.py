@@ -168,7 +168,7 @@ def _multilabel(
         or not ((truth == 0) | (truth == 1)).all()
     ):
         raise InputError(f"{NOT_INDICATORS} It must be dense here.")
-    scores = read_scores(y_score, len(truth))
+    scores = read_scores(y_score, len(truth))[0]
     check_shapes(y_true=truth.shape, y_score=scores.shape)
     return _averaged(
         area, truth == 1, scores, read_sample_weight(sample_weight, len(truth)), average

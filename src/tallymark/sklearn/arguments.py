@@ -57,7 +57,8 @@ def read_target(container: Any, name: str) -> Any:
     column = read_labels(container, name)
     if not len(column.keys):
         raise InputError(f"{name} has no rows.")
-    is_object = str(getattr(container, "dtype", "")) == "object"
+    dtype = getattr(container, "dtype", None)
+    is_object = isinstance(dtype, np.dtype) and dtype.kind == "O"
     if is_object and not isinstance(column.labels_of(column.keys[:1])[0], str):
         raise InputError(f"{name} has dtype object but holds no text. Convert it: .astype(int).")
     return column if column.order is None else column._replace(order=None)

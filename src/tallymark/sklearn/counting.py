@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymark._jit import over_rows
-from tallymark.counts.confusion import count_columns, count_small
+from tallymark.counts.confusion import count_columns
 from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.plain import count_small
 from tallymark.counts.rules import Rules
 from tallymark.errors import InputError, RowError, listed
 from tallymark.inputs.column import LabelColumn
@@ -99,7 +100,7 @@ def _require(proper: bool) -> None:
 
 def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Counted:
     """Count targets of either kind. Labels come out sorted, and only those that occur."""
-    if sample_weight is None and (small := count_small(y_true, y_pred)) is not None:
+    if (small := count_small(y_true, y_pred, sample_weight)) is not None:
         return small
     truth, predicted = (
         arguments.read_target(y_true, "y_true"),

@@ -17,7 +17,7 @@ from tallymark.sklearn.scoring import Scored
 
 def _probabilities(y_true: Column, y_proba: Column, sample_weight: Column | None) -> Scored:
     rows = Scored.read(y_true, y_proba, sample_weight)
-    low, high = rows.scores.min(), rows.scores.max()
+    low, high = rows.low, rows.high
     if low < 0 or high > 1:
         raise InputError(
             f"Probabilities run from 0 to 1, but these reach {low if low < 0 else high}."
@@ -114,7 +114,7 @@ def top_k_accuracy_score(
         warn(f"k={k} takes in every class, so the score is perfect and means nothing.")
     hits: Array
     if scores.ndim == 1:
-        cut = 0.5 if scores.min() >= 0 and scores.max() <= 1 else 0
+        cut = 0.5 if rows.low >= 0 and rows.high <= 1 else 0
         hits = ((scores > cut) == scored.codes) | (k > 1)
     else:
         above, _, tied_later = multiclass.standings(scored)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallymark._jit import over_rows
 from tallymark.counts.coding import Distinct
 from tallymark.errors import InputError, listed
 from tallymark.inputs.column import LabelColumn
@@ -18,23 +19,28 @@ from tallymark.scores.multiclass import ClassScores
 from tallymark.sklearn.arguments import read_column, read_sample_weight
 
 
-def read_scores(y_score: Column, rows: int) -> Array:
-    """Finite scores: flat if there is one column, and else 2-D."""
+def read_scores(y_score: Column, rows: int) -> tuple[Array, float, float]:
+    """Finite scores (flat if there is one column, and else 2-D), the least and the greatest."""
     scores = read_numbers(y_score, "The scores")
     if scores.ndim > 2 or not scores.size:
         raise InputError(f"The scores must be flat or 2-D, not of shape {scores.shape}.")
     check_shapes(y_true=(rows,), scores=scores.shape[:1])
-    if not (-np.inf < scores.min() and scores.max() < np.inf):
+    least = max(1, (1 << 19) * rows // scores.size)
+    ends = over_rows(lambda part: (scores[part].min(), scores[part].max()), rows, least)
+    if not all(-np.inf < low and high < np.inf for low, high in ends):
         raise InputError("The scores hold NaN or infinity. tallymark.curves can take both.")
-    return scores.reshape(-1) if scores.size == rows else scores
+    lows, highs = zip(*ends, strict=True)
+    return scores.reshape(-1) if scores.size == rows else scores, min(lows), max(highs)
 
 
 class Scored(NamedTuple):
-    """One label for each row, with scores and weights."""
+    """One label for each row, with weights, and scores that reach from `low` to `high`."""
 
     truth: Distinct
     present: tuple[Label, ...]
     scores: Array
+    low: float
+    high: float
     weights: Array | None
 
     @classmethod
@@ -44,7 +50,7 @@ class Scored(NamedTuple):
         column = y_true if isinstance(y_true, LabelColumn) else read_column(y_true, "y_true")
         truth, rows = Distinct.of(column).complete(), len(column.keys)
         scores, weights = read_scores(y_score, rows), read_sample_weight(sample_weight, rows)
-        return cls(truth, truth.order().labels, scores, weights)
+        return cls(truth, truth.order().labels, *scores, weights)
 
     def positive(self, pos_label: object) -> object:
         """The positive label, which goes without saying only for 0 and 1, or -1 and 1."""

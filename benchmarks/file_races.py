@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -14,7 +15,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow.parquet as pq
+import rapidstats
 
+import tallymark
 from benchmarks import samples
 from benchmarks.label_races import filled
 from benchmarks.timing import Contender, Race
@@ -54,20 +57,57 @@ def cells(output: str) -> np.ndarray:
     return filled([count for *_, count in json.loads(output)["results"][0]["matrix"]["cells"]])
 
 
+def in_process(*arguments: str) -> str:
+    with redirect_stdout(io.StringIO()) as output:
+        main(arguments)
+    return output.getvalue()
+
+
 def score(rows: int, ending: str) -> Race:
     """After start-up: the whole command, intervals and all, inside this process."""
     path = write(rows, ending)
 
-    def command() -> str:
-        with redirect_stdout(io.StringIO()) as output:
-            main(["score", path, "--json"])
-        return output.getvalue()
-
     query = f"SELECT count(*) FROM '{path}' GROUP BY truth, predicted"
     return Race(
-        Contender("tallymark", command, cells),
+        Contender("tallymark", partial(in_process, "score", path, "--json"), cells),
         [Contender("DuckDB", lambda: duckdb.sql(query).fetchall(), filled, False)],
     )
+
+
+def score_auc(rows: int) -> Race:
+    path = str(Path(FOLDER.name) / "scores.csv")
+    truth, scores = samples.scores(rows)
+    pl.DataFrame({"truth": truth.astype("i1"), "p": scores}).write_csv(path)
+    mine = Contender(
+        "tallymark",
+        partial(in_process, "score", path, "--score", "1=p", "--json"),
+        lambda x: json.loads(x)["results"][0]["metrics"]["roc_auc"],
+    )
+    theirs = Contender(
+        "polars and rapidstats, AUC only",
+        lambda: rapidstats.metrics.roc_auc(*pl.read_csv(path)),
+        library=False,
+    )
+    return Race(mine, [theirs])
+
+
+def with_a_model(rows: int, command: str) -> Race:
+    path, out = (str(Path(FOLDER.name) / name) for name in ("paintings.csv", "labelled.csv"))
+    pd.DataFrame(tallymark.sample_paintings(rows)).pipe(pl.from_pandas).write_csv(path)
+    labelled = f"""SELECT *, CASE WHEN height / width <= 0.8 THEN 'landscape'
+        WHEN height / width >= 1.2 THEN 'portrait' ELSE 'other' END AS predicted FROM '{path}'"""
+    ours = partial(in_process, command, path, "--model", "ratio")
+    if command == "evaluate":
+        query = f"SELECT count(*) FROM ({labelled}) GROUP BY label, predicted"
+        theirs = Contender("DuckDB", lambda: duckdb.sql(query).fetchall(), filled, False)
+        return Race(Contender("tallymark", partial(ours, "--json"), cells), [theirs])
+
+    def written(_: object) -> np.ndarray:
+        return filled(pl.read_csv(out).group_by("label", "predicted").len()["len"])
+
+    copy = f"COPY ({labelled}) TO '{out}'"
+    theirs = Contender("DuckDB", lambda: duckdb.sql(copy), written, False)
+    return Race(Contender("tallymark", partial(ours, "--out", out), written), [theirs])
 
 
 def run(*arguments: str, **environment: str) -> str:

@@ -123,6 +123,58 @@ def confusion(
     )
 
 
+def core(rows: int, classes: int = 10) -> Race:
+    t, p = samples.codes(rows, classes)
+    race = confusion(rows, classes)
+    race.ours = Contender(
+        "tallymark", lambda: tallymark.metrics.confusion_matrix(t, p, classes), filled
+    )
+    return race
+
+
+NUMBERS = {"list": np.ndarray.tolist, "pandas": pd.Series, "floats": lambda x: x.astype("f4")}
+
+
+def numbers(rows: int, container: str) -> Race:
+    """Here the peers too start from the user's container."""
+    t, p = map(NUMBERS[container], samples.codes(rows, 10))
+    others = [
+        Contender("scikit-learn", lambda: sklearn.metrics.confusion_matrix(t, p), filled),
+        Contender(
+            "np.bincount",
+            lambda: np.bincount(np.asarray(t, int) * 10 + np.asarray(p, int)),
+            filled,
+            False,
+        ),
+    ]
+    return Race(ours(lambda: tallymark.confusion(t, p)), others)
+
+
+def masks(rows: int, classes: int = 21, void: int = 255) -> Race:
+    """Segmentation masks as tensors, with void pixels."""
+    t, p = (x.astype("u1").reshape(-1, 10, 10) for x in samples.codes(rows, classes, "runs"))
+    t[:, 0] = void
+    truth, predicted = torch.from_numpy(t), torch.from_numpy(p)
+
+    def by_hand() -> np.ndarray:
+        counted = t != void
+        return np.bincount(t[counted].astype(int) * classes + p[counted])
+
+    def with_torchmetrics() -> torch.Tensor:
+        return tm.multiclass_confusion_matrix(
+            predicted, truth, classes, ignore_index=void, validate_args=False
+        )
+
+    return Race(
+        ours(lambda: tallymark.confusion(truth, predicted, ignore=void)),
+        [
+            Contender("torchmetrics", with_torchmetrics, filled),
+            Contender("np.bincount", by_hand, filled, False),
+        ],
+        read=partial(read, t.ravel(), p.ravel()),
+    )
+
+
 CONTAINERS = {
     "NumPy": lambda x: x,
     "list": np.ndarray.tolist,

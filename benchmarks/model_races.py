@@ -57,6 +57,21 @@ def evaluate(rows: int, name: str) -> Race:
     )
 
 
+def predict(rows: int) -> Race:
+    table, width, height, _ = paintings(rows)
+    model, words = tallymark.load_model("ratio"), np.array(samples.WORDS, object)
+
+    def with_numpy() -> np.ndarray:
+        ratio = height / width
+        return words[np.where(ratio <= 0.8, 0, np.where(ratio >= 1.2, 1, 2))]
+
+    def answer(labels: np.ndarray) -> np.ndarray:
+        return pd.Categorical(labels, samples.WORDS).codes
+
+    mine = Contender("tallymark", lambda: tallymark.predict(model, table), answer)
+    return Race(mine, [Contender("NumPy", with_numpy, answer, False)])
+
+
 def fit_ratio(rows: int) -> Race:
     table, width, height, truth = paintings(rows)
     model = tallymark.load_model("ratio")

@@ -63,3 +63,12 @@ def several_classes(rows: int, name: str, **options: object) -> Race:
     elif options.get("multi_class") == "ovr":
         peers["torchmetrics"] = lambda: tm.multiclass_auroc(*tensors, 10, validate_args=False)
     return against_scikit_learn(name, (t, s), options, peers)
+
+
+def by_class(rows: int) -> Race:
+    t, s = samples.class_scores(rows)
+    race = several_classes(rows, "roc_auc_score", multi_class="ovr")
+    race.ours = Contender(
+        "tallymark", lambda: tallymark.curves_by_class(t, s, range(10)).roc_auc.macro
+    )
+    return race

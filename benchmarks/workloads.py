@@ -131,6 +131,16 @@ SWEEPS = [
         )
         for kind in ("NumPy", "list", "polars")
     ),
+    *(
+        Sweep(f"`confusion`, {name}", partial(labels.numbers, container=kind), SIZES[:3])
+        for name, kind in {
+            "integers, list": "list",
+            "integers, pandas": "pandas",
+            "whole floats": "floats",
+        }.items()
+    ),
+    Sweep("`confusion`, masks with a void label", labels.masks),
+    Sweep("`metrics.confusion_matrix`", labels.core),
     Sweep("`confusion_by`, 20 groups", labels.groups),
     Sweep("`Tally`, 10 classes", partial(labels.tally, classes=10), SIZES[:3]),
     Sweep("`compare`", labels.compare),
@@ -152,6 +162,7 @@ SWEEPS = [
         "`sklearn.classification_report`", partial(drop_in, name="classification_report"), SIZES[:3]
     ),
     Sweep("`curves`, ROC AUC", scores.roc_auc, SIZES[1:]),
+    Sweep("`curves_by_class`, 10 classes", scores.by_class, SIZES[:3]),
     Sweep("`curves`, best F1 threshold", scores.best_threshold),
     *(
         Sweep(f"`sklearn.{name}`", partial(scores.drop_in, name=name))
@@ -172,6 +183,7 @@ SWEEPS = [
     ),
     Sweep("`split`", models.split),
     Sweep("`evaluate`, ratio", partial(models.evaluate, name="ratio"), SIZES[:3]),
+    Sweep("`predict`, ratio", models.predict),
     Sweep("`fit`, ratio", models.fit_ratio, SIZES[:3]),
     Sweep("`fit`, bumpy", models.fit_bumpy, SIZES[:2]),
     *(
@@ -179,5 +191,10 @@ SWEEPS = [
         for ending in ("parquet", "csv")
     ),
     Sweep("`score`, jsonl", partial(files.score, ending="jsonl")),
+    Sweep("`score --score`, csv", files.score_auc, SIZES[:3]),
+    *(
+        Sweep(f"`tallymark {name}`, csv", partial(files.with_a_model, command=name), SIZES[:3])
+        for name in ("evaluate", "predict")
+    ),
     Sweep("`dask.confusion`, threads", labels.dask),
 ]

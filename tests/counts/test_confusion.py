@@ -147,6 +147,31 @@ def test_masks_count_pixel_by_pixel_without_the_void():
     assert matrix.jaccard == {0: 1 / 2, 1: 2 / 4}
 
 
+@given(
+    st.lists(st.tuples(*[st.sampled_from([0, 1, 2, -100])] * 2), min_size=1, max_size=6),
+    st.sampled_from([None, -100, [2, -100], 2**70]),
+    st.sampled_from([None, [0, 1], [1, 0], [0, 1, 3]]),
+    st.booleans(),
+)
+def test_small_arrays_obey_the_options_as_lists_do(rows, ignore, labels, weighted):
+    truth, predicted = np.array([rows, rows]).T
+    weights = np.full(truth.shape, 0.5) if weighted else None
+
+    def tallied(*columns, labels, weights, ignore):
+        tally = Tally(labels, ignore=ignore)
+        tally.update(*columns, weights)
+        return tally.matrix
+
+    def outcome(count, *columns):
+        try:
+            return count(*columns, labels=labels, weights=weights, ignore=ignore).to_json()
+        except InputError as error:
+            return sorted(str(error))  # it lists unlisted labels in any order
+
+    expected = outcome(confusion, truth.tolist(), predicted.tolist())
+    assert outcome(confusion, truth, predicted) == outcome(tallied, truth, predicted) == expected
+
+
 def test_no_rows_give_a_matrix_that_adds_as_zero():
     empty, other = confusion([], []), confusion(["b", "a"], ["a", "a"], labels=["b", "a"])
     assert empty + other == other + empty == other

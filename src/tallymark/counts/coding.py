@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from tallymark._jit import kernel, over_rows
 from tallymark.counts.joint import count_joint
-from tallymark.counts.rules import Rules
+from tallymark.counts.rules import DEFAULTS
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.values import Label
@@ -40,7 +40,7 @@ class Distinct(NamedTuple):
     def order(self) -> Order:
         """The classes, in the container's own order or else sorted."""
         present = {label for label in self.labels if label is not None}
-        return Rules().arrange(present, [self.column.order])
+        return DEFAULTS.arrange(present, [self.column.order])
 
     def codes(self, labels: Sequence[Label], dtype: DTypeLike = np.intp) -> Array:
         """Each row's position in `labels`, and -1 for any other or missing label."""

@@ -56,10 +56,9 @@ def confusion(
         ignore: A void label, or several. Rows whose truth is void are left out, and a void
             prediction in another row is a miss.
     """
-    defaults = labels is None and ignore is None and missing == "raise"
-    if defaults and (small := count_small(truth, predicted, weights)) is not None:
-        return small
     rules = Rules.of(labels, missing, ignore)
+    if (small := count_small(truth, predicted, weights, rules)) is not None:
+        return small
     return count_columns(*read_columns(weights, truth=truth, predicted=predicted), rules)
 
 

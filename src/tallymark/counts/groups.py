@@ -9,7 +9,7 @@ from tallymark.counts.by_group import ByGroup, Group
 from tallymark.counts.confusion import as_matrix
 from tallymark.counts.entries import Entries, count_entries, read_columns
 from tallymark.counts.joint import Axis
-from tallymark.counts.rules import Ignore, Missing, Rules
+from tallymark.counts.rules import DEFAULTS, Ignore, Missing, Rules
 from tallymark.errors import InputError, quoted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
@@ -99,7 +99,7 @@ def _code_groups(
     codes = np.zeros(len(axes[0].positions), np.int64)
     for column, axis, labels in zip(by, axes, found, strict=True):
         present = {label for label in labels if label is not None}
-        values = [*Rules().arrange(present, [column.order]).labels, None]
+        values = [*DEFAULTS.arrange(present, [column.order]).labels, None]
         position = {label: code for code, label in enumerate(values)}
         digits = np.array([position[label] for label in labels], np.int64)[axis.positions]
         used, codes = distinct(codes * len(values) + digits, len(keys) * len(values))

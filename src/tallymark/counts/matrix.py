@@ -11,7 +11,7 @@ from tallymark.counts import display, stored
 from tallymark.counts.catalogue import RATES, Metric, Rate, fbeta_rate, find_metric
 from tallymark.counts.ledger import Ledger
 from tallymark.counts.per_class import PerClass, PerClassRate
-from tallymark.counts.rules import Rules
+from tallymark.counts.rules import DEFAULTS
 from tallymark.errors import InputError, check_choice, listed, quoted
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import Column
@@ -80,7 +80,7 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
             ledger.add(
                 matrix.labels, matrix.cells, matrix.dropped, [order] if matrix.labels else []
             )
-        order, cells = ledger.result(Rules())
+        order, cells = ledger.result(DEFAULTS)
         labels = cast(tuple[L, ...], order.labels)
         return ConfusionMatrix(labels, cells, order.declared, ledger.dropped)
 

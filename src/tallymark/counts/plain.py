@@ -3,6 +3,7 @@
 import numpy as np
 
 from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.rules import Rules
 from tallymark.inputs.containers import plain_integers
 from tallymark.inputs.numbers import are_weights
 from tallymark.inputs.values import Label
@@ -15,32 +16,50 @@ _LIGHTEST = 5e-324
 
 
 def count_small(
-    truth: object, predicted: object, weights: object = None
+    truth: object, predicted: object, weights: object, rules: Rules
 ) -> ConfusionMatrix[Label] | None:
-    """The matrix of small plain integer arrays. None for other input, good or bad."""
+    """The matrix of small plain integer arrays.
+
+    None leaves the job, or its error, to the long way.
+    """
     truth, predicted = plain_integers(truth), plain_integers(predicted)
-    if truth is None or predicted is None or not 0 < len(truth) == len(predicted) <= MOST_ROWS:
+    if truth is None or predicted is None or truth.shape != predicted.shape:
         return None
-    if truth.strides[0] != truth.itemsize or predicted.strides[0] != predicted.itemsize:
-        truth, predicted = truth.copy(), predicted.copy()  # so that the loops are vectorised
+    if truth.size > MOST_ROWS or (counted := _count(truth, predicted, weights, rules)) is None:
+        return None
+    values, rows, columns, counts = counted
+    boolean = truth.dtype.kind == "b" == predicted.dtype.kind
+    labels = tuple((values != 0 if boolean else values).tolist())
+    cells = Cells(len(labels), rows, columns, counts)
+    if rules.order is not None:
+        return (
+            ConfusionMatrix(rules.order.labels, cells, True)
+            if rules.order.labels == labels
+            else None
+        )
+    return ConfusionMatrix(labels, cells) if rules.ignore.isdisjoint(labels) else None
+
+
+def _count(truth: Array, predicted: Array, weights: object, rules: Rules) -> Counted:
+    shape, truth, predicted = truth.shape, truth.ravel(), predicted.ravel()
+    for void in rules.ignore:
+        if isinstance(void, str) or weights is not None or truth.dtype.kind == "b":
+            return None
+        kept = truth != void
+        truth, predicted = truth[kept], predicted[kept]
+    if not len(truth):
+        return None
     if weights is None:
-        counted = (
+        return (
             count_few(truth, predicted, None)
             or count_scattered(truth, predicted)
             or _count_far_apart(truth, predicted)
         )
-    elif type(weights) is np.ndarray and weights.shape == truth.shape and weights.dtype == float:
-        # A row that weighs nothing still names a class, which only the long way keeps track of.
-        counted = count_few(truth, predicted, weights) if are_weights(weights, _LIGHTEST) else None
-    else:
+    if type(weights) is not np.ndarray or weights.shape != shape or weights.dtype != np.float64:
         return None
-    if counted is None:
-        return None
-    values, rows, columns, counts = counted
-    labels = values.tolist()
-    if truth.dtype.kind == "b" == predicted.dtype.kind:
-        labels = map(bool, labels)
-    return ConfusionMatrix(tuple(labels), Cells(len(values), rows, columns, counts))
+    # A row that weighs nothing still names a class, which only the long way keeps track of.
+    flat = weights.ravel()
+    return count_few(truth, predicted, flat) if are_weights(flat, _LIGHTEST) else None
 
 
 def _count_far_apart(truth: Array, predicted: Array) -> Counted:

@@ -22,10 +22,12 @@ class Rules(NamedTuple):
 
     @classmethod
     def of(cls, labels: Iterable[object] | None, missing: Missing, ignore: Ignore) -> "Rules":
+        if labels is None and ignore is None and missing == "raise":
+            return DEFAULTS
         check_choice("missing", missing, MISSING_POLICIES)
         void: frozenset[Label] = frozenset()
         if ignore is not None:
-            several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
+            several = not isinstance(ignore, int | str) and isinstance(ignore, Iterable)
             void = frozenset(as_labels(ignore if several else [ignore], "ignore"))  # type: ignore[arg-type]
         if labels is None:
             return cls(None, None, missing, void)
@@ -49,6 +51,9 @@ class Rules(NamedTuple):
         labels = of_one_kind([*lead, *sorted(of_one_kind(rest))])
         agreed = bool(lead) and not rest and all(_follows(other, lead) for other in declared[1:])
         return Order(labels, agreed)
+
+
+DEFAULTS = Rules()
 
 
 def _follows(some: Sequence[Label], order: Sequence[Label]) -> bool:

@@ -69,8 +69,8 @@ class Tally(Generic[L]):
         if self._held and (self._held[0][2] is None) != (row_weights is None):
             self._count_held()
         copied = None if row_weights is None else row_weights.copy()
-        self._held.append((true.copy(), called.copy(), copied))
-        self._held_rows += len(true) + 16
+        self._held.append((true.flatten(), called.flatten(), copied))
+        self._held_rows += true.size + 16
         if self._held_rows > _BUFFER:
             self._count_held()
 
@@ -84,17 +84,20 @@ class Tally(Generic[L]):
 
     def _can_wait(self, truth: Array, predicted: Array) -> bool:
         """Whether the batch is small and sure to be accepted when it is counted."""
-        if not 0 < len(truth) == len(predicted) <= _SMALL_BATCH:
+        if truth.shape != predicted.shape or not 0 < truth.size <= _SMALL_BATCH:
             return False
         allowed, ignore = self._rules.allowed, self._rules.ignore
-        return allowed is None or allowed >= {*truth.tolist(), *predicted.tolist()} - ignore
+        return (
+            allowed is None
+            or allowed >= {*truth.ravel().tolist(), *predicted.ravel().tolist()} - ignore
+        )
 
     def _count_held(self) -> None:
         if self._held:
             truth, predicted, weights = zip(*self._held, strict=True)
             joined = None if weights[0] is None else np.concatenate(weights)
             rows = {"truth": np.concatenate(truth), "predicted": np.concatenate(predicted)}
-            small = None if self._rules.ignore else count_small(**rows, weights=joined)
+            small = count_small(**rows, weights=joined, rules=self._rules)
             if small is None:
                 self._count(*read_columns(joined, **rows))
             else:

@@ -33,7 +33,7 @@ _PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]
 
 
 def plain_integers(container: Any) -> Array | None:
-    """A flat array or CPU tensor of integers or booleans, which needs no checks. Else None."""
+    """An array or CPU tensor of integers or booleans, which needs no checks. Else None."""
     if type(container) is not np.ndarray:
         torch = sys.modules.get("torch")
         if torch is None or type(container) is not torch.Tensor:
@@ -41,7 +41,7 @@ def plain_integers(container: Any) -> Array | None:
         if container.is_floating_point() or not container.is_cpu:
             return None
         container = container.numpy()
-    return container if container.ndim == 1 and container.dtype in _PLAIN else None
+    return container if container.ndim and container.dtype in _PLAIN else None
 
 
 def only_column(container: Any, name: str) -> Any:

@@ -9,7 +9,7 @@ from tallymark._jit import over_rows
 from tallymark.counts.confusion import count_columns
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.plain import count_small
-from tallymark.counts.rules import Rules
+from tallymark.counts.rules import DEFAULTS
 from tallymark.errors import InputError, RowError, listed
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_shapes
@@ -100,7 +100,8 @@ def _require(proper: bool) -> None:
 
 def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Counted:
     """Count targets of either kind. Labels come out sorted, and only those that occur."""
-    if (small := count_small(y_true, y_pred, sample_weight)) is not None:
+    flat = getattr(y_true, "ndim", None) == 1  # here several columns are indicators, not a mask
+    if flat and (small := count_small(y_true, y_pred, sample_weight, DEFAULTS)) is not None:
         return small
     truth, predicted = (
         arguments.read_target(y_true, "y_true"),
@@ -114,7 +115,7 @@ def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Count
         sparse = arguments.is_sparse(truth) or arguments.is_sparse(predicted)
         return Indicators(_indicators(truth, sparse), _indicators(predicted, sparse), weights)
     try:
-        return count_columns([truth, predicted], weights, Rules())
+        return count_columns([truth, predicted], weights, DEFAULTS)
     except RowError as error:
         raise arguments.without_our_options(error) from None
 

@@ -27,5 +27,5 @@ plugins:
           options:
             show_source: false
             show_bases: false
-            filters: ["!^_"]
+            filters: ["!^_", "!^(codes|find_metric|from_matrices|headlines|outcomes|steps)$"]
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }

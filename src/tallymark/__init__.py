@@ -23,7 +23,8 @@ from tallymark.scores.by_class import CurvesByClass, curves_by_class
 from tallymark.scores.calibration import Reliability
 from tallymark.scores.curves import Curves, curves
 from tallymark.uncertainty.bounds import Interval
-from tallymark.uncertainty.comparison import Comparison, Difference, compare, compare_auc
+from tallymark.uncertainty.comparison import compare, compare_auc
+from tallymark.uncertainty.difference import Comparison, Difference
 from tallymark.uncertainty.intervals import interval
 from tallymark.uncertainty.thresholds import safe_threshold
 

@@ -3,6 +3,10 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from numbers import Integral
+
+FILL_OR_DROP = 'Fill them in, or pass missing="drop".'
+FILL_OR_REMOVE = "Fill them in, or leave those rows out."
 
 
 class TallymarkError(Exception):
@@ -22,17 +26,21 @@ class UnknownKeyError(InputError, KeyError):
 class RowError(InputError):
     """Bad input in particular rows, in parts, so that a file reader can name the line instead."""
 
-    def __init__(self, problem: str, count: int, first: int, remedy: str) -> None:
-        super().__init__(problem, count, first, remedy)
+    def __init__(
+        self, problem: str, count: int, first: int, remedy: str, more: bool = False
+    ) -> None:
+        super().__init__(problem, count, first, remedy, more)
         self.problem, self.count, self.first, self.remedy = problem, count, first, remedy
+        self.more = more
 
-    def at(self, first: int) -> "RowError":
-        """The same error, with its first row numbered otherwise."""
-        return RowError(self.problem, self.count, first, self.remedy)
+    def at(self, first: int, *, more: bool = False) -> "RowError":
+        """The same error, with its first row numbered otherwise. `more` if rows are yet unread."""
+        return RowError(self.problem, self.count, first, self.remedy, more)
 
     def located(self, place: str) -> str:
         """The message, with `place` saying where the first bad row is."""
-        return f"{self.problem} in {plural(self.count, 'row')}, first {place}. {self.remedy}"
+        rows = plural(self.count, "row") + " or more" * self.more
+        return f"{self.problem} in {rows}, first {place}. {self.remedy}"
 
     def __str__(self) -> str:
         return self.located(f"at row {self.first} (counting from 0)")
@@ -84,3 +92,10 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse an option's value that is not among its choices."""
     if value not in choices:
         raise InputError(f"{name} must be one of {listed(choices)}, not {quoted(value)}.")
+
+
+def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
+    """Refuse an option's value that is not a whole number within its limits."""
+    if not (isinstance(value, int | Integral) and least <= int(value) <= (most or int(value))):
+        limits = f"from {least} up" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number {limits}, not {quoted(value)}.")

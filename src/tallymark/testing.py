@@ -10,7 +10,7 @@ from tallymark.inputs.tables import Table, read_features
 from tallymark.metrics.arrays import Array
 from tallymark.models.protocol import Fittable, Model, call_fit, call_predict, describe, name_of
 
-__all__ = ["CHECKS", "ConformanceError", "check_model"]
+__all__ = ["ConformanceError", "check_model"]
 _MOST_ROWS = 5000
 
 
@@ -103,7 +103,7 @@ def _behaviour(trial: _Trial) -> list[int] | None:
         return None
 
 
-CHECKS: dict[str, Callable[[_Trial], None]] = {
+_CHECKS: dict[str, Callable[[_Trial], None]] = {
     check.__name__[1:]: check
     for check in (
         _codes_in_range,
@@ -132,7 +132,7 @@ def check_model(model: Model, table: Table) -> tuple[str, ...]:
     rows = np.linspace(0, size - 1, min(size, _MOST_ROWS)).astype(np.intp)
     trial = _Trial(model, {name: column[rows] for name, column in data.items()}, len(rows))
     failures: dict[str, str] = {}
-    for name, check in CHECKS.items():
+    for name, check in _CHECKS.items():
         try:
             trial = _ready(trial) if check is _codes_in_range else trial
             check(trial)
@@ -142,7 +142,7 @@ def check_model(model: Model, table: Table) -> tuple[str, ...]:
                 break
     if failures:
         raise ConformanceError(name_of(model), failures)
-    return tuple(CHECKS)
+    return tuple(_CHECKS)
 
 
 def _ready(trial: _Trial) -> _Trial:

@@ -34,7 +34,7 @@ SHAPES = {
     "sorted": lambda codes: np.sort(codes % 50),
     "rare last": lambda codes: np.append(codes[1:] % 2, 9).astype("u1"),
     "rare and huge": lambda codes: np.append(codes[1:] % 2, 10**15),
-    "strided": lambda codes: (codes % 30).repeat(2)[::2],
+    "strided": lambda codes: np.append(codes[2:] % 30, [99, 0]).repeat(2)[::2],
     "lowest last": lambda codes: np.append(codes[1:] % 4, -20),
     "ever rarer": lambda codes: np.where(
         np.arange(len(codes)) % 1500 == 7, np.arange(len(codes)) // 1500, 0

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import tallymark.inputs.labels
+import tallymark.inputs.frames
 from tallymark import InputError, confusion
 from tallymark.inputs.hashing import _Table
 from tallymark.inputs.strings import FIXED, Strings
@@ -209,7 +209,7 @@ def test_a_lone_surrogate_is_a_label_like_any_other():
 
 
 def test_polars_text_needs_no_pyarrow(monkeypatch):
-    monkeypatch.setattr(tallymark.inputs.labels, "find_spec", lambda _: None)
+    monkeypatch.setattr(tallymark.inputs.frames, "find_spec", lambda _: None)
     matrix = confusion(pl.Series(["b", "a", None]), pl.Series(["b", "b", "a"]), missing="drop")
     assert cells(matrix) == {("b", "b"): 1, ("a", "b"): 1}
 
@@ -219,6 +219,12 @@ def test_labels_reach_the_limits_of_their_dtype(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     matrix = confusion(np.array([low, high, high], dtype), np.array([high, high, low], dtype))
     assert (matrix.labels, matrix.counts.tolist()) == ((low, high), [[0, 1], [1, 1]])
+
+
+@pytest.mark.parametrize("labels", [[-1, 2**63], [0, 2**63], [-(2**63), 2**63 - 1], [1, 10**30]])
+def test_python_integers_of_any_size_are_exact(labels):
+    matrix = confusion(labels, labels[::-1])
+    assert (list(matrix.labels), matrix.counts.tolist()) == (labels, [[0, 1], [1, 0]])
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])

@@ -18,7 +18,7 @@ from tallymark import (
     load_model,
     predict,
 )
-from tallymark.testing import CHECKS, ConformanceError, check_model
+from tallymark.testing import ConformanceError, check_model
 
 LABELS = ("landscape", "portrait", "other")
 GOOD = """
@@ -141,7 +141,7 @@ BROKEN = {
 }
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("check", BROKEN)
 def test_each_check_fails_on_a_model_that_breaks_it(check, paintings):
     with pytest.raises(ConformanceError, match=check) as caught:
         check_model(BROKEN[check], paintings)
@@ -158,7 +158,7 @@ def test_each_check_fails_on_a_model_that_breaks_it(check, paintings):
     ],
 )
 def test_sound_models_pass_every_check(model, paintings):
-    assert check_model(model, paintings) == tuple(CHECKS)
+    assert check_model(model, paintings) == tuple(BROKEN)
 
 
 def test_a_model_cannot_change_the_users_table(paintings):

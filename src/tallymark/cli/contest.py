@@ -11,13 +11,18 @@ import attrs
 import numpy as np
 
 from tallymark.cli import saved
+from tallymark.cli.plans import Plan, plan_fitting, plan_without_fitting
 from tallymark.cli.reporting import Reporter
 from tallymark.counts.coding import Distinct
 from tallymark.counts.rules import Rules
-from tallymark.errors import InputError, ModelError, TallymarkError, quoted
+from tallymark.errors import (
+    FILL_OR_DROP,
+    InputError,
+    ModelError,
+    TallymarkError,
+    quoted,
+)
 from tallymark.evaluation.dataset import Dataset, Objective
-from tallymark.evaluation.folds import deal_known, equal_shares
-from tallymark.evaluation.splits import TEST, TRAIN, UNUSED, VALIDATION, split_shares
 from tallymark.inputs.column import MISSING_KEY, LabelColumn
 from tallymark.inputs.documents import to_json
 from tallymark.metrics.arrays import Array
@@ -31,15 +36,6 @@ if TYPE_CHECKING:
 
 _MOST_LISTED_ROWS = 1_000_000
 _WARM_UP_ROWS = 256
-
-
-class _Plan(NamedTuple):
-    """Which rows each turn fits on and predicts, as masks, and how to say so."""
-
-    turns: list[tuple[Array | None, Array]]
-    reported: Array
-    validation: Array | None
-    note: str
 
 
 class _Run(NamedTuple):
@@ -71,8 +67,12 @@ def hold_contest(
     if fitting and not any(isinstance(named.model, Fittable) for named in models):
         check_fittable(models[0].model)
     for column in (by or {}).values() if rows.missing != "drop" else ():
-        Distinct.of(column).complete('Fill them in, or pass missing="drop".')
-    plan = _plan(rows, options, groups) if fitting else _no_fitting(rows, options, groups)
+        Distinct.of(column).complete(FILL_OR_DROP)
+    plan = (
+        plan_fitting(rows, options, groups)
+        if fitting
+        else plan_without_fitting(rows, options, groups)
+    )
     metric = options.metric or (options.objective if fitting else "accuracy")
     with redirect_stdout(sys.stderr):
         runs = {named.spec: _run(named, rows, plan, options.objective) for named in models}
@@ -117,52 +117,7 @@ def hold_contest(
     return reporter.finish(Report(title, results, said, facts=facts, metric=metric), reported, draw)
 
 
-def _no_fitting(rows: Dataset, options: argparse.Namespace, groups: LabelColumn | None) -> _Plan:
-    if options.test is not None or options.validation is not None or options.balance or groups:
-        raise InputError(
-            "--test, --validation, --balance and --groups shape the split for --fit. Add --fit."
-        )
-    everything = np.ones(len(rows), bool)
-    return _Plan([(None, everything)], everything, None, "Scored on all rows, without fitting.")
-
-
-def _plan(rows: Dataset, options: argparse.Namespace, groups: LabelColumn | None) -> _Plan:
-    if options.folds is None:
-        shares = split_shares(
-            0.2 if options.test is None else options.test, options.validation or 0.0
-        )
-    elif options.test is None and options.validation is None:
-        shares = equal_shares(options.folds)
-    else:
-        raise InputError(
-            "--folds holds out every row in turn, so it takes no --test or --validation."
-        )
-    parts = deal_known(rows, shares, groups, options.seed, balance=options.balance)
-    unused = parts == UNUSED
-    how = [
-        "balanced" if options.balance else "stratified",
-        *([f"grouped by {groups.name}"] if groups else []),
-        f"seed {options.seed}",
-    ]
-    if unused.any():
-        how.append(f"{unused.sum():,} rows unused")
-    if options.folds is not None:
-        turns = [((parts != fold) & ~unused, parts == fold) for fold in range(options.folds)]
-        note = (
-            f"Scored on {(~unused).sum():,} out-of-fold rows: each of {options.folds} folds is "
-            f"held out of the fitting in turn ({', '.join(how)})."
-        )
-        return _Plan(list(turns), ~unused, None, note)
-    train, test, validation = (parts == part for part in (TRAIN, TEST, VALIDATION))
-    chosen = f", with {validation.sum():,} more for validation" if validation.any() else ""
-    note = (
-        f"Scored on {test.sum():,} held-out test rows, after fitting on {train.sum():,} "
-        f"others{chosen} ({', '.join(how)})."
-    )
-    return _Plan([(train, test | validation)], test, validation if validation.any() else None, note)
-
-
-def _run(named: saved.Named, rows: Dataset, plan: _Plan, objective: Objective) -> _Run:
+def _run(named: saved.Named, rows: Dataset, plan: Plan, objective: Objective) -> _Run:
     codes, seconds = np.full(len(rows), MISSING_KEY, np.int32), {"fit": 0.0, "predict": 0.0}
     fits = plan.turns[0][0] is not None and isinstance(named.model, Fittable)
 
@@ -197,7 +152,7 @@ def _run(named: saved.Named, rows: Dataset, plan: _Plan, objective: Objective) -
     with suppress(Exception):  # parameters are optional, and may be anything
         if len(plan.turns) == 1 and len(to_json(parameters := dict(model.parameters))) < 10_000:  # type: ignore[attr-defined]
             facts["parameters"] = parameters
-    return _Run(model, predicted._replace(keys=codes, shape=codes.shape), facts)
+    return _Run(model, predicted.with_keys(codes), facts)
 
 
 def _choose(validation: Rows, runs: Mapping[str, _Run], metric: str) -> str:

@@ -3,10 +3,10 @@
 import argparse
 from collections.abc import Sequence
 
-from tallymark.cli import saved
 from tallymark.cli.contest import hold_contest, load_models
 from tallymark.cli.reporting import Reporter
 from tallymark.errors import InputError, quoted
+from tallymark.evaluation.fingerprint import fingerprint
 from tallymark.files.features import loading
 from tallymark.files.spelling import tidy
 from tallymark.inputs.values import Label, as_labels
@@ -38,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
         notes = []
         for named in models:
             rows.known_truth(named.model)
-            if named.fingerprint and named.fingerprint == saved.fingerprint(rows, named.model):
+            if named.fingerprint and named.fingerprint == fingerprint(rows, named.model):
                 if not options.training_score:
                     raise InputError(
                         f"{quoted(named.spec)} was fitted on this very table, so its score "

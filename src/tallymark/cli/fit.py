@@ -4,9 +4,8 @@ import argparse
 
 from tallymark.cli import saved
 from tallymark.cli.evaluate import listed_labels
-from tallymark.cli.reporting import check_outputs
 from tallymark.errors import plural
-from tallymark.files.atomic import write_text
+from tallymark.files.atomic import check_outputs, write_text
 from tallymark.files.features import loading
 from tallymark.models.protocol import check_fittable, describe
 from tallymark.render.tables import printable

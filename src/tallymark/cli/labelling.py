@@ -28,9 +28,7 @@ class Labelled:
     def with_keys(self, keys: Sequence[Array]) -> Rows:
         """Other rows of the same columns."""
         old = [self.rows.truth, *self.rows.predictions.values(), *self.rows.groups.values()]
-        truth, *rest = (
-            column._replace(keys=k, shape=k.shape) for column, k in zip(old, keys, strict=True)
-        )
+        truth, *rest = (column.with_keys(k) for column, k in zip(old, keys, strict=True))
         predictions = dict(zip(self.rows.predictions, rest, strict=False))
         groups = dict(zip(self.rows.groups, rest[len(predictions) :], strict=True))
         return Rows(truth, predictions, self.rows.rules, groups)

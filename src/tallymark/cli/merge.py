@@ -14,7 +14,7 @@ from tallymark.errors import InputError, listed, plural, quoted
 from tallymark.files.opening import expand
 from tallymark.files.spelling import Spelling, tidy
 from tallymark.inputs.documents import checked_document
-from tallymark.inputs.values import Label, as_labels
+from tallymark.inputs.values import Label, as_labels, codes_by_label
 from tallymark.report.results import Report, Result
 
 Matrix = ConfusionMatrix[Label]
@@ -132,6 +132,6 @@ def _speller(labels: Iterable[Label], policy: Spelling) -> Callable[[Label], Lab
 
 def _respelled(matrix: Matrix, respell: Callable[[Label], Label]) -> Matrix:
     spelled = list(map(respell, matrix.labels))
-    codes = {label: code for code, label in enumerate(dict.fromkeys(spelled))}
+    codes = codes_by_label(dict.fromkeys(spelled))
     cells = matrix.cells.moved([codes[label] for label in spelled], len(codes))
     return ConfusionMatrix(tuple(codes), cells, matrix.declared_order, matrix.dropped)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from tallymark.cli import saved
-from tallymark.cli.reporting import check_outputs
 from tallymark.errors import plural, quoted
 from tallymark.evaluation.dataset import predict_column
+from tallymark.files.atomic import check_outputs
 from tallymark.files.features import loading
 from tallymark.files.table import Batch, matches
 from tallymark.files.writing import write_rows

@@ -1,9 +1,7 @@
 """What every reporting command does before and after its work: requirements and output files."""
 
 import argparse
-import os
 import sys
-import tomllib
 import warnings
 from collections.abc import Callable, Iterable
 from importlib.util import find_spec
@@ -12,13 +10,14 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from tallymark.cli.config import configured_rules
 from tallymark.cli.terminal import show_report
-from tallymark.errors import InputError, listed
-from tallymark.files.atomic import replacing, write_text
-from tallymark.inputs.seeds import check_seed
+from tallymark.errors import InputError, check_whole, listed
+from tallymark.files.atomic import check_outputs, replacing, write_text
 from tallymark.report.analysis import Rows
 from tallymark.report.document import report_json
-from tallymark.report.gate import Requirement, junit_xml
+from tallymark.report.gate import Requirement
+from tallymark.report.junit import junit_xml
 from tallymark.report.page import report_html
 from tallymark.report.results import Report
 from tallymark.uncertainty.bounds import check_level
@@ -29,22 +28,6 @@ if TYPE_CHECKING:
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace something."""
-    taken = {Path(name).resolve(): "an input" for name in inputs if name}
-    for name in filter(None, outputs):
-        path = Path(name).resolve()
-        if path in taken:
-            raise InputError(f"{name} is also {taken[path]} of this command. Choose another name.")
-        if path.is_dir():
-            raise InputError(f"{name} is a folder. Name a file.")
-        if not (Path(name).exists() and not path.is_file()) and not (
-            path.parent.is_dir() and os.access(path.parent, os.W_OK)
-        ):
-            raise InputError(f"{name} cannot be written: its folder is missing or read-only.")
-        taken[path] = "another output"
-
-
 class Reporter:
     """Checks the reporting options at the start, and acts on them at the end."""
 
@@ -53,10 +36,10 @@ class Reporter:
     ) -> None:
         self._options = options
         check_level(options.level, "--level")
-        check_seed(options.seed)
+        check_whole("--seed", options.seed, 0)
         check_outputs([options.html, options.plot, options.junit, *outputs], inputs)
         configured = (
-            _configured(options.config) if options.config or options.command != "demo" else []
+            configured_rules(options.config) if options.config or options.command != "demo" else []
         )
         self._requirements = list(
             map(Requirement.parse, dict.fromkeys([*configured, *options.require]))
@@ -116,30 +99,3 @@ def _default_figure(report: Report) -> "Figure":
     if (scores := report.results[0].scores) is not None:
         return scores_figure(scores)
     return matrices_figure({r.name: r.matrix for r in report.results if r.matrix is not None})
-
-
-def _configured(name: str | None) -> list[str]:
-    """The rules in `[tool.tallymark]`. A setting that is not understood is never passed over."""
-    nearby = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    path = Path(name) if name else next(filter(Path.is_file, nearby), None)
-    if path is None:
-        return []
-    try:
-        tools = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-    settings = tools.get("tallymark", {}) if isinstance(tools, dict) else None
-    rules = (
-        settings.get("require", [])
-        if isinstance(settings, dict) and settings.keys() <= {"require"}
-        else None
-    )
-    if (
-        not isinstance(rules, list)
-        or not all(isinstance(rule, str) for rule in rules)
-        or (name and not settings)
-    ):
-        raise InputError(
-            f'{path}: [tool.tallymark] takes one setting, such as require = ["macro_f1>=0.7"].'
-        )
-    return rules

@@ -1,6 +1,5 @@
 """Models as the command line names them, and as it saves them."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -10,14 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallymark.counts.coding import Distinct
 from tallymark.errors import InputError, ModelError, quoted
 from tallymark.evaluation.dataset import Dataset
+from tallymark.evaluation.fingerprint import fingerprint
 from tallymark.files.opening import open_source
 from tallymark.files.table import FileError
 from tallymark.inputs.documents import FORMAT, MOST_BYTES, checked_document, parse_json
-from tallymark.inputs.labels import read_labels
-from tallymark.metrics.arrays import Array
 from tallymark.models.protocol import Model
 from tallymark.models.registry import load_model
 
@@ -108,23 +105,3 @@ def saved_text(named: Named, fitted: Model, rows: Dataset) -> str:
             f"{quoted(named.spec)} predicts otherwise when it is rebuilt from its parameters."
         )
     return text + "\n"
-
-
-def fingerprint(rows: Dataset, model: Model) -> str:
-    """A digest of the features and truth, whatever the order of the rows or the file's format."""
-    digests = _text_digests(Distinct.of(rows.truth))
-    for feature in map(rows.features.__getitem__, model.features):
-        if feature.dtype.kind in "biuf":
-            numbers = feature.astype(np.float64) + 0.0
-            words = np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64)
-        else:
-            words = _text_digests(Distinct.of(read_labels(feature, "A feature")))
-        digests = (digests ^ words) * np.uint64(0x9E3779B97F4A7C15)
-        digests ^= digests >> np.uint64(29)
-    return hashlib.sha256(np.sort(digests).astype("<u8").tobytes()).hexdigest()
-
-
-def _text_digests(found: Distinct) -> Array:
-    texts = (str(label).encode(errors="replace") for label in found.labels)
-    digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts)
-    return found.spread(np.frombuffer(digests, "<u8").astype(np.uint64))

@@ -1,22 +1,20 @@
 """`tallymark score`."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import attrs
 import numpy as np
 
-from tallymark.cli.labelling import Labelled, label_rows
+from tallymark.cli.labelling import label_rows
 from tallymark.cli.reporting import Reporter
 from tallymark.cli.scores import ScoreColumns, parse_scores
 from tallymark.cli.terminal import progress
 from tallymark.errors import InputError, plural
 from tallymark.files.opening import expand, open_source, open_table
-from tallymark.files.scanning import Scan, Scanned, rows_where
-from tallymark.files.table import Batch, FileTable, matches
-from tallymark.files.vocabulary import read_spellings
-from tallymark.metrics.arrays import Array
+from tallymark.files.scanning import Scan, Scanned
+from tallymark.files.table import FileTable, matches
 from tallymark.report.results import Report, Result
 
 
@@ -52,9 +50,9 @@ def run(options: argparse.Namespace) -> int:
                 attrs.evolve(first, scores=scored.curves(), scores_by_group=scored.by_group())
             ]
         if options.errors:
-            wrong = _write_errors(
-                options.errors, tables, attrs.evolve(labelled, rows=rows), scanned
-            )
+            from tallymark.cli.misclassified import write_errors  # slow to import
+
+            wrong = write_errors(options.errors, tables, attrs.evolve(labelled, rows=rows), scanned)
             notes.append(f"Wrote {plural(wrong, 'misclassified row')} to {options.errors}.")
     return reporter.finish(Report(title, results, notes, metric=metric), rows)
 
@@ -112,43 +110,3 @@ def _scan(
         return count_on_cluster(options.scheduler, scan, tables, names)
     with progress(sum(sizes) if len(sizes) == len(tables) else None) as advance:
         return (scan.keep_all if scan.scores else scan.count_all)(tables, advance)
-
-
-def _write_errors(
-    name: str, tables: Sequence[FileTable], labelled: Labelled, scanned: Scanned
-) -> int:
-    """Read the files again, and copy out each row that counted as an error of any model."""
-    import pyarrow as pa
-
-    from tallymark.files.writing import write_rows
-
-    if not labelled.rows.predictions:
-        raise InputError("--errors needs predicted labels. Pass --predicted or --threshold.")
-    header, written = tables[0].header, 0
-    known: Array | None = labelled.wrong(labelled.rows) if scanned.repeats is None else None
-
-    def batches() -> Iterator[Batch]:
-        nonlocal written
-        done = 0
-        for table in tables:
-            order = (
-                range(len(header)) if table.header == header else [table.find(x) for x in header]
-            )
-            for batch in table.batches(order):
-                if known is None:
-                    spelled = [
-                        read_spellings(batch[tables[0].find(v.name)], v.name)
-                        for v in scanned.vocabularies
-                    ]
-                    keys = [
-                        rows_where(column, v.codes)
-                        for column, v in zip(spelled, scanned.vocabularies, strict=True)
-                    ]
-                    wrong = labelled.wrong(labelled.with_keys(keys))
-                else:
-                    wrong = known[done : done + len(batch[0])]
-                done, written = done + len(wrong), written + int(wrong.sum())
-                yield [column.filter(pa.array(wrong)) for column in batch]
-
-    write_rows(name, header, batches())
-    return written

@@ -9,7 +9,7 @@ import numpy as np
 from tallymark.cli.labelling import Labelled
 from tallymark.counts.by_group import Group
 from tallymark.counts.coding import Distinct
-from tallymark.errors import InputError, RowError, listed, quoted
+from tallymark.errors import FILL_OR_DROP, InputError, RowError, listed, quoted
 from tallymark.files.table import FileTable
 from tallymark.inputs.column import LabelColumn, decoder
 from tallymark.inputs.numbers import refusal
@@ -58,11 +58,7 @@ class ScoreColumns:
         counted = ~rows.truth.rows_with(rows.rules.ignore) if rows.rules.ignore else True
         for name, gap in zip(columns.values(), gaps, strict=True):
             if options.missing != "drop" and (gap & counted).any():
-                error = refusal(
-                    gap & counted,
-                    f"{quoted(name)} is empty",
-                    "Fill them in, or pass --missing drop.",
-                )
+                error = refusal(gap & counted, f"{quoted(name)} is empty", FILL_OR_DROP)
                 raise _in_its_file(error, tables)
         if (unscored := np.logical_or.reduce(gaps) & counted).any():
             rows = attrs.evolve(rows, truth=rows.truth.with_gaps(unscored))

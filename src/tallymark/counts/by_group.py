@@ -7,6 +7,7 @@ from typing import Generic, TypeAlias, TypeVar
 import attrs
 import numpy as np
 
+from tallymark.counts.catalogue import HEADLINES
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.per_class import code_of
 from tallymark.errors import UnknownKeyError, listed, quoted
@@ -20,7 +21,6 @@ from tallymark.render.tables import Shown, Table, amount, number
 Group: TypeAlias = Label | tuple[Label, ...]
 V = TypeVar("V")
 _SHOWN = 30
-_HEADLINES = ("accuracy", "balanced_accuracy", "macro_f1", "mcc")
 
 
 def group_name(group: Group | None) -> str:
@@ -180,7 +180,7 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
 
     def headlines(self) -> dict[str, list[float]]:
         """Each group's total and headline metrics, in the order of the groups."""
-        metrics = {name: self.metric(name) for name in _HEADLINES}
+        metrics = {name: self.metric(name) for name in HEADLINES}
         totals = list(metrics["accuracy"].denominators.values())
         return {"total": totals} | {name: values.array.tolist() for name, values in metrics.items()}
 

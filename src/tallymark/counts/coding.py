@@ -9,9 +9,10 @@ from numpy.typing import DTypeLike
 from tallymark._jit import kernel, over_rows
 from tallymark.counts.joint import count_joint
 from tallymark.counts.rules import DEFAULTS
+from tallymark.errors import FILL_OR_REMOVE
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.numbers import refusal
-from tallymark.inputs.values import Label
+from tallymark.inputs.values import Label, codes_by_label
 from tallymark.metrics.arrays import Array
 
 _FEW = 1 << 10
@@ -31,7 +32,7 @@ class Distinct(NamedTuple):
         keys = axis.keys[axis.positions]
         return cls(column, keys, column.labels_of(keys), counts)
 
-    def complete(self, remedy: str = "Fill them in, or leave those rows out.") -> "Distinct":
+    def complete(self, remedy: str = FILL_OR_REMOVE) -> "Distinct":
         """Itself, if no label is missing."""
         if None in self.labels:
             raise refusal(self.column.rows_with([None]), f"{self.column.name} is missing", remedy)
@@ -44,7 +45,7 @@ class Distinct(NamedTuple):
 
     def codes(self, labels: Sequence[Label], dtype: DTypeLike = np.intp) -> Array:
         """Each row's position in `labels`, and -1 for any other or missing label."""
-        position: dict[Label | None, int] = {label: code for code, label in enumerate(labels)}
+        position: dict[Label | None, int] = codes_by_label(labels)
         return self.spread(np.array([position.get(label, -1) for label in self.labels], dtype))
 
     def spread(self, values: Array) -> Array:

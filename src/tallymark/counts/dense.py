@@ -5,11 +5,19 @@ from numpy.typing import DTypeLike
 
 from tallymark._jit import over_rows
 from tallymark.metrics.arrays import Array, Codes
-from tallymark.metrics.counting import BLOCK, Window, add_bits, add_pairs, lanes_for, value_range
+from tallymark.metrics.counting import (
+    BLOCK,
+    Window,
+    add_bits,
+    add_pairs,
+    add_pairs_singly,
+    lanes_for,
+    value_range,
+)
 from tallymark.metrics.small import MOST_ROWS
 
-_SAMPLE = 1024
-_MOST_CELLS = 1 << 22
+_SAMPLE, _FEW = 1 << 10, 1 << 13
+_CELLS_IN_CACHE, _MOST_CELLS = 1 << 13, 1 << 22
 _GUESSES = 3
 _BITS = (0, 2, 0, 2)
 
@@ -20,7 +28,9 @@ def count_dense(first: Codes, second: Codes, weights: Array | None) -> tuple[Arr
     most = max(4096, min(4 * rows, _MOST_CELLS))
     # A pass to find the range would cost as much as the counting, so a sample guesses it.
     step = rows // _SAMPLE | 1 if rows > MOST_ROWS else 1
-    guess = _covering(np.ascontiguousarray(first[::step]), np.ascontiguousarray(second[::step]))
+    sample = np.ascontiguousarray(first[::step]), np.ascontiguousarray(second[::step])
+    first, second = sample if step == 1 else (first, second)
+    guess = _covering(*sample)
     if _size(guess) > most:
         return None
     bits = weights is None and step > 1 and _are_bits(first, second, guess)
@@ -32,8 +42,9 @@ def count_dense(first: Codes, second: Codes, weights: Array | None) -> tuple[Arr
         rest = slice(part.start + done, part.stop)
         return table if table.add(first[rest], second[rest], some, most) else None
 
-    slow = weights is not None or not (first.flags.c_contiguous and second.flags.c_contiguous)
-    least = 1 << 21 if bits else max(_size(guess), 1 << 18 if slow else 1 << 19)
+    # The quicker a row is counted, the more of them it takes to pay for a thread.
+    quick = weights is None and first.flags.c_contiguous and _size(guess) <= _CELLS_IN_CACHE
+    least = 1 << 21 if bits else max(_size(guess), 1 << 19 if quick else 1 << 18)
     total, *others = over_rows(count, rows, least)
     for other in others:
         if total is None or other is None or not total.absorb(other, most):
@@ -70,8 +81,9 @@ class _Table:
 
     def add(self, first: Codes, second: Codes, weights: Array | None, most: int) -> bool:
         """Count the rows. False if they need more than `most` cells."""
-        misses = 0
-        while (done := add_pairs(first, second, weights, self.window, self._lanes)) < len(first):
+        gapless = first.flags.c_contiguous and second.flags.c_contiguous
+        add, misses = add_pairs if gapless and self._rows > _FEW else add_pairs_singly, 0
+        while (done := add(first, second, weights, self.window, self._lanes)) < len(first):
             first, second = first[done:], second[done:]
             weights = None if weights is None else weights[done:]
             misses += 1

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from tallymark.counts.catalogue import HEADLINES
 from tallymark.errors import plural
 from tallymark.metrics.arrays import Array
 from tallymark.render.colours import cell_colour
@@ -18,7 +19,6 @@ Matrix: TypeAlias = "ConfusionMatrix[Label]"
 MOST_GRID_CLASSES = 12
 _MOST_WITH_COUNTS = 5
 _SHORTLIST = 10
-HEADLINES = ("accuracy", "balanced_accuracy", "macro_f1", "mcc", "kappa")
 
 
 def matrix_tables(matrix: Matrix) -> list[Table]:

@@ -8,14 +8,19 @@ import numpy as np
 
 from tallymark.counts.joint import Axis, count_joint, count_repeated
 from tallymark.counts.rules import Rules
-from tallymark.errors import listed
+from tallymark.errors import FILL_OR_DROP, listed
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_weights, refusal
-from tallymark.inputs.values import Label, of_one_kind
+from tallymark.inputs.values import Label, codes_by_label, of_one_kind
 from tallymark.metrics.arrays import Array, Codes, Mask
 from tallymark.metrics.cells import Cells, as_codes
+
+_FILL_DROP_OR_MISS = (
+    'Fill them in, or pass missing="drop" to leave those rows out or missing="wrong" to count '
+    "them as misses."
+)
 
 
 class Entries(NamedTuple):
@@ -39,7 +44,7 @@ class Entries(NamedTuple):
         """The same entries, coded by another list of labels that has all of these."""
         if order.labels == self.labels:
             return self._replace(labels=order.labels)
-        position = {label: code for code, label in enumerate(order.labels)}
+        position = codes_by_label(order.labels)
         new = np.array([*map(position.__getitem__, self.labels), len(position)], np.int32)
         return self._replace(
             labels=order.labels,
@@ -93,7 +98,7 @@ def count_entries(
     if incomplete is not None:
         dropped = (counts if weights is None else count_repeated(keys, repeats).counts) * incomplete
     labels = _classes(columns, axes, found, kept, rules)
-    position: dict[Label | None, int] = {label: code for code, label in enumerate(labels)}
+    position: dict[Label | None, int] = codes_by_label(labels)
     codes = [
         np.array([position.get(label, len(labels)) for label in some], np.int32).take(
             axis.positions
@@ -146,8 +151,7 @@ def _apply_policies(
             incomplete |= gaps
         elif gaps.any() and (index == 0 or rules.missing == "raise"):
             rows = column.rows_with([None]) & ~columns[0].rows_with(rules.ignore)
-            remedy = 'Fill them in, or pass missing="drop" to leave those rows out'
-            remedy += ' or missing="wrong" to count them as misses.' if index else "."
+            remedy = _FILL_DROP_OR_MISS if index else FILL_OR_DROP
             raise refusal(rows, f"{column.name} is missing", remedy)
     return counted & ~incomplete, incomplete
 

@@ -10,13 +10,13 @@ from tallymark.counts.confusion import as_matrix
 from tallymark.counts.entries import Entries, count_entries, read_columns
 from tallymark.counts.joint import Axis
 from tallymark.counts.rules import DEFAULTS, Ignore, Missing, Rules
-from tallymark.errors import InputError, quoted
+from tallymark.errors import FILL_OR_DROP, InputError, quoted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.tables import Table, column_names, column_of
-from tallymark.inputs.values import Label
+from tallymark.inputs.values import Label, codes_by_label
 from tallymark.metrics.arrays import Array
 from tallymark.metrics.cells import Cells, as_codes
 from tallymark.metrics.keyed import distinct, sum_by_key
@@ -80,8 +80,7 @@ def count_groups(
         gaps = [column.rows_with([None]) & ~columns[0].rows_with(rules.ignore) for column in by]
         for column, gap in zip(by, gaps, strict=True):
             if gap.any() and rules.missing != "drop":
-                remedy = 'Fill them in, or pass missing="drop" to leave those rows out.'
-                raise refusal(gap, f"{column.name} is missing", remedy)
+                raise refusal(gap, f"{column.name} is missing", FILL_OR_DROP)
         truth = columns[0].with_gaps(np.logical_or.reduce(gaps))
         entries = count_entries([truth, *columns[1:]], weights, rules, by, repeats)
         found = [c.labels_of(axis.keys) for c, axis in zip(by, entries.groups, strict=True)]
@@ -100,7 +99,7 @@ def _code_groups(
     for column, axis, labels in zip(by, axes, found, strict=True):
         present = {label for label in labels if label is not None}
         values = [*DEFAULTS.arrange(present, [column.order]).labels, None]
-        position = {label: code for code, label in enumerate(values)}
+        position = codes_by_label(values)
         digits = np.array([position[label] for label in labels], np.int64)[axis.positions]
         used, codes = distinct(codes * len(values) + digits, len(keys) * len(values))
         keys = [(*keys[both // len(values)], values[both % len(values)]) for both in used.tolist()]

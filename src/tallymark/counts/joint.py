@@ -16,7 +16,7 @@ from tallymark.metrics.tables import list_cells, number_pairs, split_off_diagona
 _WIDEST = 1 << 20
 """Keys that span more than this are hashed into a narrow range first."""
 
-_STEP = 1 << 21
+_FEW_ROWS, _STEP = 1 << 13, 1 << 21
 
 
 class Axis(NamedTuple):
@@ -57,6 +57,8 @@ def count_repeated(columns: Sequence[Codes], repeats: Array | None) -> Joint:
     """Count rows of which each may stand for so many. Exact up to 2**53."""
     if repeats is None:
         return count_joint(columns, None)
+    if repeats.sum() <= _FEW_ROWS:  # so that a small file need not compile the weighted kernels
+        return count_joint([keys.repeat(repeats) for keys in columns], None)
     summed = count_joint(columns, repeats.astype(np.float64))
     return summed._replace(counts=summed.counts.astype(np.int64))
 

@@ -7,7 +7,7 @@ import numpy as np
 from tallymark.counts.rules import Rules
 from tallymark.errors import InputError
 from tallymark.inputs.column import Order
-from tallymark.inputs.values import Label, of_one_kind
+from tallymark.inputs.values import Label, codes_by_label, of_one_kind
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.keyed import KeyedSums
 
@@ -52,7 +52,7 @@ class Ledger:
     def result(self, rules: Rules) -> tuple[Order, Cells]:
         """The classes in order, and the cells."""
         order = rules.arrange(self._codes, self._orders)
-        position = {label: code for code, label in enumerate(order.labels)}
+        position = codes_by_label(order.labels)
         new = np.array([*map(position.__getitem__, self._codes), len(position)])
         keys, counts = self._sums.result()
         predicted = np.minimum(keys & _NO_PREDICTION, len(self._codes))

@@ -16,7 +16,7 @@ from tallymark.errors import InputError, check_choice, listed, quoted
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import Column
 from tallymark.inputs.documents import parse_json, to_json
-from tallymark.inputs.values import L, L_co, Label
+from tallymark.inputs.values import L, L_co, Label, codes_by_label
 from tallymark.metrics import formulas, rates
 from tallymark.metrics.arrays import Array, Counts, Floats
 from tallymark.metrics.cells import Cells
@@ -107,7 +107,7 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
     @cached_property
     def codes(self) -> dict[Label, int]:
         """The position of each label."""
-        return {label: code for code, label in enumerate(self.labels)}
+        return codes_by_label(self.labels)
 
     @cached_property
     def counts(self) -> Counts:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from tallymark.errors import InputError, UnknownKeyError, listed, quoted
-from tallymark.inputs.values import L, Label, as_label
+from tallymark.inputs.values import L, Label, as_label, codes_by_label
 from tallymark.metrics.arrays import Array, Floats
 from tallymark.metrics.formulas import average, share
 from tallymark.render.frames import FrameColumns, Framed
@@ -75,7 +75,7 @@ class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
-        return {label: code for code, label in enumerate(self.labels)}
+        return codes_by_label(self.labels)
 
     def __getitem__(self, label: object) -> float:
         return cast(float, self._values[code_of(label, self._codes)].item())

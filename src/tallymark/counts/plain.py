@@ -3,15 +3,15 @@
 import numpy as np
 
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.rules import Rules
+from tallymark.counts.rules import DEFAULTS, Rules
 from tallymark.inputs.containers import plain_integers
 from tallymark.inputs.numbers import are_weights
 from tallymark.inputs.values import Label
 from tallymark.metrics.arrays import Array
 from tallymark.metrics.cells import Cells
-from tallymark.metrics.small import MOST_ROWS, Counted, count_few, count_scattered
+from tallymark.metrics.small import MOST_ROWS, Listed, count_few, count_scattered
 
-_MOST_SORTED_ROWS = 1 << 10
+_FEW_ROWS = 1 << 10
 _LIGHTEST = 5e-324
 
 
@@ -22,8 +22,9 @@ def count_small(
 
     None leaves the job, or its error, to the long way.
     """
-    truth, predicted = plain_integers(truth), plain_integers(predicted)
-    if truth is None or predicted is None or truth.shape != predicted.shape:
+    if (truth := plain_integers(truth)) is None:
+        return None
+    if (predicted := plain_integers(predicted)) is None or truth.shape != predicted.shape:
         return None
     if truth.size > MOST_ROWS or (counted := _count(truth, predicted, weights, rules)) is None:
         return None
@@ -31,16 +32,14 @@ def count_small(
     boolean = truth.dtype.kind == "b" == predicted.dtype.kind
     labels = tuple((values != 0 if boolean else values).tolist())
     cells = Cells(len(labels), rows, columns, counts)
-    if rules.order is not None:
-        return (
-            ConfusionMatrix(rules.order.labels, cells, True)
-            if rules.order.labels == labels
-            else None
-        )
-    return ConfusionMatrix(labels, cells) if rules.ignore.isdisjoint(labels) else None
+    if rules is DEFAULTS or (rules.order is None and rules.ignore.isdisjoint(labels)):
+        return ConfusionMatrix(labels, cells)
+    if rules.order is None or rules.order.labels != labels:
+        return None
+    return ConfusionMatrix(rules.order.labels, cells, declared_order=True)
 
 
-def _count(truth: Array, predicted: Array, weights: object, rules: Rules) -> Counted:
+def _count(truth: Array, predicted: Array, weights: object, rules: Rules) -> Listed:
     shape, truth, predicted = truth.shape, truth.ravel(), predicted.ravel()
     for void in rules.ignore:
         if isinstance(void, str) or weights is not None or truth.dtype.kind == "b":
@@ -49,9 +48,10 @@ def _count(truth: Array, predicted: Array, weights: object, rules: Rules) -> Cou
         truth, predicted = truth[kept], predicted[kept]
     if not len(truth):
         return None
+    in_blocks = len(truth) > _FEW_ROWS or None
     if weights is None:
         return (
-            count_few(truth, predicted, None)
+            count_few(truth, predicted, None, in_blocks)
             or count_scattered(truth, predicted)
             or _count_far_apart(truth, predicted)
         )
@@ -59,12 +59,12 @@ def _count(truth: Array, predicted: Array, weights: object, rules: Rules) -> Cou
         return None
     # A row that weighs nothing still names a class, which only the long way keeps track of.
     flat = weights.ravel()
-    return count_few(truth, predicted, flat) if are_weights(flat, _LIGHTEST) else None
+    return count_few(truth, predicted, flat, in_blocks) if are_weights(flat, _LIGHTEST) else None
 
 
-def _count_far_apart(truth: Array, predicted: Array) -> Counted:
+def _count_far_apart(truth: Array, predicted: Array) -> Listed:
     """For so few rows, sorting them takes less than setting up a hash table."""
-    if len(truth) > _MOST_SORTED_ROWS:
+    if len(truth) > _FEW_ROWS:
         return None
     values = np.concatenate((truth, predicted), dtype=np.int64)
     values.sort()

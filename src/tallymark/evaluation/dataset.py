@@ -10,7 +10,14 @@ from tallymark.counts.coding import Distinct
 from tallymark.counts.confusion import count_columns
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.rules import Missing, Rules
-from tallymark.errors import InputError, RowError, check_choice, listed, quoted
+from tallymark.errors import (
+    FILL_OR_DROP,
+    InputError,
+    RowError,
+    check_choice,
+    listed,
+    quoted,
+)
 from tallymark.inputs.column import MISSING_KEY, LabelColumn, decoder
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.labels import read_labels
@@ -119,7 +126,7 @@ class Dataset:
                 "the extra classes in labels=.",
             )
         if self.missing != "drop":
-            truth.complete('Fill them in, or pass missing="drop" to leave those rows out.')
+            truth.complete(FILL_OR_DROP)
         return truth
 
     def _fit(self, model: M, objective: Objective) -> M:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.rules import Missing
-from tallymark.errors import InputError, quoted
+from tallymark.errors import check_whole
 from tallymark.evaluation.dataset import Dataset, Objective
 from tallymark.evaluation.running import Labels, as_labels_array
 from tallymark.evaluation.splits import UNUSED, deal
@@ -81,14 +81,13 @@ def cross_validate(
         predicted = held_out.predict(fitted)
         codes[fold_of_row == fold] = predicted.keys
         matrices.append(held_out.score(model, predicted))
-    matrix = rows.score(model, predicted._replace(keys=codes, shape=codes.shape))
+    matrix = rows.score(model, predicted.with_keys(codes))
     return CrossValidation(matrix, tuple(matrices), as_labels_array(classes, codes), fold_of_row)
 
 
 def equal_shares(folds: int) -> list[float]:
     """The shares of so many folds."""
-    if not (isinstance(folds, int | np.integer) and 2 <= folds <= 10_000):
-        raise InputError(f"folds must be a whole number from 2 to 10,000, not {quoted(folds)}.")
+    check_whole("folds", folds, 2, 10_000)
     return [1 / folds] * folds
 
 

@@ -9,18 +9,16 @@ from numpy.typing import NDArray
 
 from tallymark._jit import kernel
 from tallymark.counts.coding import Distinct
-from tallymark.counts.joint import count_joint
-from tallymark.errors import InputError, plural, quoted
+from tallymark.errors import InputError
+from tallymark.evaluation.grouped import check_reach, deal_groups
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.seeds import seeded
 from tallymark.inputs.values import Label
 from tallymark.metrics.arrays import Array, Floats
-from tallymark.metrics.keyed import sorted_with_order
 
 UNUSED, TRAIN, TEST, VALIDATION = range(-1, 3)
-_ATTEMPTS = 20
 
 
 @attrs.frozen(unsafe_hash=False)
@@ -83,13 +81,13 @@ def deal(
     if not labels:
         raise InputError("There are no rows to split.")
     sizes = np.bincount(codes)
-    _check_reach(labels, sizes, "row", len(shares))
+    check_reach(labels, sizes, "row", len(shares))
     if groups is None:
         quotas = _quotas(sizes.min(keepdims=True) if balance else sizes, np.array(shares))
         return _draw(codes, np.broadcast_to(quotas, (len(sizes), len(shares))), random)
     by = read_labels(groups, "groups")
     check_shapes(truth=column.shape, groups=by.shape)
-    parts = _deal_groups(labels, codes, _coded(by)[1], np.array(shares), random)
+    parts = deal_groups(labels, codes, _coded(by)[1], np.array(shares), random)
     if balance:
         cells = codes * len(shares) + parts
         fewest = np.bincount(cells).reshape(len(labels), -1).min(axis=0)
@@ -102,15 +100,6 @@ def _coded(column: LabelColumn) -> tuple[list[Label], Array]:
     found = Distinct.of(column).complete()
     labels = sorted(set(found.order().labels).intersection(found.labels))
     return labels, found.codes(labels)
-
-
-def _check_reach(labels: Sequence[Label], sizes: Array, unit: str, parts: int) -> None:
-    if sizes.min() < parts:
-        raise InputError(
-            f"The class {quoted(labels[int(sizes.argmin())])} has only "
-            f"{plural(sizes.min(), unit)}, too "
-            f"few to reach all {parts} parts. Add more, merge it into another, or use fewer parts."
-        )
 
 
 def _quotas(sizes: Array, shares: Floats) -> Array:
@@ -149,70 +138,3 @@ def _draw_without_replacement(
         parts[row] = part
         left[code, part] -= 1
         totals[code] -= 1
-
-
-def _deal_groups(
-    labels: Sequence[Label],
-    codes: Array,
-    groups: Array,
-    shares: Floats,
-    random: "np.random.Generator",
-) -> Array:
-    (group_axis, class_axis), counts = count_joint([groups, codes], None)
-    owners, order = sorted_with_order(group_axis.keys[group_axis.positions])
-    classes, counts = class_axis.keys[class_axis.positions][order], counts[order]
-    starts = owners.searchsorted(np.arange(owners[-1] + 2))
-    _check_reach(labels, np.bincount(classes), "group", len(shares))
-    sizes = np.bincount(codes)
-    # Groups that hold much of some class go first, and small ones then even the parts out.
-    bulk = np.maximum.reduceat(counts / sizes[classes], starts[:-1])
-    for _ in range(_ATTEMPTS):
-        turns = np.argsort(-bulk * random.lognormal(0, 1, len(bulk)))
-        dealt, parts = np.zeros((len(sizes), len(shares))), np.empty(len(bulk), np.int32)
-        _place(
-            turns,
-            starts,
-            classes,
-            counts,
-            np.outer(sizes, shares),
-            np.bincount(classes),
-            dealt,
-            parts,
-        )
-        if dealt.all():
-            return parts[groups]
-    raise InputError(
-        f"The class {quoted(labels[dealt.min(axis=1).argmin()])} lies in too few groups to reach "
-        f"all {len(shares)} parts. Add more, merge it into another, or use fewer parts."
-    )
-
-
-@kernel
-def _place(
-    turns: Array,
-    starts: Array,
-    classes: Array,
-    counts: Array,
-    targets: Array,
-    groups_left: Array,
-    dealt: Array,
-    parts: Array,
-) -> None:
-    """Put each group in the part that is furthest from its target for the group's classes."""
-    for group in turns:
-        best, lowest = 0, np.inf
-        for part in range(targets.shape[1]):
-            cost = 0.0
-            for cell in range(starts[group], starts[group + 1]):
-                code, rows = classes[cell], counts[cell]
-                cost += (
-                    rows / targets[code, 0] * (dealt[code, part] + rows / 2) / targets[code, part]
-                )
-                if dealt[code, part] == 0 and groups_left[code] <= (dealt[code] == 0).sum():
-                    cost -= 1e6  # the class's last chance to reach this part
-            if cost < lowest:
-                best, lowest = part, cost
-        parts[group] = best
-        for cell in range(starts[group], starts[group + 1]):
-            dealt[classes[cell], best] += counts[cell]
-            groups_left[classes[cell]] -= 1

@@ -2,9 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from tallymark.errors import InputError
 
 
 @contextmanager
@@ -31,3 +33,19 @@ def write_text(name: str | os.PathLike[str], text: str) -> None:
     """Replace a file with some text."""
     with replacing(name) as path:
         path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace something."""
+    taken = {Path(name).resolve(): "an input" for name in inputs if name}
+    for name in filter(None, outputs):
+        path = Path(name).resolve()
+        if path in taken:
+            raise InputError(f"{name} is also {taken[path]} of this command. Choose another name.")
+        if path.is_dir():
+            raise InputError(f"{name} is a folder. Name a file.")
+        if not (Path(name).exists() and not path.is_file()) and not (
+            path.parent.is_dir() and os.access(path.parent, os.W_OK)
+        ):
+            raise InputError(f"{name} cannot be written: its folder is missing or read-only.")
+        taken[path] = "another output"

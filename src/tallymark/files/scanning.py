@@ -53,7 +53,8 @@ class Scan(NamedTuple):
             readers = [
                 NumberReader(name, table.delimiter, self.decimal) for name in self.columns[split:]
             ]
-        for batch in table.batches([table.find(name) for name in self.columns], piece):
+        batches = table.batches([table.find(name) for name in self.columns], piece)
+        for batch in batches:
             try:
                 numbers = [
                     read(column) for read, column in zip(readers, batch[split:], strict=True)
@@ -64,7 +65,8 @@ class Scan(NamedTuple):
                     else None
                 )
             except RowError as error:
-                raise error.at(done + error.first) from None
+                more = any(batches) or (piece is not None and piece.stop < table.pieces())
+                raise error.at(done + error.first, more=more) from None
             done += len(batch[0])
             yield list(map(read_spellings, batch, self.labels)), numbers, weights
 

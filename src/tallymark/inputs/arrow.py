@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tallymark.inputs.arrays import read_array, with_missing
 from tallymark.inputs.column import LabelColumn, Order, decoder
 from tallymark.inputs.hashing import number_strings
-from tallymark.inputs.labels import read_array, with_missing
 from tallymark.inputs.strings import OFFSETS_32, OFFSETS_64, VIEWS, Strings
 from tallymark.inputs.values import as_labels
 from tallymark.metrics.arrays import Array, Mask

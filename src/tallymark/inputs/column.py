@@ -51,7 +51,10 @@ class LabelColumn(NamedTuple):
 
     def rows(self, chosen: Array | slice) -> "LabelColumn":
         """Some of the rows."""
-        keys = self.keys[chosen]
+        return self.with_keys(self.keys[chosen])
+
+    def with_keys(self, keys: Codes) -> "LabelColumn":
+        """Other rows, whose keys stand for the same labels."""
         return self._replace(keys=keys, shape=keys.shape)
 
     def with_gaps(self, rows: Mask) -> "LabelColumn":

@@ -29,12 +29,17 @@ def is_a(container: object, library: str, *kinds: str) -> bool:
     return False
 
 
+_SHORT = 512
 _PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
 
 
 def plain_integers(container: Any) -> Array | None:
-    """An array or CPU tensor of integers or booleans, which needs no checks. Else None."""
-    if type(container) is not np.ndarray:
+    """An array, a CPU tensor or a short list of integers, which needs no checks. Else None."""
+    if type(container) is list:
+        if len(container) > _SHORT or {*map(type, container)} != {int}:
+            return None
+        container = np.array(container)
+    elif type(container) is not np.ndarray:
         torch = sys.modules.get("torch")
         if torch is None or type(container) is not torch.Tensor:
             return None

@@ -76,7 +76,7 @@ class _Table:
         """`number`, asking the table only about blocks with a string that was not seen lately."""
         done = 0
         if len(keys) >= _MANY_ROWS and (recent := Recent.of(strings)) is not None:
-            for _ in range(_MOST_MISSES):
+            for _ in range(min(_MOST_MISSES, len(keys) >> 11)):  # few rows repay few misses
                 block = keys[done : done + _BLOCK]
                 self.number(strings, first + done, block)
                 if self.size > _FEW_STRINGS or not recent.learn(first + done, block):

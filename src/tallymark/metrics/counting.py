@@ -80,23 +80,56 @@ def add_pairs(
                 prefetch(truth, done + start + _AHEAD)
                 prefetch(predicted, done + start + _AHEAD)
                 for i in range(8):
-                    _add_row(cells, start + i, weights, done, table)
+                    add_row(
+                        table, np.uint64(cells[np.uint64(start + i)]), weights, done + start + i
+                    )
             for i in range(rows & -8, rows):
-                _add_row(cells, i, weights, done, table)
+                add_row(table, np.uint64(cells[i]), weights, done + i)
         done += rows
-    for lane in range(1, lanes):
-        for cell in range(size):
-            table[cell] += table[np.uint64(lane * size + cell)]
-            table[np.uint64(lane * size + cell)] = -0.0
+    _fold_lanes(table, size, lanes)
+    return done
+
+
+@kernel
+def add_pairs_singly(
+    truth: Array, predicted: Array, weights: Array | None, window: Window, table: Array
+) -> int:
+    """`add_pairs` row by row: faster for views with gaps, and far quicker to compile."""
+    top, height, left, width = window
+    size = height * width
+    lanes, done, going = len(table) // size, 0, len(truth) > 0
+    step = np.uint64(size if lanes > 1 else 0)
+    while going:
+        for lane in range(_LANES):  # which the compiler unrolls
+            row = np.uint64(np.int64(truth[np.uint64(done)]) - top)
+            column = np.uint64(np.int64(predicted[np.uint64(done)]) - left)
+            if row < np.uint64(height) and column < np.uint64(width):
+                cell = np.uint64(lane) * step + row * np.uint64(width) + column
+                add_row(table, cell, weights, done)
+                done += 1
+                if done < len(truth):
+                    continue
+            going = False
+            break
+    _fold_lanes(table, size, lanes)
     return done
 
 
 @inlined
-def _add_row(cells: Array, i: int, weights: Array | None, first: int, table: Array) -> None:
+def add_row(table: Array, cell: np.uint64, weights: Array | None, row: int) -> None:
+    """Add 1, or a row's weight, to a cell."""
     if weights is None:
-        table[cells[np.uint64(i)]] += 1
+        table[cell] += 1
     else:
-        table[cells[np.uint64(i)]] += weights[np.uint64(first + i)] + 0.0  # -0.0 becomes 0.0
+        table[cell] += weights[np.uint64(row)] + 0.0  # a weight of -0.0 becomes 0.0
+
+
+@inlined
+def _fold_lanes(table: Array, size: int, lanes: int) -> None:
+    for lane in range(1, lanes):
+        for cell in range(size):
+            table[cell] += table[np.uint64(lane * size + cell)]
+            table[np.uint64(lane * size + cell)] = -0.0
 
 
 @kernel

@@ -50,6 +50,10 @@ class Steps(NamedTuple):
     tp: Floats
     fp: Floats
 
+    def from_origin(self) -> "Steps":
+        """With a first step at infinity, which no row reaches."""
+        return Steps(*map(np.concatenate, zip(([np.inf], [0.0], [0.0]), self, strict=True)))
+
 
 def rank_by_class(values: Array, codes: Array, classes: int, weights: Array | None) -> list[Ranked]:
     """The sorted values of each class from 0 up. Rows of other codes or no weight are left out."""

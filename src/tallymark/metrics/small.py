@@ -6,10 +6,10 @@ import numpy as np
 
 from tallymark._jit import inlined, kernel
 from tallymark.metrics.arrays import Array
-from tallymark.metrics.counting import add_pairs, lanes_for, value_range
+from tallymark.metrics.counting import add_pairs, add_row, lanes_for
 from tallymark.metrics.tables import list_cells, rank_marks
 
-Counted: TypeAlias = tuple[Array, Array, Array, Array] | None
+Listed: TypeAlias = tuple[Array, Array, Array, Array] | None
 """The values that occur, and each cell's row, column and count. None if the job does not suit."""
 
 MOST_ROWS = 1 << 15
@@ -21,28 +21,42 @@ _MASK = (1 << _BITS) - 1
 @inlined
 def _extent(truth: Array, predicted: Array) -> tuple[int, int]:
     """The least value, and how many the columns span. 0 if that needs more than `_BITS`."""
-    (low, high), (other_low, other_high) = value_range(truth), value_range(predicted)
-    low, high = min(low, other_low), max(high, other_high)
-    return low, high - low + 1 if 0 <= high - low <= _MASK else 0
+    low = high = np.int64(truth[0])
+    for i in range(len(truth)):  # no branch, so it is vectorised
+        true, called = np.int64(truth[i]), np.int64(predicted[i])
+        less, more = (true, called) if true < called else (called, true)
+        low, high = less if less < low else low, more if more > high else high
+    return low, high - low + 1 if 0 <= high - low <= _MASK else 0  # type: ignore[return-value]
 
 
 @kernel
-def count_few(truth: Array, predicted: Array, weights: Array | None) -> Counted:
-    """Count in a table, if it has about as few cells as there are rows."""
+def count_few(
+    truth: Array, predicted: Array, weights: Array | None, in_blocks: bool | None
+) -> Listed:
+    """Count in a table, if it has about as few cells as there are rows.
+
+    With None for `in_blocks`, numba leaves out the loops that pay only on many rows, and so a
+    first small call compiles sooner.
+    """
     low, span = _extent(truth, predicted)
     if not 0 < span * span <= _SPARE_CELLS + len(truth):
         return None
     window, room = (low, span, low, span), span * span * lanes_for(span * span, len(truth))
     table = np.zeros(room, type(np.int32(0) if weights is None else weights[0]))
-    add_pairs(truth, predicted, weights, window, table)
+    if in_blocks is None:
+        for i in range(len(truth)):
+            cell = (np.int64(truth[i]) - low) * span + (np.int64(predicted[i]) - low)
+            add_row(table, np.uint64(cell), weights, i)
+    else:
+        add_pairs(truth, predicted, weights, window, table)
     return list_cells(table, table, window, np.bool_(True))[1:]  # type: ignore[arg-type]
 
 
 @kernel
-def count_scattered(truth: Array, predicted: Array) -> Counted:
+def count_scattered(truth: Array, predicted: Array) -> Listed:
     """Count more cells than rows: the errors go through two counting sorts, not a table."""
     low, span = _extent(truth, predicted)
-    if not span:
+    if not 0 < span <= 64 * len(truth) + _SPARE_CELLS:
         return None
     # An entry is a cell's row and column. However many hits a class has, they need only one.
     hits, entries, size = np.zeros(span, np.int32), np.empty(len(truth) + 1, np.uint32), 0

@@ -33,11 +33,14 @@ def list_cells(
     out = np.empty(2 * size + 2, np.int32)
     row_of, column_of = out[: size + 1], out[size + 1 :]
     counts, cell = np.empty(size + 1, type(table[0] + np.int64(0))), np.uint64(0)
+    mostly_empty = 8 * size < height * width
     for row in range(height):
         code = rows[row]
         for column in range(width if code >= 0 else 0):
-            # Always written and only sometimes kept, since a branch here would be a coin toss.
             at = np.uint64(row * width + column)
+            if mostly_empty and filled[at] == 0:
+                continue
+            # Else always written and only sometimes kept, since a branch would be a coin toss.
             row_of[cell], column_of[cell], counts[cell] = code, columns[column], table[at]
             cell += np.uint64(filled[at] != 0)
     return row_values, column_values, row_of[:size], column_of[:size], counts[:size]

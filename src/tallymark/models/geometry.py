@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallymark._jit import inlined, over_rows
-from tallymark.errors import InputError, listed, quoted
+from tallymark.errors import FILL_OR_DROP, InputError, listed, quoted
 from tallymark.inputs.containers import check_shapes, native
 from tallymark.inputs.numbers import read_numbers, refusal
 from tallymark.inputs.tables import column_of
@@ -83,9 +83,7 @@ def _check(*sizes: Array) -> None:
     for name, size in zip(FEATURES, sizes, strict=True):
         if len(size) and not (is_size(size.min()) and is_size(size.max())):
             if (empty := np.isnan(size)).any():
-                raise refusal(
-                    empty, f"'{name}' is missing", 'Fill them in, or pass missing="drop".'
-                )
+                raise refusal(empty, f"'{name}' is missing", FILL_OR_DROP)
             problem = f"'{name}' is zero, negative or infinite"
             raise refusal(
                 (size <= 0) | np.isinf(size), problem, "A size must be a positive number."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallymark.errors import InputError, quoted
+from tallymark.errors import check_whole
 from tallymark.inputs.seeds import seeded
 from tallymark.models.geometry import LABELS
 from tallymark.models.protocol import Columns
@@ -18,10 +18,7 @@ _LOG_RATIO = np.array([[-0.22, 0.33], [0.15, 0.27], [-0.05, 0.38]])
 
 def sample_paintings(rows: int = 5000, seed: int = 0) -> Columns:
     """Synthetic paintings: a table of `width` and `height` in whole millimetres, and `label`."""
-    if not (isinstance(rows, int | np.integer) and 0 <= rows <= MOST_ROWS):
-        raise InputError(
-            f"rows must be a whole number from 0 to {MOST_ROWS:,}, not {quoted(rows)}."
-        )
+    check_whole("rows", rows, 0, MOST_ROWS)
     random = seeded(seed)
     codes = random.choice(len(LABELS), rows, p=_SHARES)
     width, ratio = (np.exp(random.normal(*shape[codes].T)) for shape in (_LOG_WIDTH, _LOG_RATIO))

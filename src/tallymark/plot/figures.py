@@ -18,6 +18,7 @@ from tallymark.models.ratio import RatioModel
 from tallymark.plot import paintings, scores
 from tallymark.plot.axes import literal
 from tallymark.plot.matrices import confusion_matrix
+from tallymark.plot.thresholds import draw_threshold_map
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
 
@@ -79,5 +80,5 @@ def models_figure(
     if ratio is None:
         bottom[0].set_axis_off()
     else:
-        paintings.draw_threshold_map(bottom[0], rows, metric, ratio)
+        draw_threshold_map(bottom[0], rows, metric, ratio)
     return figure

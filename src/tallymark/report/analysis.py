@@ -21,7 +21,8 @@ from tallymark.metrics.arrays import Array
 from tallymark.metrics.keyed import sorted_with_order
 from tallymark.report.results import Result
 from tallymark.uncertainty.bounds import refuse_weights
-from tallymark.uncertainty.comparison import Comparison, compare_entries, holm
+from tallymark.uncertainty.comparison import compare_entries
+from tallymark.uncertainty.difference import Comparison, holm
 
 
 @attrs.frozen(slots=False, eq=False)

@@ -8,7 +8,7 @@ import attrs
 from tallymark.counts import stored
 from tallymark.errors import InputError
 from tallymark.inputs.documents import FORMAT, to_json
-from tallymark.report.results import Report, Result
+from tallymark.report.results import Report, Result, score_metrics
 from tallymark.scores.curves import Curves
 from tallymark.uncertainty.bounds import Interval
 
@@ -44,9 +44,7 @@ def _result(report: Report, result: Result) -> dict[str, object]:
     document["metrics"] = {name: _value(value) for name, value in metrics.items()}
     if (groups := result.groups) is not None:
         columns = groups.headlines()
-        scored = {
-            group: Result("", None, scores=x).metrics for group, x in result.scores_by_group.items()
-        }
+        scored = {group: score_metrics(x) for group, x in result.scores_by_group.items()}
         document["by"] = groups.by
         document["groups"] = [
             {

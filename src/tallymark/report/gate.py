@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import attrs
@@ -12,7 +12,6 @@ from tallymark.counts.catalogue import find_metric
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, listed, quoted
 from tallymark.inputs.values import Label
-from tallymark.render.tables import printable
 from tallymark.report.analysis import Rows
 from tallymark.report.results import SCORE_METRICS, Check, Report, Result, Scores, score_metric
 from tallymark.scores.curves import Curves
@@ -145,19 +144,3 @@ class Requirement:
             about = matrix.labels if matrix.declared_order else ()
         if vanished := [label for label in about if not matrix.support[label]]:
             raise InputError(f"The truth has no rows of {listed(vanished)}.")
-
-
-def junit_xml(checks: Sequence[Check]) -> str:
-    """The checks as a JUnit test suite."""
-    from xml.etree import ElementTree
-
-    failures = sum(not check.passed for check in checks)
-    suites = ElementTree.Element("testsuites")
-    counts = {"tests": str(len(checks)), "failures": str(failures), "errors": "0"}
-    suite = ElementTree.SubElement(suites, "testsuite", counts, name="tallymark")
-    for check in checks:
-        names = {"classname": printable(check.subject), "name": printable(check.rule)}
-        case = ElementTree.SubElement(suite, "testcase", names)
-        if not check.passed:
-            ElementTree.SubElement(case, "failure", message=printable(check.detail))
-    return ElementTree.tostring(suites, "unicode", xml_declaration=False) + "\n"

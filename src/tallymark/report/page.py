@@ -19,7 +19,7 @@ from tallymark.inputs.values import L, Label
 from tallymark.render.tables import Table, amount, printable
 from tallymark.report import sections
 from tallymark.report.results import Report, Result, Scores
-from tallymark.uncertainty.comparison import Comparison
+from tallymark.uncertainty.difference import Comparison
 
 _MOST_GRID_CLASSES = 14
 _MOST_ROWS = 1000

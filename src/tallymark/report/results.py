@@ -7,14 +7,14 @@ from typing import TypeAlias
 import attrs
 
 from tallymark.counts.by_group import ByGroup, Group
-from tallymark.counts.display import HEADLINES
+from tallymark.counts.catalogue import HEADLINES
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError
 from tallymark.inputs.values import Label
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
 from tallymark.uncertainty.bounds import Interval
-from tallymark.uncertainty.comparison import Comparison
+from tallymark.uncertainty.difference import Comparison
 from tallymark.uncertainty.intervals import interval
 
 Scores: TypeAlias = Curves[Label] | CurvesByClass[Label]
@@ -32,6 +32,18 @@ def score_metric(scores: Scores, name: str) -> float:
     """One of `SCORE_METRICS`. With several classes, the areas are macro averages."""
     value = getattr(scores, "roc_auc" if isinstance(scores, Curves) and "one_vs" in name else name)
     return float(getattr(value, "macro", value))
+
+
+def score_metrics(scores: Scores) -> dict[str, float]:
+    """All that apply. Those that need probabilities are NaN for other scores."""
+    found = {}
+    for name in SCORE_METRICS:
+        try:
+            if "one_vs" not in name or len(scores.labels) > 2:
+                found[name] = score_metric(scores, name)
+        except InputError:
+            found[name] = float("nan")
+    return found
 
 
 @attrs.frozen(slots=False, eq=False)
@@ -54,13 +66,7 @@ class Result:
         found = (
             {} if self.matrix is None else {name: self.matrix.metric(name) for name in HEADLINES}
         )
-        for name in SCORE_METRICS if self.scores is not None else ():
-            try:
-                if "one_vs" not in name or len(self.scores.labels) > 2:  # type: ignore[union-attr]
-                    found[name] = score_metric(self.scores, name)  # type: ignore[arg-type]
-            except InputError:  # the scores are no probabilities
-                found[name] = float("nan")
-        return found
+        return found if self.scores is None else found | score_metrics(self.scores)
 
 
 @attrs.frozen

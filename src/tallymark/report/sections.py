@@ -11,7 +11,7 @@ from tallymark.counts.display import size_note
 from tallymark.errors import InputError
 from tallymark.render.colours import cell_colour
 from tallymark.render.tables import Cell, Row, Table, amount, number, percent
-from tallymark.report.results import Report, Result
+from tallymark.report.results import Report, Result, score_metric
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.uncertainty.bounds import Interval
 
@@ -102,7 +102,7 @@ def group_tables(report: Report, result: Result, most: int) -> list[Table]:
         group = groups.groups[position]
         value = with_interval(values[group], report.interval(groups[group], report.metric))
         scores = result.scores_by_group.get(group)
-        auc = [] if scores is None else [number(Result("", None, scores=scores).metrics["roc_auc"])]
+        auc = [] if scores is None else [number(score_metric(scores, "roc_auc"))]
         rows.append([group_name(group), value, amount(wholes[group]), *auc])
     gap = report.interval(groups, report.metric)
     note = f"{values.gap} ({gap.span})" if isinstance(gap, Interval) else str(values.gap)

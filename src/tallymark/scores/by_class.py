@@ -10,12 +10,12 @@ import numpy as np
 from tallymark._jit import fan_out
 from tallymark.counts.catalogue import code_of_text
 from tallymark.counts.per_class import PerClass, code_of
-from tallymark.errors import InputError, UnknownKeyError, listed, quoted
+from tallymark.errors import InputError, UnknownKeyError, check_whole, listed, quoted
 from tallymark.inputs.containers import Column
 from tallymark.inputs.numbers import read_numbers
 from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
-from tallymark.inputs.values import L, Label, as_labels
+from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 from tallymark.metrics.arrays import Array, Floats
 from tallymark.metrics.ranking import rank_by_class
 from tallymark.render.frames import FrameColumns, Framed
@@ -55,8 +55,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
 
         A tie across the cut earns what breaking it at random would, so no column order is favoured.
         """
-        if not (isinstance(k, int | np.integer) and k >= 1):
-            raise InputError(f"k must be a whole number from 1 up, not {quoted(k)}.")
+        check_whole("k", k, 1)
         above, tied, _ = multiclass.standings(self._rows)
         return self._rows.mean(((k - above) / tied).clip(0, 1))
 
@@ -125,7 +124,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
-        return {label: code for code, label in enumerate(self.labels)}
+        return codes_by_label(self.labels)
 
     def __iter__(self) -> Iterator[L]:
         return iter(self.labels)
@@ -212,7 +211,7 @@ def _matched(names: tuple[Label, ...], found: tuple[Label, ...]) -> dict[Label, 
     """The columns' names as labels. A frame's `"0"` names the class 0."""
     if not (found and isinstance(names[0], str) and not isinstance(found[0], str)):
         return dict.fromkeys(names)
-    codes = {label: code for code, label in enumerate(found)}
+    codes = codes_by_label(found)
 
     def label_of(name: str) -> Label:
         try:

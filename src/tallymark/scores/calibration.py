@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from tallymark._jit import kernel, over_rows
-from tallymark.errors import InputError, check_choice
+from tallymark.errors import InputError, check_choice, check_whole
 from tallymark.metrics.arrays import Array, Floats
 from tallymark.metrics.formulas import share
 from tallymark.metrics.ranking import Ranked
@@ -127,8 +127,7 @@ class Reliability(Shown, Framed):
 def reliability(positives: Ranked, negatives: Ranked, bins: int, by: Binning) -> Reliability:
     """Cut sorted probabilities into bins."""
     check_choice("by", by, ("width", "rows"))
-    if not (isinstance(bins, int | np.integer) and 1 <= bins <= _MOST_BINS):
-        raise InputError(f"bins must be a whole number from 1 to {_MOST_BINS:,}, not {bins}.")
+    check_whole("bins", bins, 1, _MOST_BINS)
     _check(positives, negatives)
     edges = np.arange(bins + 1) / bins
     if by == "rows" and positives.total + negatives.total:

@@ -84,8 +84,8 @@ class Curves(Shown, Generic[L]):
     @property
     def roc(self) -> RocCurve:
         """The ROC curve."""
-        tp, fp = np.append(0.0, self.steps.tp), np.append(0.0, self.steps.fp)
-        return RocCurve(share(fp, fp[-1]), share(tp, tp[-1]), np.append(np.inf, self.thresholds))
+        thresholds, tp, fp = self.steps.from_origin()
+        return RocCurve(share(fp, fp[-1]), share(tp, tp[-1]), thresholds)
 
     @property
     def precision_recall(self) -> PrecisionRecallCurve:
@@ -159,11 +159,7 @@ class Curves(Shown, Generic[L]):
         if not len(thresholds):
             raise InputError("There are no rows to choose a threshold on.")
         if thresholds[0] < np.inf:
-            thresholds, tp, fp = (
-                np.append(np.inf, thresholds),
-                np.append(0.0, tp),
-                np.append(0.0, fp),
-            )
+            thresholds, tp, fp = self.steps.from_origin()
         if metric is None:
             merit = -(costs[0] * fp + costs[1] * (tp[-1] - tp))
         else:

@@ -6,14 +6,13 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from tallymark.counts.coding import Distinct
-from tallymark.errors import check_choice
+from tallymark.errors import FILL_OR_DROP, check_choice
 from tallymark.inputs.containers import Column, check_indexes, check_shapes, native
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_numbers, read_weights, refusal
 from tallymark.metrics.arrays import Array
 
 MissingScores: TypeAlias = Literal["raise", "drop"]
-_REMEDY = 'Fill them in, or pass missing="drop" to leave those rows out.'
 
 
 class Scored(NamedTuple):
@@ -40,8 +39,8 @@ def read_scored(
     gaps = {name: np.isnan(values) for name, values in flat.items() if has_nan(values)}
     if missing == "raise":
         for name, gap in gaps.items():
-            raise refusal(gap, f"{name} is missing (NaN)", _REMEDY)
-        found.complete(_REMEDY)
+            raise refusal(gap, f"{name} is missing (NaN)", FILL_OR_DROP)
+        found.complete(FILL_OR_DROP)
     if not gaps and None not in found.labels:
         return Scored(found, list(flat.values()), row_weights, 0)
     kept = ~np.logical_or.reduce([column.rows_with([None]), *gaps.values()])

@@ -9,12 +9,13 @@ import numpy as np
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, check_choice, listed, quoted
 from tallymark.inputs.containers import Column
-from tallymark.inputs.values import Label
+from tallymark.inputs.values import Label, codes_by_label
 from tallymark.metrics import formulas
 from tallymark.metrics.arrays import Counts
 from tallymark.metrics.cells import Cells
 from tallymark.sklearn.arguments import are_whole, check_flags, read_label_list, warn
-from tallymark.sklearn.counting import Counted, Indicators, count, count_labels, outcomes_of
+from tallymark.sklearn.counting import Counted, count, count_labels, outcomes_of
+from tallymark.sklearn.multilabel import Indicators
 
 
 def _right_and_wrong(counted: Counted, normalize: bool) -> tuple[float, float]:
@@ -80,7 +81,7 @@ def _only(
     if labels is None:
         return ConfusionMatrix(matrix.labels, matrix.cells, declared_order=True)
     chosen = read_label_list(labels, matrix.labels)
-    position = {label: code for code, label in enumerate(chosen)}
+    position = codes_by_label(chosen)
     new = np.array([position.get(label, -1) for label in matrix.labels])
     truth, predicted = new[matrix.cells.truth], new[matrix.cells.predicted]
     if not (truth >= 0).any():

@@ -16,7 +16,7 @@ from tallymark.metrics.arrays import Array, Floats
 from tallymark.metrics.ranking import Ranked, areas, rank_by_class, steps
 from tallymark.scores.multiclass import ClassScores, pairwise_auc
 from tallymark.sklearn.arguments import is_sparse, read_sample_weight, read_target, warn
-from tallymark.sklearn.counting import NOT_INDICATORS
+from tallymark.sklearn.multilabel import NOT_INDICATORS
 from tallymark.sklearn.scoring import Scored, read_scores
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tallymark.errors import InputError, RowError, quoted
+from tallymark.errors import FILL_OR_REMOVE, InputError, RowError, quoted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, as_array_or_list, is_a
 from tallymark.inputs.labels import read_labels
@@ -114,6 +114,4 @@ def read_label_list(labels: Iterable[object], present: Sequence[Label]) -> list[
 
 def without_our_options(error: RowError) -> RowError:
     """The error, less advice about options that these functions lack."""
-    return RowError(
-        error.problem, error.count, error.first, "Fill them in or leave those rows out."
-    )
+    return RowError(error.problem, error.count, error.first, FILL_OR_REMOVE)

@@ -15,12 +15,6 @@ def _steps(rows: Scored, pos_label: object) -> Steps:
     return steps(*rows.sides(rows.positive(pos_label)))
 
 
-def _from_origin(table: Steps) -> Steps:
-    return Steps(
-        np.append(np.inf, table.thresholds), np.append(0.0, table.tp), np.append(0.0, table.fp)
-    )
-
-
 def _thinned(table: Steps, needed: Array) -> Steps:
     """The two ends, and those points between them that are needed."""
     if len(table.tp) <= 2:
@@ -63,7 +57,7 @@ def roc_curve(
     table = _steps(Scored.read(y_true, y_score, sample_weight), pos_label)
     if drop_intermediate:
         table = _thinned(table, (np.diff(table.fp, 2) != 0) | (np.diff(table.tp, 2) != 0))
-    thresholds, tp, fp = _from_origin(table)
+    thresholds, tp, fp = table.from_origin()
     if not (tp[-1] and fp[-1]):
         warn("y_true lacks positive or negative rows, so one of the rates is NaN.")
     return share(fp, fp[-1]), share(tp, tp[-1]), thresholds
@@ -101,7 +95,7 @@ def det_curve(
     rows = Scored.read(y_true, y_score, sample_weight)
     if len(rows.present) != 2:
         raise InputError(f"A DET curve needs two classes in y_true, not {len(rows.present)}.")
-    table = _from_origin(_steps(rows, pos_label))
+    table = _steps(rows, pos_label).from_origin()
     thresholds, tp, fp = _without_level_runs(table) if drop_intermediate else table
     # From the last point with no false positive to the first with no false negative.
     part = slice(fp.searchsorted(0, "right") - 1, tp.searchsorted(tp[-1]) + 1)

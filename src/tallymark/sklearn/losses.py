@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from tallymark.errors import InputError, check_choice, listed, quoted
+from tallymark.errors import InputError, check_choice, check_whole, listed
 from tallymark.inputs.containers import Column
 from tallymark.inputs.values import as_labels
 from tallymark.metrics.arrays import Array
@@ -104,8 +104,7 @@ def top_k_accuracy_score(
 ) -> float:
     """The share, or the number, of rows whose class is in the top `k`. Later columns win ties."""
     check_flags(normalize=normalize)
-    if not (isinstance(k, int | np.integer) and k >= 1):
-        raise InputError(f"k must be a whole number from 1 up, not {quoted(k)}.")
+    check_whole("k", k, 1)
     rows = Scored.read(y_true, y_score, sample_weight)
     scored, scores = rows.by_class(labels), rows.scores
     if scores.shape[1:] == (2,):

@@ -13,7 +13,8 @@ from tallymark.metrics import formulas
 from tallymark.metrics.arrays import Array, Counts, Floats
 from tallymark.metrics.formulas import Fraction, Outcomes
 from tallymark.sklearn.arguments import warn
-from tallymark.sklearn.counting import Counted, Indicators, count, outcomes_of
+from tallymark.sklearn.counting import Counted, count, outcomes_of
+from tallymark.sklearn.multilabel import Indicators
 
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"]
 ZeroDivision: TypeAlias = Literal["warn"] | float

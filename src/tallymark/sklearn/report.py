@@ -5,11 +5,12 @@ from typing import Any, Literal, TypedDict, Unpack, cast, overload
 
 import numpy as np
 
-from tallymark.errors import InputError, quoted
+from tallymark.errors import InputError, check_whole
 from tallymark.inputs.containers import Column
 from tallymark.metrics.arrays import Floats
 from tallymark.sklearn.arguments import check_flags, warn
-from tallymark.sklearn.counting import Counted, Indicators, count
+from tallymark.sklearn.counting import Counted, count
+from tallymark.sklearn.multilabel import Indicators
 from tallymark.sklearn.rates import Average, Averaging, ZeroDivision, support_of
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
@@ -54,8 +55,7 @@ def classification_report(
 ) -> str | Report:
     """Precision, recall, F1 and support for each label, and their averages, as text or a dict."""
     check_flags(output_dict=output_dict)
-    if not (isinstance(digits, int | np.integer) and digits >= 0):
-        raise InputError(f"digits must be a whole number from 0 up, not {quoted(digits)}.")
+    check_whole("digits", digits, 0)
     counted = count(y_true, y_pred, sample_weight)
     chosen = None if labels is None else list(labels)
     each = Averaging.of(counted, chosen, None, None)

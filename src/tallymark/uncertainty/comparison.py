@@ -1,9 +1,8 @@
 """`compare` and `compare_auc`: is one model really better than another on the same rows?"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, TypeAlias, TypeVar, overload
+from typing import TypeVar, overload
 
-import attrs
 import numpy as np
 
 from tallymark.counts.confusion import as_matrix
@@ -13,83 +12,16 @@ from tallymark.counts.rules import Ignore, Missing, Rules
 from tallymark.errors import TooFewRowsError, quoted
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import Column, SupportsArray
-from tallymark.inputs.seeds import seeded
 from tallymark.inputs.values import Label
-from tallymark.render.tables import Shown, Table, number
 from tallymark.scores.curves import positive_rows
 from tallymark.scores.reading import MissingScores, read_scored
 from tallymark.uncertainty.bounds import Interval, check_level, two_sided_p, z_value
 from tallymark.uncertainty.delong import paired_auc
+from tallymark.uncertainty.difference import Comparison, Difference, holm
+from tallymark.uncertainty.mcnemar import mcnemar
 from tallymark.uncertainty.resampling import Sample
 
-Verdict: TypeAlias = Literal["better", "worse", "inconclusive"]
 K = TypeVar("K")
-_DRAWS = 20_000
-_SHOWN = 10
-
-
-@attrs.frozen(repr=False, unsafe_hash=False)
-class Difference(Shown):
-    """A candidate against a baseline.
-
-    Attributes:
-        metric: The metric's name.
-        baseline: The baseline's value.
-        candidate: The candidate's value.
-        difference: The candidate's value less the baseline's, with its interval.
-        p_value: The chance of a difference this large between equally good models. Among several
-            candidates it has Holm's correction; the interval does not.
-        higher_is_better: The metric's direction.
-    """
-
-    metric: str
-    baseline: float
-    candidate: float
-    difference: Interval
-    p_value: float
-    higher_is_better: bool = True
-
-    @property
-    def verdict(self) -> Verdict:
-        """What can be said of the candidate, at the interval's level."""
-        if self.p_value >= 1 - self.difference.level:
-            return "inconclusive"
-        return "better" if (self.difference.estimate > 0) == self.higher_is_better else "worse"
-
-    def _tables(self) -> list[Table]:
-        rows = [
-            ["baseline", number(self.baseline)],
-            ["candidate", number(self.candidate)],
-            ["difference", str(self.difference)],
-            ["p-value", number(self.p_value)],
-        ]
-        return [Table([], rows, title=f"{self.metric}: {self.verdict}", labelled=2)]
-
-
-@attrs.frozen(repr=False, unsafe_hash=False)
-class Comparison(Difference):
-    """A `Difference` between predicted labels, with the rows that changed.
-
-    Attributes:
-        won: By true class, the rows that only the candidate got right.
-        lost: By true class, the rows that only the baseline got right.
-    """
-
-    won: PerClass[Label] = attrs.field(kw_only=True)
-    lost: PerClass[Label] = attrs.field(kw_only=True)
-
-    def _tables(self) -> list[Table]:
-        won, lost = self.won.array.astype(int), self.lost.array.astype(int)
-        top = np.sort(np.argsort(-abs(won - lost), kind="stable")[:_SHOWN])
-        rows = [[str(self.won.labels[i]), f"{won[i]:,}", f"{lost[i]:,}"] for i in top]
-        footer = [["all classes", f"{won.sum():,}", f"{lost.sum():,}"]]
-        return [
-            *Difference._tables(self),
-            Table(["class", "rows won", "rows lost"], rows, footer=footer),
-        ]
-
-
-D = TypeVar("D", bound=Difference)
 
 
 @overload
@@ -169,7 +101,7 @@ def compare_entries(
 
     won, lost = by_class("won", after, before), by_class("lost", before, after)
     if name == "accuracy":
-        difference, p = _mcnemar(
+        difference, p = mcnemar(
             int(won.array.sum()), int(lost.array.sum()), int(old.total), level, seed
         )
     else:
@@ -179,38 +111,6 @@ def compare_entries(
         difference, p = Interval(spread.estimate, low, high, spread.method, level), spread.p_value()
     values = old.metric(name), new.metric(name)
     return Comparison(name, *values, difference, p, metric.higher_is_better, won=won, lost=lost)
-
-
-def _mcnemar(won: int, lost: int, rows: int, level: float, seed: int) -> tuple[Interval, float]:
-    """The exact test, and an interval that rules out zero when the test does."""
-    from scipy.special import betainc
-
-    p = (
-        1.0
-        if won == lost
-        else min(1.0, 2 * float(betainc(max(won, lost), min(won, lost) + 1, 0.5)))
-    )
-    # With one unseen row against each end, these draws pass zero with the test's own chance.
-    wins, losses, ties, unseen = (
-        seeded(seed).standard_gamma([won, lost, rows - won - lost, 1], (_DRAWS, 4)).T
-    )
-    total, tail = wins + losses + ties + unseen, (1 - level) / 2
-    low = float(np.quantile((wins - losses - unseen) / total, tail))
-    high = float(np.quantile((wins - losses + unseen) / total, 1 - tail))
-    if (p < 1 - level) != (low > 0 or high < 0):  # the draws' own noise, in a borderline case
-        nudge = 1e-12 if p < 1 - level else 0.0
-        low, high = (nudge, high) if won > lost else (low, -nudge)
-    return Interval((won - lost) / rows, low, high, "mcnemar", level), p
-
-
-def holm(results: Mapping[K, D]) -> dict[K, D]:
-    """The results, with p-values that allow for how many were tried."""
-    adjusted: dict[K, D] = {}
-    floor = 0.0
-    for rank, key in enumerate(sorted(results, key=lambda key: results[key].p_value)):
-        floor = max(floor, min(1.0, results[key].p_value * (len(results) - rank)))
-        adjusted[key] = attrs.evolve(results[key], p_value=floor)
-    return {key: adjusted[key] for key in results}
 
 
 def compare_auc(

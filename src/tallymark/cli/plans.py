@@ -1,0 +1,71 @@
+"""From the splitting options to the rows that are fitted on and reported on."""
+
+import argparse
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymark.errors import (
+    InputError,
+)
+from tallymark.evaluation.dataset import Dataset
+from tallymark.evaluation.folds import deal_known, equal_shares
+from tallymark.evaluation.splits import TEST, TRAIN, UNUSED, VALIDATION, split_shares
+from tallymark.inputs.column import LabelColumn
+from tallymark.metrics.arrays import Array
+
+
+class Plan(NamedTuple):
+    """Which rows each turn fits on and predicts, as masks, and how to say so."""
+
+    turns: list[tuple[Array | None, Array]]
+    reported: Array
+    validation: Array | None
+    note: str
+
+
+def plan_without_fitting(
+    rows: Dataset, options: argparse.Namespace, groups: LabelColumn | None
+) -> Plan:
+    if options.test is not None or options.validation is not None or options.balance or groups:
+        raise InputError(
+            "--test, --validation, --balance and --groups shape the split for --fit. Add --fit."
+        )
+    everything = np.ones(len(rows), bool)
+    return Plan([(None, everything)], everything, None, "Scored on all rows, without fitting.")
+
+
+def plan_fitting(rows: Dataset, options: argparse.Namespace, groups: LabelColumn | None) -> Plan:
+    if options.folds is None:
+        shares = split_shares(
+            0.2 if options.test is None else options.test, options.validation or 0.0
+        )
+    elif options.test is None and options.validation is None:
+        shares = equal_shares(options.folds)
+    else:
+        raise InputError(
+            "--folds holds out every row in turn, so it takes no --test or --validation."
+        )
+    parts = deal_known(rows, shares, groups, options.seed, balance=options.balance)
+    unused = parts == UNUSED
+    how = [
+        "balanced" if options.balance else "stratified",
+        *([f"grouped by {groups.name}"] if groups else []),
+        f"seed {options.seed}",
+    ]
+    if unused.any():
+        how.append(f"{unused.sum():,} rows unused")
+    if options.folds is not None:
+        turns = [((parts != fold) & ~unused, parts == fold) for fold in range(options.folds)]
+        note = (
+            f"Scored on {(~unused).sum():,} out-of-fold rows: each of {options.folds} folds is "
+            f"held out of the fitting in turn ({', '.join(how)})."
+        )
+        return Plan(list(turns), ~unused, None, note)
+    train, test, validation = (parts == part for part in (TRAIN, TEST, VALIDATION))
+    chosen = f", with {validation.sum():,} more for validation" if validation.any() else ""
+    note = (
+        f"Scored on {test.sum():,} held-out test rows, after fitting on {train.sum():,} "
+        f"others{chosen} ({', '.join(how)})."
+    )
+    return Plan([(train, test | validation)], test, validation if validation.any() else None, note)

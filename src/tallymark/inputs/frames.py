@@ -1,0 +1,73 @@
+"""Labels in the columns of pandas, polars and Arrow, none of which is imported before it is met."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from tallymark.inputs.arrays import read_array
+from tallymark.inputs.column import MISSING_KEY, LabelColumn, Order, decoder
+from tallymark.inputs.containers import (
+    is_a,
+)
+from tallymark.inputs.objects import read_objects
+from tallymark.inputs.values import as_labels
+
+
+def read_pandas(array: Any, name: str) -> LabelColumn:
+    if is_a(array, "pandas", "Categorical"):
+        labels, is_sorted = _categories(array.categories, name)
+        # pandas sorts the categories when nobody gives any, and that says nothing of their order.
+        order = Order(labels, declared=bool(array.ordered) or not is_sorted)
+        return LabelColumn(name, array.codes, array.shape, decoder(labels), order)
+    if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
+        return read_pyarrow(array.__arrow_array__(), name)
+    if is_a(array, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
+        return read_array(array.to_numpy(array.dtype.numpy_dtype, na_value=0), name, array.isna())
+    return read_array(np.asarray(array), name)
+
+
+_last_categories: list[tuple[Any, tuple[Any, bool]]] = []
+
+
+def _categories(index: Any, name: str) -> tuple[Any, bool]:
+    """A categorical's labels, and whether they are sorted. Remembered, for a run of batches."""
+    for known, result in tuple(_last_categories):
+        if known is index:
+            return result
+    values = index.astype(str) if is_a(index, "pandas", "IntervalIndex") else index
+    result = as_labels(values, f"{name}'s categories"), bool(values.is_monotonic_increasing)
+    _last_categories[:] = [(index, result), *_last_categories[:3]]
+    return result
+
+
+def read_polars(series: Any, name: str) -> LabelColumn:
+    import polars as pl
+
+    shape = (len(series),)
+    if series.dtype == pl.String and find_spec("pyarrow"):
+        return read_pyarrow(series.to_arrow(compat_level=pl.CompatLevel.newest()), name)
+    if series.dtype == pl.String:
+        series = series.cast(pl.Categorical)
+    if series.dtype not in (pl.Enum, pl.Categorical):
+        if series.dtype.is_integer() and "128" in str(series.dtype):  # which NumPy lacks
+            return read_objects(series.to_list(), name, shape)
+        if series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
+            filled = series.fill_null(strategy="zero")  # else NumPy would get rounded floats
+            return read_array(filled.to_numpy(), name, series.is_null().to_numpy())
+        return read_array(series.to_numpy(), name)
+    codes = series.to_physical()
+    keys = (codes.cast(pl.Int32).fill_null(MISSING_KEY) if codes.has_nulls() else codes).to_numpy()
+    if series.dtype == pl.Enum:
+        labels = tuple(series.dtype.categories.to_list())
+        return LabelColumn(name, keys, shape, decoder(labels), Order(labels, declared=True))
+
+    used = series.unique().drop_nulls()  # its categories are shared with every other column
+    values = dict(zip(used.to_physical().to_list(), used.to_list(), strict=True))
+    return LabelColumn(name, keys, shape, lambda some: [values[key] for key in some.tolist()])
+
+
+def read_pyarrow(column: Any, name: str) -> LabelColumn:
+    from tallymark.inputs.arrow import read_arrow
+
+    return read_arrow(column, name)

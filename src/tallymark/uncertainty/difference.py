@@ -1,0 +1,91 @@
+"""What a paired test finds, and the correction for having made several."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias, TypeVar
+
+import attrs
+import numpy as np
+
+from tallymark.counts.per_class import PerClass
+from tallymark.inputs.values import Label
+from tallymark.render.tables import Shown, Table, number
+from tallymark.uncertainty.bounds import Interval
+
+K = TypeVar("K")
+
+Verdict: TypeAlias = Literal["better", "worse", "inconclusive"]
+_SHOWN = 10
+
+
+@attrs.frozen(repr=False, unsafe_hash=False)
+class Difference(Shown):
+    """A candidate against a baseline.
+
+    Attributes:
+        metric: The metric's name.
+        baseline: The baseline's value.
+        candidate: The candidate's value.
+        difference: The candidate's value less the baseline's, with its interval.
+        p_value: The chance of a difference this large between equally good models. Among several
+            candidates it has Holm's correction; the interval does not.
+        higher_is_better: The metric's direction.
+    """
+
+    metric: str
+    baseline: float
+    candidate: float
+    difference: Interval
+    p_value: float
+    higher_is_better: bool = True
+
+    @property
+    def verdict(self) -> Verdict:
+        """What can be said of the candidate, at the interval's level."""
+        if self.p_value >= 1 - self.difference.level:
+            return "inconclusive"
+        return "better" if (self.difference.estimate > 0) == self.higher_is_better else "worse"
+
+    def _tables(self) -> list[Table]:
+        rows = [
+            ["baseline", number(self.baseline)],
+            ["candidate", number(self.candidate)],
+            ["difference", str(self.difference)],
+            ["p-value", number(self.p_value)],
+        ]
+        return [Table([], rows, title=f"{self.metric}: {self.verdict}", labelled=2)]
+
+
+@attrs.frozen(repr=False, unsafe_hash=False)
+class Comparison(Difference):
+    """A `Difference` between predicted labels, with the rows that changed.
+
+    Attributes:
+        won: By true class, the rows that only the candidate got right.
+        lost: By true class, the rows that only the baseline got right.
+    """
+
+    won: PerClass[Label] = attrs.field(kw_only=True)
+    lost: PerClass[Label] = attrs.field(kw_only=True)
+
+    def _tables(self) -> list[Table]:
+        won, lost = self.won.array.astype(int), self.lost.array.astype(int)
+        top = np.sort(np.argsort(-abs(won - lost), kind="stable")[:_SHOWN])
+        rows = [[str(self.won.labels[i]), f"{won[i]:,}", f"{lost[i]:,}"] for i in top]
+        footer = [["all classes", f"{won.sum():,}", f"{lost.sum():,}"]]
+        return [
+            *Difference._tables(self),
+            Table(["class", "rows won", "rows lost"], rows, footer=footer),
+        ]
+
+
+D = TypeVar("D", bound=Difference)
+
+
+def holm(results: Mapping[K, D]) -> dict[K, D]:
+    """The results, with p-values that allow for how many were tried."""
+    adjusted: dict[K, D] = {}
+    floor = 0.0
+    for rank, key in enumerate(sorted(results, key=lambda key: results[key].p_value)):
+        floor = max(floor, min(1.0, results[key].p_value * (len(results) - rank)))
+        adjusted[key] = attrs.evolve(results[key], p_value=floor)
+    return {key: adjusted[key] for key in results}

@@ -167,3 +167,13 @@ def test_lenient_options_let_odd_rows_through(cli, write, paintings_file):
     matrix = cli(*options).matrix
     assert (matrix.total, matrix.dropped, matrix.recall["icon"]) == (605, 2, 0)
     assert cli(*options, "--folds", 3, "--plot", "p.png").matrix.total == 605
+
+
+def test_models_are_listed_as_json_too(cli):
+    assert {"ratio", "bumpy"} <= {model["name"] for model in cli("models", "--json").json["models"]}
+
+
+def test_labels_are_respelled_by_a_list_in_brackets(cli, write):
+    file = write("f.csv", "width,height,label\n2,1,L\n1,2,P\n1,1,L\n")
+    matrix = cli("evaluate", file, "--model", "ratio:labels=[L, P, O]", "--json").matrix
+    assert (matrix.labels, matrix.top_confusions()) == (("L", "P", "O"), [("L", "O", 1)])

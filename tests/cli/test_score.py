@@ -343,3 +343,28 @@ def test_an_empty_score_is_found_in_the_second_file(cli, write):
         "b.csv: 'p' is empty in 1 row, first on line 3"
         in cli("score", "a.csv", "b.csv", "--score", "1=p").refusal
     )
+
+
+def test_a_terminal_gets_a_progress_bar_on_standard_error(cli, write, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    ran = cli("score", write("f.csv", "truth,predicted\na,a\nb,a\n"), "--json")
+    assert "2 rows" in ran.err
+    assert ran.matrix.total == 2
+
+
+def test_parquet_columns_of_any_type_are_labels_groups_and_weights(cli, write):
+    pd.DataFrame(
+        {
+            "truth": [1.0, 2.0, np.nan, 2.0],
+            "predicted": [1, 1, 1, 2],
+            "day": pd.to_datetime(["2020-01-01", "2020-01-02"] * 2).date,
+            "dose": [0.5, 0.5, 1.5, 1.5],
+            "w": [True, True, True, False],
+        }
+    ).to_parquet("f.parquet")
+    options = "--by", "day", "--by", "dose", "--weight", "w", "--missing", "drop", "--json"
+    ran = cli("score", "f.parquet", *options)
+    assert (ran.matrix.counts.tolist(), ran.matrix.dropped) == ([[1, 0], [1, 0]], 1)
+    assert ran.result["groups"][0]["group"] == ["2020-01-01", "0.5"]

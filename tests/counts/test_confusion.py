@@ -293,3 +293,30 @@ def test_rows_without_a_group_are_refused_or_counted_as_dropped():
     assert {key: (m.total, m.dropped) for key, m in groups.items()} == {"x": (1, 0), "y": (1, 1)}
     assert (groups.overall.total, groups.overall.dropped) == (2, 2)
     assert len(confusion_by([], [], [])) == 0
+
+
+def test_a_tally_keeps_its_sums_over_many_batches_of_changing_kinds():
+    random, tally, frames = np.random.default_rng(0), Tally(), []
+    for batch in range(45):
+        truth, predicted = random.integers(900, size=(2, 9000 if batch == 3 else 8000))
+        weights = np.full(len(truth), 2.0) if batch == 1 else None
+        tally.update(truth, predicted, weights)
+        frames.append(pd.DataFrame({"t": truth, "p": predicted, "w": 2 if batch == 1 else 1}))
+    expected = pd.concat(frames).groupby(["t", "p"])["w"].sum()
+    assert tally.matrix.cells.counts.tolist() == expected.tolist()
+
+
+def test_bytes_that_turn_out_not_to_be_bits_are_counted():
+    truth = np.arange(40_000, dtype="u2").astype("u1") % 2
+    truth[30_001] = 2
+    assert_counts_as_pandas(truth, truth[::-1].copy())
+
+
+def test_a_batch_of_only_void_rows_is_empty():
+    assert confusion(np.full(3, 255), np.arange(3), ignore=255).labels == ()
+
+
+def test_a_gap_needs_two_groups_and_groups_need_a_column():
+    assert "fewer than two" in str(confusion_by(["g"], [1], [1]).gap("accuracy"))
+    with pytest.raises(InputError, match="no columns"):
+        confusion_by({}, [1], [1])

@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import sys
 import tracemalloc
 
 import attrs
@@ -329,3 +330,44 @@ def test_many_classes_print_as_the_worst_and_the_top_confusions():
     text = repr(confusion([*range(20), 7], [*range(20), 3]))
     assert re.search(r"worst classes by F1\n.*\n 7 +1\.000 +0\.500", text)
     assert re.search(r"Top confusions\n.*\n 7 +3 +1 +50\.0%", text)
+
+
+def test_fbeta_agrees_with_scikit_learn():
+    truth, predicted = [0, 0, 1, 1, 1, 2], [0, 1, 1, 1, 2, 2]
+    expected = sk.fbeta_score(truth, predicted, beta=2, average=None)
+    assert confusion(truth, predicted).fbeta(2).array == approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda matrix: matrix.recall["z"], "no class 'z'. The labels are 'a', 'b'"),
+        (lambda matrix: matrix.top_confusions(-1), "0 or more"),
+        (lambda matrix: ConfusionMatrix.merged([matrix, 1]), "Only confusion matrices"),
+        (lambda _: ConfusionMatrix.from_counts([[2**61] * 2] * 2), "limit is 2"),
+        (lambda _: ConfusionMatrix.from_counts(pd.crosstab(["a"], ["b"]), ["a"]), "labels lacks"),
+    ],
+)
+def test_misuse_of_a_matrix_is_named(misuse, message):
+    with pytest.raises(InputError, match=message):
+        misuse(confusion(["a", "b"], ["a", "a"]))
+
+
+def test_results_are_unequal_to_other_things_and_add_to_none():
+    matrix = confusion([0], [0])
+    assert matrix != 1 != matrix.recall
+    with pytest.raises(TypeError):
+        matrix + 1
+
+
+def test_printing_lines_up_wide_characters_and_tells_of_dropped_rows():
+    shown = repr(confusion(["猫", "ab", None], ["猫", "ab", "ab"], missing="drop"))
+    assert "1 row dropped" in shown
+    narrow, wide = [line for line in shown.splitlines() if "1.000" in line][:2]
+    assert narrow.replace("ab", "猫") == wide
+
+
+def test_a_frame_without_its_library_names_the_remedy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "polars", None)
+    with pytest.raises(ImportError, match="to_columns"):
+        confusion([0], [0]).to_polars()

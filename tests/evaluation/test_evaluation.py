@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tallymark
 from tallymark import (
     InputError,
     confusion,
@@ -168,3 +169,43 @@ def test_a_bad_row_inside_a_fold_is_named_by_its_place_in_the_table(paintings):
     width[[412, 500, 599]] = 0
     with pytest.raises(InputError, match="3 rows, first at row 412"):
         cross_validate(RATIO, {**paintings, "width": width})
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (pd.DataFrame([[1, 1, 1]], columns=["width", "width", "height"]), "two columns named"),
+        ({"width": np.ones((2, 2)), "height": [1, 1]}, "one value for each row"),
+        ({"width": np.ma.array([1, 2], mask=[0, 1]), "height": [1, 1]}, "missing in 1 row"),
+        ({"width": [[1], [1, 2]], "height": [1, 1]}, "differ in length"),
+    ],
+)
+def test_a_malformed_table_is_refused(table, message):
+    with pytest.raises(InputError, match=message):
+        tallymark.predict(tallymark.load_model("ratio"), table)
+
+
+def test_numbers_as_labels_are_predicted_as_numbers():
+    model = tallymark.load_model("ratio", labels=[7, 8, 9])
+    predicted = tallymark.predict(model, {"width": [2, 1, 1], "height": [1, 2, 1]})
+    assert (predicted.dtype.kind, predicted.tolist()) == ("i", [7, 8, 9])
+
+
+def test_rows_without_a_group_are_dropped_from_the_folds(paintings):
+    groups = [None if row < 10 else row % 30 for row in range(600)]
+    model = tallymark.load_model("ratio")
+    found = tallymark.cross_validate(model, paintings, groups=groups, missing="drop")
+    assert (found.matrix.total, found.matrix.dropped) == (590, 10)
+
+
+def test_nothing_to_fit_or_split_is_refused(paintings):
+    with pytest.raises(InputError, match="no rows to fit on"):
+        tallymark.fit(tallymark.load_model("ratio"), paintings, weights=np.zeros(600))
+    with pytest.raises(InputError, match="no rows to split"):
+        tallymark.split([])
+
+
+def test_classes_that_groups_cannot_carry_to_both_parts_are_named():
+    # Each pair of three groups shares a class, so some class has both of its groups in one part.
+    with pytest.raises(InputError, match="too few groups"):
+        tallymark.split([*"aabbcc"], groups=[0, 1, 1, 2, 2, 0])

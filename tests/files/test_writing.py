@@ -3,6 +3,7 @@ import datetime
 import gzip
 import io
 import json
+import os
 
 import pyarrow as pa
 import pytest
@@ -55,3 +56,11 @@ def test_columns_of_other_types_are_spelled_out(tmp_path):
     lines = gzip.decompress((tmp_path / "out.csv.gz").read_bytes()).decode().splitlines()
     assert lines == ["x,yes,day,list,none", '0.25,True,2020-01-02,"[1, 2]",']
     assert json.loads((tmp_path / "out.jsonl").read_text()) == row | {"day": "2020-01-02"}
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "out.csv")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    write_rows(str(pipe), ["a", "b"], [[pa.array([1]), pa.array([2])]])
+    assert (os.read(reader, 99), pipe.is_fifo()) == (b"a,b\n1,2\n", True)
+    os.close(reader)

@@ -308,3 +308,27 @@ def test_one_long_label_does_not_widen_the_rest():
     assert confusion(labels, labels).total == 200_001
     assert tracemalloc.get_traced_memory()[1] < 5e6
     tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (np.array([3, 1], "u8"), [3, 1]),
+        (np.ma.array(["a", "b"], object, mask=[0, 1]), ["a", None]),
+        (pa.array([Decimal(2), None]), [2, None]),
+        (pa.DictionaryArray.from_arrays(pa.array([40, 1], "uint64"), range(50)), [40, 1]),
+        (
+            pa.chunked_array(
+                [pa.array([x]).cast("string").dictionary_encode("encode") for x in ("a", None)]
+            ),
+            ["a", None],
+        ),
+        (pl.Series([2**100, None], dtype=pl.Int128), [2**100, None]),
+        ([type("Code", (int,), {})(4), True], [4, 1]),
+    ],
+)
+def test_rarer_columns_hold_the_labels_that_they_show(column, expected):
+    truth = [expected[0]] * 2
+    assert cells(confusion(truth, column, missing="wrong")) == Counter(
+        zip(truth, expected, strict=True)
+    )

@@ -5,10 +5,13 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import tallymark
 from tallymark import (
     ModelError,
     available_models,
@@ -198,3 +201,28 @@ def test_a_pipeline_can_read_text(first, features):
     }
     model = from_estimator(make_pipeline(first, LogisticRegression()), features, [0, 1])
     assert evaluate(fit(model, table), table).accuracy == 1
+
+
+def test_a_classifier_without_weights_is_fitted_on_repeated_rows():
+    table = {"x": np.arange(8.0), "label": ["a"] * 6 + ["b"] * 2}
+    fitted = tallymark.fit(from_estimator(KNeighborsClassifier(), ["x"], ["a", "b"]), table)
+    assert fitted.estimator.n_samples_fit_ == 12  # each b three times, to balance six a
+
+
+def test_a_search_over_a_text_pipeline_gets_flat_text_and_weights():
+    table = {"title": ["sea view"] * 8 + ["a lady"] * 4, "label": ["a"] * 8 + ["b"] * 4}
+    pipeline = make_pipeline(CountVectorizer(), MultinomialNB())
+    search = GridSearchCV(pipeline, {"multinomialnb__alpha": [1]}, cv=2)
+    fitted = tallymark.fit(from_estimator(search, "title", ["a", "b"]), table)
+    assert fitted.estimator.best_estimator_[-1].class_count_.tolist() == [6, 6]
+    assert predict(fitted, {"title": ["lady"]}).tolist() == ["b"]
+
+
+def test_what_is_no_usable_estimator_is_refused():
+    with pytest.raises(ModelError, match="needs fit and predict"):
+        from_estimator(object(), ["x"])
+    with pytest.raises(ModelError, match="not fitted"):
+        from_estimator(KNeighborsClassifier(), ["x"])
+    stranger = from_estimator(KNeighborsClassifier(1).fit([[0]], ["z"]), ["x"], ["a"])
+    with pytest.raises(ModelError, match="predicted 'z'"):
+        predict(stranger, {"x": [0]})

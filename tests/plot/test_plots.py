@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import tallymark
@@ -91,3 +92,27 @@ def test_the_drawn_curves_have_the_areas_that_they_name():
 def test_the_command_line_writes_pictures(cli, name, start):
     assert cli("demo", "--rows", 300, "--model", "ratio", "--plot", name).status == 0
     assert Path(name).read_bytes().startswith(start)
+
+
+def test_without_axes_each_plot_makes_its_own(paintings):
+    drawn = [*plot.side_by_side(RATIO, paintings), plot.threshold_map(paintings)]
+    pyplot.close("all")
+    assert [ax.get_title() for ax in drawn] == ["truth", "predicted", "balanced_accuracy"]
+
+
+def test_of_many_classes_the_worst_are_drawn():
+    truth = np.arange(300) % 30
+    matrix = tallymark.confusion(truth, np.where(truth == 29, 28, truth))
+    ax = plot.confusion_matrix(matrix, Figure().subplots())
+    assert [label.get_text() for label in ax.get_yticklabels()][:2] == ["29", "28"]
+    scores = np.eye(30)[truth] * np.where(np.arange(30) == 29, -1, 1)
+    ax = plot.roc(tallymark.curves_by_class(truth, scores, range(30)), Figure().subplots())
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert (len(names), names[-1]) == (10, "29: AUC 0.000")
+
+
+def test_nothing_to_draw_is_refused():
+    with pytest.raises(tallymark.InputError, match="no classes"):
+        plot.confusion_matrix(tallymark.confusion([], []))
+    with pytest.raises(tallymark.InputError, match="no rows"):
+        plot.side_by_side(RATIO, tallymark.sample_paintings(0), axes=Figure().subplots(1, 2))

@@ -74,3 +74,12 @@ def test_a_thousand_classes_take_under_a_megabyte():
     page = html_report(tallymark.confusion(truth, predicted))
     assert page.count("<tr>") > 1000
     assert len(page.encode()) < 1e6
+
+
+def test_a_report_of_the_wrong_things_is_refused():
+    with pytest.raises(tallymark.InputError, match="needs a matrix"):
+        html_report({"a": 1})
+    with pytest.raises(tallymark.InputError, match="named after models"):
+        html_report(
+            tallymark.confusion([0], [0]), comparisons={"x": tallymark.compare([0], [0], [0])}
+        )

@@ -228,3 +228,32 @@ def test_published_figures(data):
     found = curves(imdb.truth, imdb.score)
     assert (found.roc_auc, found.average_precision) == approx((0.9580490752, 0.954901), abs=1e-6)
     assert found.log_loss == approx(sk.log_loss(imdb.truth, imdb.score.clip(0, 1)))
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: curves([0, 1], [0, 1]).at(np.nan), "NaN"),
+        (lambda: curves([0, 1], [0, 1]).best_threshold(false_positive_cost=-1), "from 0 up"),
+        (lambda: curves([], []).best_threshold("f1"), "no rows"),
+        (lambda: curves([0, 1], np.array([1j, 2j])), "a number for each row"),
+        (lambda: curves([0, 1], np.ma.array([0, 1], mask=[1, 0])), "missing"),
+        (lambda: curves_by_class([0, 1], np.eye(2), [0, 1, 2]), "3 labels"),
+        (lambda: curves_by_class([0, 1], {0: [0, 1]}), "two or more"),
+    ],
+)
+def test_misuse_of_scores_is_named(misuse, message):
+    with pytest.raises(InputError, match=message):
+        misuse()
+
+
+def test_a_named_column_may_be_for_a_class_without_rows():
+    found = curves_by_class([0, 0], {"0": [0.9, 0.8], "1": [0.1, 0.2]})
+    assert list(found) == [0, 1]
+    assert np.isnan(found.roc_auc.macro)
+
+
+def test_far_apart_labels_are_coded_like_any_others():
+    found = curves([10**12, 5, 10**12, 5], [0.9, 0.6, 0.4, 0.1], positive=10**12)
+    assert found.roc_auc == 0.75
+    assert "2 positive, 2 negative" in repr(found)

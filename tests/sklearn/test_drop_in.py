@@ -76,3 +76,45 @@ def test_auc_matches_scikit_learn(x):
     assert auc(x, [0.1, 0.5, 0.9]) == pytest.approx(sklearn.metrics.auc(x, [0.1, 0.5, 0.9]))
     with pytest.raises(ValueError, match="rises and falls"):
         auc([0, 2, 1], x)
+
+
+EYE = np.eye(3, dtype=int)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "options"),
+    [
+        ("auc", ([1], [1]), {}),
+        ("accuracy_score", ([0], [0]), {"normalize": "yes"}),
+        ("accuracy_score", ([0], [0]), {"sample_weight": [0]}),
+        ("brier_score_loss", ([0, 1], [0, 2]), {}),
+        ("brier_score_loss", ([0, 1, 2], [0, 1, 1]), {}),
+        ("class_likelihood_ratios", ([0, 1], [0, 1]), {"replace_undefined_by": 5.0}),
+        ("classification_report", ([0, 1], [0, 1]), {"target_names": ["a"]}),
+        ("confusion_matrix", ([0], [0]), {"labels": []}),
+        ("confusion_matrix", ([0], [0]), {"labels": 0}),
+        ("f1_score", (EYE, EYE), {"labels": [5], "average": "macro"}),
+        ("f1_score", ([0, 1], [0, 1]), {"zero_division": 2}),
+        ("fbeta_score", ([0, 1], [0, 1]), {"beta": -1}),
+        ("roc_auc_score", ([0, 1], [0, 1]), {"max_fpr": 2}),
+        ("roc_auc_score", ([0, 1], [0, np.nan]), {}),
+        ("roc_auc_score", ([0, 1], np.zeros((2, 2, 2))), {}),
+        ("roc_auc_score", ([0, 1, 2], 2 * EYE), {"multi_class": "ovr"}),
+        ("roc_auc_score", (3 * EYE + EYE[::-1], EYE), {}),
+        ("roc_curve", (EYE, [0, 1, 2]), {}),
+    ],
+)
+def test_what_scikit_learn_refuses_is_refused(name, arguments, options):
+    for module in (sklearn.metrics, tallymark.sklearn):
+        with pytest.raises(ValueError):  # noqa: PT011  (the two libraries word it differently)
+            getattr(module, name)(*arguments, **options)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("options", [{}, {"labels": [0, 1, 2]}])
+def test_a_report_takes_names_for_its_classes(options):
+    ours, theirs = (
+        module.classification_report([0, 1], [1, 1], target_names=["no", "yes"], **options)
+        for module in (tallymark.sklearn, sklearn.metrics)
+    )
+    assert ours == theirs

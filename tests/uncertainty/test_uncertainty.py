@@ -229,3 +229,46 @@ def test_a_safe_precision_holds_on_new_data_at_a_modest_cost():
 def test_too_few_rows_support_no_safe_threshold(goal):
     with pytest.raises(TooFewRowsError, match="takes"):
         tallymark.safe_threshold(curves([0] * 20 + [1] * 20, range(40)), **{goal: 0.95})
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: interval([1, 2]), "takes a matrix"),
+        (lambda: interval(MATRIX, level=95), "between 0 and 1"),
+        (lambda: compare([], [], []), "no rows"),
+        (lambda: compare([0] * 20, [0] * 20, [0] * 20, "mcc"), "undefined"),
+        (lambda: interval(confusion([0] * 20 + [1], [0] * 20 + [1]), "mcc"), "a single row"),
+        (lambda: interval(tallymark.confusion_by([0], [0], [0])), "no gap"),
+        (lambda: interval(tallymark.confusion_by(range(2001), *[[0] * 2001] * 2)), "2,000 groups"),
+        (
+            lambda: interval(tallymark.confusion_by([*"aabb"], *[[0, 1] * 2] * 2), "mcc"),
+            "In the group 'a'",
+        ),
+        (lambda: tallymark.safe_threshold(curves([0, 1], [0, 1])), "either precision= or recall="),
+    ],
+)
+def test_what_has_no_honest_answer_is_refused(misuse, message):
+    with pytest.raises(InputError, match=message):
+        misuse()
+
+
+def test_one_class_has_the_same_interval_however_the_others_are_merged():
+    merged = ConfusionMatrix.from_counts([[200, 90], [130, 480]])
+    assert interval(MATRIX, "f2[1]") == interval(merged, "f2[0]")
+
+
+@pytest.mark.parametrize("side", [1 - 1e-9, 1 + 1e-9])
+@pytest.mark.parametrize("seed", range(3))
+def test_on_the_border_the_interval_still_agrees_with_the_exact_test(side, seed):
+    truth, old, new = [0] * 60, [1] * 14 + [0] * 46, [0] * 14 + [1] * 5 + [0] * 41
+    level = 1 - stats.binomtest(14, 19).pvalue * side
+    found = compare(truth, old, new, level=level, seed=seed)
+    assert (found.difference.low > 0) == (found.verdict == "better") == (side > 1)
+
+
+def test_a_safe_precision_stops_short_of_the_negatives():
+    found = curves([1] * 100 + [0] * 100, np.arange(200)[::-1])
+    matrix = found.at(tallymark.safe_threshold(found, precision=0.9))
+    assert matrix.recall[1] == 1
+    assert stats.binomtest(100, int(matrix.counts[:, 1].sum()), 0.9, "greater").pvalue <= 0.05

@@ -139,7 +139,7 @@ def draw(ratios: dict[str, float], path: Path) -> None:
         xlabel="times as fast as the fastest alternative",
         ylim=(len(ratios) - 0.4, -0.6),
     )
-    ax.set_xlim(min(0.9, *ratios.values()) / 2.5, max(ratios.values()) * 3)
+    ax.set_xlim(min(0.9, *ratios.values()) / 4, max(ratios.values()) * 3)
     ax.xaxis.set_major_formatter("{x:g}x")
     ax.tick_params(labelsize=8)
     ax.spines[["top", "right"]].set_visible(False)

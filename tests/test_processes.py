@@ -32,6 +32,18 @@ def test_a_forked_child_counts_too(python):
     assert python(program).endswith("child 0")
 
 
+def test_a_child_forked_after_reading_a_file_reads_it_too_and_exits_cleanly(python):
+    program = """
+        import os, sys
+        from tallymark.cli import main
+        open("f.csv", "w").write("truth,predicted\\na,a")
+        main(["score", "f.csv"])
+        if not (child := os.fork()):
+            sys.exit(main(["score", "f.csv"]))
+        print("child", os.waitpid(child, 0)[1])"""
+    assert python(program).endswith("child 0")
+
+
 def test_eight_threads_count_at_once():
     columns = [np.arange(1_100_000) % classes for classes in range(2, 10)]
     with ThreadPoolExecutor(8) as pool:

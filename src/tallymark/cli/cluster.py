@@ -7,7 +7,7 @@ from pathlib import Path
 from tallymark.cli.terminal import progress
 from tallymark.dask import in_a_tree
 from tallymark.errors import InputError, needs_extra
-from tallymark.files.opening import open_source, open_table
+from tallymark.files.opening import open_table
 from tallymark.files.scanning import Scan, Scanned, cut
 from tallymark.files.table import FileTable
 from tallymark.files.tuples import Tuples
@@ -53,7 +53,7 @@ class _Task:
 
     def __call__(self) -> Tuples:
         with ExitStack() as stack:
-            table = open_table(open_source(self._path, stack), self._scan.columns)
+            table = open_table(self._path, self._scan.columns, stack)
             return self._scan.count_piece(table, lambda _: None, self._piece)
 
 

@@ -12,7 +12,7 @@ from tallymark.cli.reporting import Reporter
 from tallymark.cli.scores import ScoreColumns, parse_scores
 from tallymark.cli.terminal import progress
 from tallymark.errors import InputError, plural
-from tallymark.files.opening import expand, open_source, open_table
+from tallymark.files.opening import expand, open_table
 from tallymark.files.scanning import Scan, Scanned
 from tallymark.files.table import FileTable, matches
 from tallymark.report.results import Report, Result
@@ -83,11 +83,11 @@ def _open(
     names: Sequence[str], scan: Scan, options: argparse.Namespace, stack: ExitStack
 ) -> list[FileTable]:
     wanted = [*scan.columns, *filter(None, [options.id])]
-    tables = [open_table(open_source(name, stack), wanted) for name in names]
+    tables = [open_table(name, wanted, stack) for name in names]
     if options.truth_file:
         from tallymark.files.joining import join
 
-        truth = open_table(open_source(options.truth_file, stack), wanted)
+        truth = open_table(options.truth_file, wanted, stack)
         shared = [*options.by, *filter(None, [options.weight])]
         theirs = [options.truth, *(name for name in shared if not matches(tables[0].header, name))]
         tables = join(tables, truth, options.id, theirs)

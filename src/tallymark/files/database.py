@@ -1,10 +1,8 @@
 """Running a query in DuckDB."""
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import duckdb
@@ -26,7 +24,7 @@ def literal(text: str) -> str:
 
 def run_query(sql: str, rows: int, progress: Progress | None) -> Iterator[Batch]:
     """The result in batches. Progress is reported as a share of so many rows."""
-    with _database(os.getpid()).cursor() as connection, _watching(connection, rows, progress):
+    with connect() as connection, _watching(connection, rows, progress):
         try:
             for batch in connection.sql(sql).to_arrow_reader(BATCH_ROWS):
                 yield batch.columns
@@ -34,10 +32,13 @@ def run_query(sql: str, rows: int, progress: Progress | None) -> Iterator[Batch]
             raise duckdb.Error(str(error)) from None
 
 
-@cache
-def _database(process: int) -> duckdb.DuckDBPyConnection:
-    """Starting one takes longer than reading a small file. Its threads do not survive a fork."""
-    return duckdb.connect(config=dict(_SETTINGS))
+def connect() -> duckdb.DuckDBPyConnection:
+    """A connection to one database, which lives for as long as any connection to it is open.
+
+    Starting it takes longer than reading a small file. It must not outlive a command, since a
+    process that is forked while it is open crashes on exit.
+    """
+    return duckdb.connect(":memory:tallymark", config=dict(_SETTINGS))
 
 
 @contextmanager

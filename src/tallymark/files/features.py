@@ -8,7 +8,7 @@ import attrs
 
 from tallymark.counts.rules import Missing
 from tallymark.evaluation.dataset import Dataset
-from tallymark.files.opening import open_source, open_table
+from tallymark.files.opening import open_table
 from tallymark.files.spelling import Spelling
 from tallymark.files.table import FileTable
 from tallymark.files.whole import as_feature, as_label_column, read_whole
@@ -62,7 +62,7 @@ def loading(
     """Read columns of a file. Errors in the block name the file, and the line of a bad row."""
     names = list(dict.fromkeys(columns))
     with ExitStack() as stack:
-        table = open_table(open_source(name, stack), names)
+        table = open_table(name, names, stack)
         with table.blamed():
             yield Loaded(table, read_whole(table, names), decimal, spelling)
 

@@ -58,8 +58,9 @@ def open_source(name: str, stack: ExitStack) -> Source:
     return source
 
 
-def open_table(source: Source, wanted: Sequence[str]) -> FileTable:
+def open_table(name: str, wanted: Sequence[str], stack: ExitStack) -> FileTable:
     """Open a file of any kind, told by its content. Its header is the row that has `wanted`."""
+    source = open_source(name, stack)
     head = source.head()
     for magic, kind in _NOT_TABLES.items():
         if head.startswith(magic):
@@ -69,9 +70,11 @@ def open_table(source: Source, wanted: Sequence[str]) -> FileTable:
             from tallymark.files.parquet import ParquetTable
 
             return ParquetTable(source)
+        from tallymark.files.database import connect
         from tallymark.files.delimited import Delimited
         from tallymark.files.head import Head
         from tallymark.files.json_lines import JsonLines
+    stack.enter_context(connect())  # so that all files and passes share one database
     text = Head.of(source)
     start = "".join("".join(text.lines[:20]).split())
     if start.startswith("[{"):

@@ -1,6 +1,7 @@
 site_name: tallymark
 theme: readthedocs
 exclude_docs: "*.py"
+extra_css: [wide.css]
 nav:
   - index.md
   - tutorial.md
@@ -27,5 +28,9 @@ plugins:
           options:
             show_source: false
             show_bases: false
+            show_signature_annotations: true
+            separate_signature: true
+            show_overloads: false
+            line_length: 90
             filters: ["!^_", "!^(codes|find_metric|from_matrices|headlines|outcomes|steps)$"]
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }

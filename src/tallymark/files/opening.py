@@ -1,6 +1,7 @@
 """From a path, a glob or standard input to an open table."""
 
 import glob
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from tallymark.files.source import Source
 from tallymark.files.table import FileError, FileTable
 
 STANDARD_INPUT = "-"
+_JSON_LINE = re.compile(r'\s*\{"[^\t]*\}\s*')
 _NOT_TABLES = {
     b"PK\x03\x04": "a spreadsheet or zip archive",
     b"\xd0\xcf\x11\xe0": "a spreadsheet",
@@ -79,4 +81,6 @@ def open_table(name: str, wanted: Sequence[str], stack: ExitStack) -> FileTable:
     start = "".join("".join(text.lines[:20]).split())
     if start.startswith("[{"):
         raise FileError(f"{source.name} is one JSON array. Write an object per line (JSON Lines).")
-    return JsonLines(source, text) if start.startswith('{"') else Delimited(source, text, wanted)
+    if start.startswith('{"') or any(map(_JSON_LINE.fullmatch, text.lines[:5])):
+        return JsonLines(source, text)
+    return Delimited(source, text, wanted)

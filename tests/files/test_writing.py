@@ -26,6 +26,27 @@ def test_text_is_written_as_the_csv_module_writes_it(tmp_path_factory, rows, del
     assert path.read_bytes().decode() == expected.getvalue()
 
 
+@given(
+    st.lists(
+        st.tuples(
+            st.none() | st.text(),
+            st.none() | st.integers(-(2**63), 2**63 - 1),
+            st.none() | st.floats(allow_nan=False),
+        ),
+        max_size=8,
+    ),
+    st.text(),
+)
+def test_json_lines_read_back_as_they_were(tmp_path_factory, rows, name):
+    path, header = tmp_path_factory.getbasetemp() / "out.jsonl", [f"{name}.", "n", "x"]
+    kinds = pa.string(), pa.int64(), pa.float64()
+    columns = [pa.array([row[i] for row in rows], kind) for i, kind in enumerate(kinds)]
+    batches = [[column[part] for column in columns] for part in (slice(3), slice(3, None))]
+    write_rows(str(path), header, batches)
+    found = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+    assert [(row[header[0]], row["n"], row["x"] and float(row["x"])) for row in found] == rows
+
+
 @pytest.mark.parametrize(
     ("text", "written"),
     [

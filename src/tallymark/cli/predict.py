@@ -1,7 +1,6 @@
 """`tallymark predict`."""
 
 import argparse
-from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -9,9 +8,9 @@ from tallymark.cli import saved
 from tallymark.errors import plural, quoted
 from tallymark.evaluation.dataset import predict_column
 from tallymark.files.atomic import check_outputs
+from tallymark.files.copying import copy_rows
 from tallymark.files.features import loading
-from tallymark.files.table import Batch, matches
-from tallymark.files.writing import write_rows
+from tallymark.files.table import matches
 from tallymark.inputs.tables import read_features
 from tallymark.models.protocol import describe
 from tallymark.render.tables import printable
@@ -31,14 +30,7 @@ def run(options: argparse.Namespace) -> int:
         data = read_features(loaded.features(features), features)
         codes = predict_column(model, data, options.missing).keys
         predicted = pa.array(labels).take(pa.array(codes, mask=codes < 0))
-
-        def batches() -> Iterator[Batch]:
-            done = 0
-            for batch in table.batches(range(len(table.header))):
-                yield [*batch, predicted[done : done + len(batch[0])]]
-                done += len(batch[0])
-
-        write_rows(options.out, [*table.header, options.column], batches())
+        copy_rows(options.out, [table], {options.column: predicted})
     gaps = f", and left {predicted.null_count:,} empty" if predicted.null_count else ""
     print(
         printable(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tallymark.files.database import literal
 from tallymark.files.head import Head
 from tallymark.files.source import Source
+from tallymark.files.table import Batch
 from tallymark.files.text import SAMPLE_ROWS, TextTable
 
 
@@ -24,8 +25,23 @@ class JsonLines(TextTable):
         self.header = list(dict.fromkeys(key for record in records for key in record))
         self._sample = [[str(record.get(key)) for key in self.header[:1000]] for record in records]
 
+    def with_objects(self, columns: Sequence[int]) -> Iterator[Batch]:
+        """The rows in batches, with a last column of each whole object as the file spells it."""
+        whole = "if(json::VARCHAR = 'null', '{}', json::VARCHAR)"
+        return self._batches(lambda file: self._key_by_key(file, columns, whole), None)
+
+    def _key_by_key(self, file: str, columns: Sequence[int], *more: str) -> str:
+        types = (literal(json.dumps({self.header[column]: "VARCHAR"})) for column in columns)
+        values = (
+            f"struct_extract_at(json_transform(json, {kind}), 1) AS r{i}"
+            for i, kind in enumerate(types)
+        )
+        return f"SELECT {', '.join([*values, *more])} FROM read_ndjson_objects({file})"
+
     def _query(self, file: str, columns: Sequence[int]) -> str:
         names = [self.header[column] for column in columns]
+        if len({*map(str.lower, names)}) < len({*names}):  # DuckDB's names ignore case
+            return self._key_by_key(file, columns)
         types = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in dict.fromkeys(names))
         chosen = ", ".join(
             f"#{[*dict.fromkeys(names)].index(name) + 1} AS r{i}" for i, name in enumerate(names)

@@ -3,7 +3,7 @@
 import gzip
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,52 +19,78 @@ from tallymark.files.table import Batch
 _TEXT = pa.large_string()
 _FORMULA = re.compile(r"\s*([=@]|[-+](?![\d.,]+([eE][-+]?\d+)?\s*$|$))|[\t\r]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-_MAY_CHANGE = r'^[^\pL\pN]|[",\p{Cc}]'
+_ODD_IN_CSV = r'^[^\pL\pN]|[",\p{Cc}]'
+_ODD_IN_JSON = r'["\\\p{Cc}\p{Zl}\p{Zp}]'
+_as_json = json.JSONEncoder(default=str).encode
 
 
-def write_rows(name: str, header: Sequence[str], batches: Iterable[Batch]) -> None:
-    """Replace a file with these rows."""
-    endings = [ending.lower() for ending in Path(name).suffixes]
+def is_json_lines(name: str) -> bool:
+    """Whether a file of this name is written as JSON Lines."""
+    return _ends_with(name, ".jsonl", ".ndjson")
+
+
+def _ends_with(name: str, *endings: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(endings)
+
+
+def write_rows(
+    name: str, header: Sequence[str], batches: Iterable[Batch], *, onto_objects: bool = False
+) -> None:
+    """Replace a file with these rows.
+
+    With `onto_objects`, each batch starts with a column of JSON objects that the rest are added to.
+    """
     with replacing(name) as path:
-        if endings[-1:] == [".parquet"]:
+        if name.lower().endswith(".parquet"):
             _write_parquet(path, header, batches)
             return
-        with (gzip.open if endings[-1:] == [".gz"] else open)(path, "wb") as file:
-            if ".jsonl" in endings or ".ndjson" in endings:
-                file.writelines(_json_lines(header, batches))
+        filled = (batch for batch in batches if len(batch[0]))
+        with (gzip.open if name.lower().endswith(".gz") else open)(path, "wb") as file:
+            if is_json_lines(name):
+                file.writelines(_json_lines(header, batch, onto_objects) for batch in filled)
             else:
-                file.writelines(_delimited(header, batches, "\t" if ".tsv" in endings else ","))
+                delimiter = "\t" if _ends_with(name, ".tsv") else ","
+                file.writelines(_delimited(header, filled, delimiter))
 
 
-def _json_lines(header: Sequence[str], batches: Iterable[Batch]) -> Iterator[bytes]:
-    encode = json.JSONEncoder(default=str).encode
-    for batch in batches:
-        for row in zip(*(column.to_pylist() for column in batch), strict=True):
-            yield f"{encode(dict(zip(header, row, strict=True)))}\n".encode()
+def _json_lines(header: Sequence[str], batch: Batch, onto_objects: bool) -> Any:
+    start, comma = "{", ""
+    if onto_objects:
+        objects, *batch = batch
+        start = pc.ascii_rtrim(pc.utf8_slice_codeunits(objects.cast(_TEXT), 0, -1), ", \t\r")
+        comma = pc.if_else(pc.ends_with(start, "{"), "", ", ").cast(_TEXT)
+    parts = [start]
+    for name, values in zip(header, _each(_json_values, batch), strict=True):
+        parts += [comma, f"{_as_json(name)}: ", values]
+        comma = ", "
+    return _as_bytes(_joined(*parts, "}\n"))
+
+
+def _json_values(column: Any) -> Any:
+    if _is_text(column):
+        inner = _respelled(column, _ODD_IN_JSON, lambda text: _as_json(text)[1:-1])
+        values = pc.if_else(inner.is_valid(), _joined('"', inner, '"'), None)
+    elif _is_number(column) and pc.all(pc.is_finite(column)).as_py():
+        values = column.cast(_TEXT)
+    else:
+        values = pa.array(map(_as_json, column.to_pylist()), _TEXT)
+    return values.fill_null("null")
 
 
 def _delimited(header: Sequence[str], batches: Iterable[Batch], delimiter: str) -> Iterator[Any]:
     """Arrow joins the cells. Its own writer would put every text, numerals too, in quotes."""
     yield f"{delimiter.join(_cell(name, delimiter) for name in header)}\n".encode()
-    between, end, nothing = (pa.scalar(text, _TEXT) for text in (delimiter, "\n", ""))
-    for batch in (batch for batch in batches if len(batch[0])):
-        cells = fan_out(partial(_cells, delimiter), batch, pays=len(batch[0]) > 1 << 14)
-        cells[-1] = pc.binary_join_element_wise(cells[-1], end, nothing, null_handling="replace")
-        lines = pc.binary_join_element_wise(*cells, between, null_handling="replace")
-        yield lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
+    for batch in batches:
+        *cells, last = _each(partial(_cells, delimiter), batch)
+        yield _as_bytes(_joined(*cells, _joined(last, "\n"), between=delimiter))
 
 
 def _cells(delimiter: str, column: Any) -> Any:
-    """A column as it is written. Only the few cells that may need it go through Python."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+    if _is_number(column):
         return column.cast(_TEXT)
-    if kind not in (pa.string(), _TEXT):
+    if not _is_text(column):
         column = pa.array([None if x is None else str(x) for x in column.to_pylist()], _TEXT)
-    text = column.cast(_TEXT)
-    odd = pc.match_substring_regex(text, _MAY_CHANGE)
-    changed = [_cell(cell, delimiter) for cell in text.filter(odd).to_pylist()]
-    return pc.replace_with_mask(text, odd, pa.array(changed, _TEXT)) if changed else text
+    return _respelled(column, _ODD_IN_CSV, lambda text: _cell(text, delimiter))
 
 
 def _cell(text: str, delimiter: str) -> str:
@@ -76,13 +102,47 @@ def _cell(text: str, delimiter: str) -> str:
     return '"' + text.replace('"', '""') + '"' if quoted else text
 
 
+def _each(spell: Callable[[Any], Any], batch: Batch) -> list[Any]:
+    """Each column as it is written."""
+    return fan_out(lambda x: spell(_plain(x)), batch, pays=any(len(x) > 1 << 14 for x in batch))
+
+
+def _plain(column: Any) -> Any:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _is_text(column: Any) -> bool:
+    return column.type in (pa.string(), _TEXT)
+
+
+def _is_number(column: Any) -> bool:
+    return pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64())
+
+
+def _respelled(column: Any, pattern: str, respell: Callable[[str], str]) -> Any:
+    """Only the few cells that match the pattern go through Python."""
+    text = column.cast(_TEXT)
+    odd = pc.match_substring_regex(text, pattern)
+    changed = [respell(cell) for cell in text.filter(odd).to_pylist()]
+    return pc.replace_with_mask(text, odd, pa.array(changed, _TEXT)) if changed else text
+
+
+def _joined(*parts: Any, between: str = "") -> Any:
+    """Columns and fixed texts, joined row by row. A missing cell is empty."""
+    typed = (pa.scalar(x, _TEXT) if isinstance(x, str) else x for x in (*parts, between))
+    return pc.binary_join_element_wise(*typed, null_handling="replace")
+
+
+def _as_bytes(lines: Any) -> Any:
+    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
+
+
 def _write_parquet(path: Path, header: Sequence[str], batches: Iterable[Batch]) -> None:
     import pyarrow.parquet as pq
 
     with ExitStack() as stack:
         writer = None
         for batch in batches:
-            plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in batch]
-            table = pa.table(plain, names=list(header))
+            table = pa.table([_plain(column) for column in batch], names=list(header))
             writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
             writer.write_table(table.cast(writer.schema))

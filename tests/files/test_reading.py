@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -188,3 +189,22 @@ def test_a_fault_after_a_million_rows_is_found(cli, write):
     body = "truth,predicted\n" + "1,1\n2,1\n" * 1_500_000
     assert "line 3,000,002 has 1 cell" in cli("score", write("f.csv", body + "1\n")).refusal
     assert "gzip" in cli("score", write("f.csv.gz", gzip.compress(body.encode(), 1)[:-99])).refusal
+
+
+@pytest.mark.parametrize(
+    "row", ["1,1\n", '{"truth": 1, "predicted": 1}\n'], ids=["CSV", "JSON Lines"]
+)
+def test_a_flipped_bit_in_gzip_data_is_found_although_the_rows_still_parse(cli, write, row):
+    body = "truth,predicted\n" * ("{" not in row) + row * 400_000
+    data = bytearray(gzip.compress(body.encode(), compresslevel=0))
+    assert cli("score", write("f.gz", bytes(data)), "--json").matrix.labels == (1,)
+    data[data.rindex(b"1", 0, -8)] ^= 1
+    assert "gzip data is cut short or damaged" in cli("score", write("f.gz", bytes(data))).refusal
+
+
+def test_a_flipped_bit_in_a_parquet_page_with_a_checksum_is_found(cli, write):
+    table = pa.table({"truth": [0x5A5A5A] * 9, "predicted": [0x5A5A5A] * 9})
+    pq.write_table(table, "f.parquet", compression="none", write_page_checksum=True)
+    assert cli("score", "f.parquet", "--json").matrix.labels == (0x5A5A5A,)
+    write("f.parquet", Path("f.parquet").read_bytes().replace(b"ZZZ", b"[ZZ", 1))
+    assert "checksum" in cli("score", "f.parquet").refusal

@@ -32,7 +32,12 @@ class ParquetTable(FileTable):
         distinct = list(dict.fromkeys(names))
         flat = [column.path for column in self._metadata.schema if column.path in distinct]
         # Text stays in the dictionary codes that its pages already have.
-        options = {"metadata": self._metadata, "read_dictionary": flat, "pre_buffer": False}
+        options = {
+            "metadata": self._metadata,
+            "read_dictionary": flat,
+            "pre_buffer": False,
+            "page_checksum_verification": True,
+        }
         with self._reading(), pq.ParquetFile(self._source.path, **options) as file:
             for group in range(self.pieces()) if piece is None else piece:
                 for batch in file.iter_batches(BATCH_ROWS, [group], distinct, use_threads=False):

@@ -36,13 +36,17 @@ class Source(NamedTuple):
             with gzip.open(self.path) if self.gzipped else self.path.open("rb") as file:
                 yield cast(BinaryIO, file)
         except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise self.damaged() from None
+            raise FileError(
+                f"{self.name}: the gzip data is cut short or damaged. Copy the file again."
+            ) from None
 
     def head(self) -> bytes:
         with self.open() as file:
             return file.read(HEAD_BYTES)
 
-    def damaged(self) -> FileError:
-        return FileError(
-            f"{self.name}: the gzip data is cut short or damaged. Copy the file again."
-        )
+    def verify(self) -> None:
+        """Refuse gzip data that fails its checksum, which DuckDB never looks at."""
+        if self.gzipped:
+            with self.open() as file:
+                while file.read(HEAD_BYTES):
+                    pass

@@ -7,7 +7,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import duckdb
@@ -32,6 +32,7 @@ class TextTable(FileTable):
         self.name, self._source, self.encoding = source.name, source, head.encoding
         self._sample: list[list[str]] = []  # the first rows, which a subclass fills in
         self._needs_copy = head.encoding != "utf_8"
+        self._verify = cache(source.verify)
         if not source.gzipped:
             self.rows = source.path.stat().st_size * len(head.lines) // head.size
 
@@ -60,6 +61,7 @@ class TextTable(FileTable):
     def _batches(self, query: Callable[[str], str], progress: Progress | None) -> Iterator[Batch]:
         done = 0
         if not self._needs_copy:
+            self._verify()
             try:
                 for batch in self._read(self._source, query, progress):
                     done += len(batch[0])
@@ -113,8 +115,6 @@ class TextTable(FileTable):
 
     def _explained(self, error: Exception) -> FileError:
         message = str(error)
-        if "GZIP" in message.upper().partition("\n")[0].replace(self._source.path.name.upper(), ""):
-            return self._source.damaged()
         line = re.search(r"(?:on Line:|in line) (\d+)", message)
         where = self._record_place(int(line[1])) if line else "a line"
         if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):

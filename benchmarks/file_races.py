@@ -1,5 +1,6 @@
 """Races on files, through the command line."""
 
+import gzip
 import io
 import json
 import os
@@ -45,11 +46,14 @@ def write(rows: int, ending: str, copies: int = 1) -> str:
             for _ in range(copies):
                 writer.write_table(table)
     else:
-        with path.open("wb") as file:
+        with gzip.open(path, "wb", 1) if ending.endswith(".gz") else path.open("wb") as file:
             for copy in range(copies):
-                frame.write_ndjson(file) if ending == "jsonl" else frame.write_csv(
-                    file, include_header=not copy
+                text = (
+                    frame.write_ndjson()
+                    if ending == "jsonl"
+                    else frame.write_csv(include_header=not copy)
                 )
+                file.write(text.encode())
     return str(path)
 
 
@@ -91,9 +95,10 @@ def score_auc(rows: int) -> Race:
     return Race(mine, [theirs])
 
 
-def with_a_model(rows: int, command: str) -> Race:
-    path, out = (str(Path(FOLDER.name) / name) for name in ("paintings.csv", "labelled.csv"))
-    pd.DataFrame(tallymark.sample_paintings(rows)).pipe(pl.from_pandas).write_csv(path)
+def with_a_model(rows: int, command: str, ending: str = "csv") -> Race:
+    path, out = (str(Path(FOLDER.name) / f"{name}.{ending}") for name in ("paintings", "labelled"))
+    frame = pl.from_pandas(pd.DataFrame(tallymark.sample_paintings(rows)))
+    (frame.write_csv if ending == "csv" else frame.write_ndjson)(path)
     labelled = f"""SELECT *, CASE WHEN height / width <= 0.8 THEN 'landscape'
         WHEN height / width >= 1.2 THEN 'portrait' ELSE 'other' END AS predicted FROM '{path}'"""
     ours = partial(in_process, command, path, "--model", "ratio")
@@ -103,7 +108,9 @@ def with_a_model(rows: int, command: str) -> Race:
         return Race(Contender("tallymark", partial(ours, "--json"), cells), [theirs])
 
     def written(_: object) -> np.ndarray:
-        return filled(pl.read_csv(out).group_by("label", "predicted").len()["len"])
+        return filled(
+            duckdb.sql(f"SELECT count(*) FROM '{out}' GROUP BY label, predicted").fetchall()
+        )
 
     copy = f"COPY ({labelled}) TO '{out}'"
     theirs = Contender("DuckDB", lambda: duckdb.sql(copy), written, False)

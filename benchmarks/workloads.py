@@ -188,13 +188,18 @@ SWEEPS = [
     Sweep("`fit`, bumpy", models.fit_bumpy, SIZES[:2]),
     *(
         Sweep(f"`score`, {ending}", partial(files.score, ending=ending), SIZES[:3])
-        for ending in ("parquet", "csv")
+        for ending in ("parquet", "csv", "csv.gz")
     ),
     Sweep("`score`, jsonl", partial(files.score, ending="jsonl")),
     Sweep("`score --score`, csv", files.score_auc, SIZES[:3]),
     *(
         Sweep(f"`tallymark {name}`, csv", partial(files.with_a_model, command=name), SIZES[:3])
         for name in ("evaluate", "predict")
+    ),
+    Sweep(
+        "`tallymark predict`, jsonl",
+        partial(files.with_a_model, command="predict", ending="jsonl"),
+        SIZES[:3],
     ),
     Sweep("`dask.confusion`, threads", labels.dask),
 ]

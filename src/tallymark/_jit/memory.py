@@ -74,7 +74,7 @@ read_int64 = _reader(types.int64, ctypes.c_int64)
 
 list_size = _c_api("PyList_Size", 1)
 list_item = _c_api("PyList_GetItem", 2)
-dict_item = _c_api("PyDict_GetItem", 2)
+dict_item = _c_api("PyDict_GetItemWithError", 2)
 text_bytes = _c_api("PyUnicode_AsUTF8AndSize", 2)
 text_length = _c_api("PyUnicode_GetLength", 1)
 hash_of = _c_api("PyObject_Hash", 1)

@@ -3,7 +3,7 @@
 import gzip
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallymark._jit import fan_out
+from tallymark._jit import over_rows
 from tallymark.files.atomic import replacing
 from tallymark.files.table import Batch
 
@@ -44,24 +44,30 @@ def write_rows(
         if name.lower().endswith(".parquet"):
             _write_parquet(path, header, batches)
             return
-        filled = (batch for batch in batches if len(batch[0]))
         with (gzip.open if name.lower().endswith(".gz") else open)(path, "wb") as file:
             if is_json_lines(name):
-                file.writelines(_json_lines(header, batch, onto_objects) for batch in filled)
+                lines = partial(_json_lines, header, onto_objects)
             else:
-                delimiter = "\t" if _ends_with(name, ".tsv") else ","
-                file.writelines(_delimited(header, filled, delimiter))
+                lines = partial(_delimited, "\t" if _ends_with(name, ".tsv") else ",")
+                file.write(lines([pa.array([column], _TEXT) for column in header]))
+            for batch in batches:
+                file.writelines(_in_pieces(lines, [_plain(column) for column in batch]))
 
 
-def _json_lines(header: Sequence[str], batch: Batch, onto_objects: bool) -> Any:
+def _in_pieces(lines: Callable[[Batch], Any], batch: Batch) -> list[Any]:
+    size = len(batch[0])
+    return over_rows(lambda rows: lines([x[rows] for x in batch]), size, 1 << 14) if size else []
+
+
+def _json_lines(header: Sequence[str], onto_objects: bool, batch: Batch) -> Any:
     start, comma = "{", ""
     if onto_objects:
         objects, *batch = batch
         start = pc.ascii_rtrim(pc.utf8_slice_codeunits(objects.cast(_TEXT), 0, -1), ", \t\r")
         comma = pc.if_else(pc.ends_with(start, "{"), "", ", ").cast(_TEXT)
     parts = [start]
-    for name, values in zip(header, _each(_json_values, batch), strict=True):
-        parts += [comma, f"{_as_json(name)}: ", values]
+    for name, column in zip(header, batch, strict=True):
+        parts += [comma, f"{_as_json(name)}: ", _json_values(column)]
         comma = ", "
     return _as_bytes(_joined(*parts, "}\n"))
 
@@ -77,12 +83,10 @@ def _json_values(column: Any) -> Any:
     return values.fill_null("null")
 
 
-def _delimited(header: Sequence[str], batches: Iterable[Batch], delimiter: str) -> Iterator[Any]:
+def _delimited(delimiter: str, batch: Batch) -> Any:
     """Arrow joins the cells. Its own writer would put every text, numerals too, in quotes."""
-    yield f"{delimiter.join(_cell(name, delimiter) for name in header)}\n".encode()
-    for batch in batches:
-        *cells, last = _each(partial(_cells, delimiter), batch)
-        yield _as_bytes(_joined(*cells, _joined(last, "\n"), between=delimiter))
+    parts = [part for column in batch for part in (_cells(delimiter, column), delimiter)]
+    return _as_bytes(_joined(*parts[:-1], "\n"))
 
 
 def _cells(delimiter: str, column: Any) -> Any:
@@ -100,11 +104,6 @@ def _cell(text: str, delimiter: str) -> str:
     text = f"'{text}" if _FORMULA.match(text) else text
     quoted = any(mark in text for mark in (delimiter, '"', "\n", "\r"))
     return '"' + text.replace('"', '""') + '"' if quoted else text
-
-
-def _each(spell: Callable[[Any], Any], batch: Batch) -> list[Any]:
-    """Each column as it is written."""
-    return fan_out(lambda x: spell(_plain(x)), batch, pays=any(len(x) > 1 << 14 for x in batch))
 
 
 def _plain(column: Any) -> Any:
@@ -127,9 +126,9 @@ def _respelled(column: Any, pattern: str, respell: Callable[[str], str]) -> Any:
     return pc.replace_with_mask(text, odd, pa.array(changed, _TEXT)) if changed else text
 
 
-def _joined(*parts: Any, between: str = "") -> Any:
+def _joined(*parts: Any) -> Any:
     """Columns and fixed texts, joined row by row. A missing cell is empty."""
-    typed = (pa.scalar(x, _TEXT) if isinstance(x, str) else x for x in (*parts, between))
+    typed = (pa.scalar(x, _TEXT) if isinstance(x, str) else x for x in (*parts, ""))
     return pc.binary_join_element_wise(*typed, null_handling="replace")
 
 

@@ -110,6 +110,7 @@ def _look_up(
             if differs or not kind:
                 key = dict_item(known, item)
                 if not key:
+                    clear_error()  # an item may have no hash
                     return row
                 recent[slot, 0], recent[slot, 1] = head, int_value(key)
                 recent[slot, 2], recent[slot, 3] = rest, kind

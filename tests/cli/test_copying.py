@@ -54,3 +54,20 @@ def test_cells_of_a_csv_file_stay_text(cli, write):
     assert cli("predict", "in.csv", "--model=ratio", "--out=out.jsonl").status == 0
     row = {"width": "4", "height": "2", "zip": "007", "predicted": "landscape"}
     assert lines_of("out.jsonl") == [json.dumps(row)]
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.parquet"])
+def test_a_repeated_column_name_is_refused_where_one_would_hide_the_other(cli, write, out):
+    write("in.csv", "width,height,x,x\n4,2,a,b\n")
+    assert (
+        "two columns named 'x'" in cli("predict", "in.csv", "--model=ratio", "--out", out).refusal
+    )
+    assert not Path(out).exists()
+
+
+@pytest.mark.parametrize("out", ["out.XLSX", "out.json.gz", "out.parquet.gz"])
+@pytest.mark.parametrize("command", ["predict in.csv --model=ratio --out", "score in.csv --errors"])
+def test_the_ending_of_another_format_is_refused(cli, capsys, command, out):
+    with pytest.raises(SystemExit, match="2"):
+        cli(*command.split(), out)
+    assert ".csv, .tsv, .jsonl or .parquet" in capsys.readouterr().err

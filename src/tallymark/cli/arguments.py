@@ -15,8 +15,32 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+_WRITTEN = ".csv, .tsv, .jsonl or .parquet"
+_NOT_WRITTEN = (
+    ".json",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".arrow",
+    ".feather",
+    ".zip",
+    ".bz2",
+    ".xz",
+    ".zst",
+)
+
+
 def _label_list(text: str) -> list[str]:
     return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
+
+
+def _rows_file(name: str) -> str:
+    """A name with no known ending gets CSV, which these would misname."""
+    if name.lower().removesuffix(".gz").endswith(_NOT_WRITTEN) or name.lower().endswith(
+        ".parquet.gz"
+    ):
+        raise argparse.ArgumentTypeError(f"rows can be written as {_WRITTEN}, and text as .gz too")
+    return name
 
 
 def parser() -> argparse.ArgumentParser:
@@ -78,7 +102,8 @@ def parser() -> argparse.ArgumentParser:
         "--out",
         required=True,
         metavar="FILE",
-        help="the table with its labels: .csv, .tsv, .jsonl or .parquet",
+        type=_rows_file,
+        help=f"the table with its labels: {_WRITTEN}",
     )
     predict.add_argument(
         "--column", default="predicted", help="the new column's name (default predicted)"
@@ -121,7 +146,9 @@ def parser() -> argparse.ArgumentParser:
         "--truth-file", metavar="FILE", help="take the truth from this file, matched by --id"
     )
     score.add_argument("--id", metavar="COLUMN", help="the column that both files share")
-    score.add_argument("--errors", metavar="FILE", help="write the misclassified rows here")
+    score.add_argument(
+        "--errors", metavar="FILE", type=_rows_file, help="write the misclassified rows here"
+    )
     score.add_argument(
         "--max-classes",
         type=int,

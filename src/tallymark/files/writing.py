@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -13,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tallymark._jit import over_rows
+from tallymark.errors import quoted
 from tallymark.files.atomic import replacing
-from tallymark.files.table import Batch
+from tallymark.files.table import Batch, FileError
 
 _TEXT = pa.large_string()
 _FORMULA = re.compile(r"\s*([=@]|[-+](?![\d.,]+([eE][-+]?\d+)?\s*$|$))|[\t\r]")
@@ -40,6 +42,11 @@ def write_rows(
 
     With `onto_objects`, each batch starts with a column of JSON objects that the rest are added to.
     """
+    keyed = is_json_lines(name) or name.lower().endswith(".parquet")
+    if keyed and (twice := [column for column, n in Counter(header).items() if n > 1]):
+        raise FileError(
+            f"{name} cannot hold two columns named {quoted(twice[0])}. Rename one, or write CSV."
+        )
     with replacing(name) as path:
         if name.lower().endswith(".parquet"):
             _write_parquet(path, header, batches)
@@ -102,8 +109,8 @@ def _cell(text: str, delimiter: str) -> str:
     if not text.isprintable():
         text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
     text = f"'{text}" if _FORMULA.match(text) else text
-    quoted = any(mark in text for mark in (delimiter, '"', "\n", "\r"))
-    return '"' + text.replace('"', '""') + '"' if quoted else text
+    marked = any(mark in text for mark in (delimiter, '"', "\n", "\r"))
+    return '"' + text.replace('"', '""') + '"' if marked else text
 
 
 def _plain(column: Any) -> Any:

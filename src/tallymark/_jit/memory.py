@@ -5,6 +5,7 @@ Each has a ctypes twin for `NUMBA_DISABLE_JIT=1`, under which coverage is measur
 
 import ctypes
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 import numba
@@ -54,7 +55,13 @@ def _c_api(name: str, arguments: int) -> Callable[..., int]:
     if numba.config.DISABLE_JIT:
         word = ctypes.c_ssize_t
         function = ctypes.PYFUNCTYPE(word, *[word] * arguments)((name, ctypes.pythonapi))
-        return lambda *words: int(function(*map(int, words)))
+
+        def call(*words: int) -> int:
+            with suppress(TypeError, UnicodeError):  # ctypes raises what C reports as NULL
+                return int(function(*map(int, words)))
+            return 0
+
+        return call
     signature = types.intp(*[types.intp] * arguments)
     return cast(Callable[..., int], types.ExternalFunction(name, signature))
 

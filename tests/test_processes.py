@@ -1,7 +1,10 @@
 """Threads, forks and the compile cache."""
 
+import json
 import os
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -104,3 +107,16 @@ def test_threads_follow_the_affinity(python):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         print(tallymark._jit.thread_count())"""
     assert python(program) == "1"
+
+
+def test_the_command_as_a_process_leaves_whole_output_and_no_temporary_file(tmp_path):
+    (spool := tmp_path / "tmp").mkdir()
+    done = subprocess.run(
+        [sys.executable, "-m", "tallymark", "score", "-", "--json", "--require=accuracy>0.9"],
+        input="truth,predicted\na,a\na,b\n",
+        env=os.environ | {"TMPDIR": str(spool)},
+        capture_output=True,
+        text=True,
+    )
+    assert json.loads(done.stdout)["results"][0]["metrics"]["accuracy"] == 0.5
+    assert (done.returncode, list(spool.iterdir())) == (1, [])

@@ -1,5 +1,7 @@
 """The `tallymark` command."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -18,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0, 1 for a failed requirement, or 2 for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if argv is None:  # the process ends with us, so it need not collect numba's objects (0.2 s)
+        atexit.register(gc.freeze)
     options = parser().parse_args(argv)
     try:
         with needs_extra("cli"):

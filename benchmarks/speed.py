@@ -66,7 +66,7 @@ def targets(pattern: str, ratios: dict[str, float]) -> list[str]:
                 read_limit(race),
             ]
         )
-        missed += [f"{target.name}: {times(ratio)}"] * (ratio < target.ratio)
+        missed += [f"{target.name}, {target.rows:,} rows: {times(ratio)}"] * (ratio < target.ratio)
         ratios[f"{target.name.replace('`', '')}, {target.rows:,} rows (against {name})"] = ratio
     return missed
 

@@ -5,6 +5,7 @@ import csv
 
 from tallymark.counts.rules import MISSING_POLICIES
 from tallymark.evaluation.dataset import OBJECTIVES
+from tallymark.files.endings import WRITTEN, is_misnamed
 
 
 class _Version(argparse.Action):
@@ -15,31 +16,13 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-_WRITTEN = ".csv, .tsv, .jsonl or .parquet"
-_NOT_WRITTEN = (
-    ".json",
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".arrow",
-    ".feather",
-    ".zip",
-    ".bz2",
-    ".xz",
-    ".zst",
-)
-
-
 def _label_list(text: str) -> list[str]:
     return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
 
 
 def _rows_file(name: str) -> str:
-    """A name with no known ending gets CSV, which these would misname."""
-    if name.lower().removesuffix(".gz").endswith(_NOT_WRITTEN) or name.lower().endswith(
-        ".parquet.gz"
-    ):
-        raise argparse.ArgumentTypeError(f"rows can be written as {_WRITTEN}, and text as .gz too")
+    if is_misnamed(name):
+        raise argparse.ArgumentTypeError(f"rows can be written as {WRITTEN}, and text as .gz too")
     return name
 
 
@@ -103,7 +86,7 @@ def parser() -> argparse.ArgumentParser:
         required=True,
         metavar="FILE",
         type=_rows_file,
-        help=f"the table with its labels: {_WRITTEN}",
+        help=f"the table with its labels: {WRITTEN}",
     )
     predict.add_argument(
         "--column", default="predicted", help="the new column's name (default predicted)"

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from tallymark.files.endings import format_of
 from tallymark.files.json_lines import JsonLines
 from tallymark.files.table import Batch, FileTable
-from tallymark.files.writing import is_json_lines, write_rows
+from tallymark.files.writing import write_rows
 from tallymark.metrics.arrays import Mask
 
 
@@ -24,7 +25,9 @@ def copy_rows(
     """Replace a file with the tables' rows and some more columns. Returns how many it wrote."""
     header, needed, written = tables[0].header, choice.columns if choice else (), 0
     # Taken apart into columns, JSON objects would lose their types and their rarer keys.
-    as_objects = is_json_lines(name) and all(isinstance(table, JsonLines) for table in tables)
+    as_objects = format_of(name) == "jsonl" and all(
+        isinstance(table, JsonLines) for table in tables
+    )
 
     def read(table: FileTable) -> Iterator[Batch]:
         lead = [table.find(column) for column in needed]

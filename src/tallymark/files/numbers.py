@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tallymark.errors import RowError, quoted
-from tallymark.inputs.arrow import null_rows, raw_numbers, true_rows
+from tallymark.inputs.arrow import decoded, is_text, null_rows, raw_numbers, true_rows
 from tallymark.inputs.numbers import read_numbers, refusal
 from tallymark.metrics.arrays import Array, Mask
 
@@ -35,8 +35,7 @@ class NumberReader:
 
     def __call__(self, column: Any) -> Array:
         """The numbers, with NaN for an empty cell."""
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
+        column = decoded(column)
         if not is_text(column):
             return self._stored(column)
         column = column.cast(pa.string())
@@ -98,8 +97,3 @@ class NumberReader:
         return read_numbers(
             numbers if nulls is None else np.where(nulls, np.nan, numbers), self._name
         )
-
-
-def is_text(column: Any) -> bool:
-    """Whether an Arrow column holds text."""
-    return column.type in (pa.string(), pa.large_string(), pa.string_view())

@@ -1,8 +1,6 @@
 """Write rows as CSV, TSV, JSON Lines or Parquet, by the file's ending."""
 
 import gzip
-import json
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -11,28 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tallymark._jit import over_rows
 from tallymark.errors import quoted
 from tallymark.files.atomic import replacing
+from tallymark.files.endings import format_of, names_gzip
+from tallymark.files.lines import delimited_lines, header_line, json_lines
 from tallymark.files.table import Batch, FileError
-
-_TEXT = pa.large_string()
-_FORMULA = re.compile(r"\s*([=@]|[-+](?![\d.,]+([eE][-+]?\d+)?\s*$|$))|[\t\r]")
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-_ODD_IN_CSV = r'^[^\pL\pN]|[",\p{Cc}]'
-_ODD_IN_JSON = r'["\\\p{Cc}\p{Zl}\p{Zp}]'
-_as_json = json.JSONEncoder(default=str).encode
-
-
-def is_json_lines(name: str) -> bool:
-    """Whether a file of this name is written as JSON Lines."""
-    return _ends_with(name, ".jsonl", ".ndjson")
-
-
-def _ends_with(name: str, *endings: str) -> bool:
-    return name.lower().removesuffix(".gz").endswith(endings)
+from tallymark.inputs.arrow import decoded
 
 
 def write_rows(
@@ -42,105 +26,31 @@ def write_rows(
 
     With `onto_objects`, each batch starts with a column of JSON objects that the rest are added to.
     """
-    keyed = is_json_lines(name) or name.lower().endswith(".parquet")
-    if keyed and (twice := [column for column, n in Counter(header).items() if n > 1]):
+    kind = format_of(name)
+    twice = [column for column, count in Counter(header).items() if count > 1]
+    if twice and kind in ("jsonl", "parquet"):
         raise FileError(
             f"{name} cannot hold two columns named {quoted(twice[0])}. Rename one, or write CSV."
         )
+    plain = ([decoded(column) for column in batch] for batch in batches)
     with replacing(name) as path:
-        if name.lower().endswith(".parquet"):
-            _write_parquet(path, header, batches)
+        if kind == "parquet":
+            _write_parquet(path, header, plain)
             return
-        with (gzip.open if name.lower().endswith(".gz") else open)(path, "wb") as file:
-            if is_json_lines(name):
-                lines = partial(_json_lines, header, onto_objects)
+        with (gzip.open if names_gzip(name) else open)(path, "wb") as file:
+            if kind == "jsonl":
+                lines = partial(json_lines, header, onto_objects)
             else:
-                lines = partial(_delimited, "\t" if _ends_with(name, ".tsv") else ",")
-                file.write(lines([pa.array([column], _TEXT) for column in header]))
-            for batch in batches:
-                file.writelines(_in_pieces(lines, [_plain(column) for column in batch]))
+                delimiter = "\t" if kind == "tsv" else ","
+                lines = partial(delimited_lines, delimiter)
+                file.write(header_line(delimiter, header))
+            for batch in plain:
+                file.writelines(_in_pieces(lines, batch))
 
 
 def _in_pieces(lines: Callable[[Batch], Any], batch: Batch) -> list[Any]:
     size = len(batch[0])
     return over_rows(lambda rows: lines([x[rows] for x in batch]), size, 1 << 14) if size else []
-
-
-def _json_lines(header: Sequence[str], onto_objects: bool, batch: Batch) -> Any:
-    start, comma = "{", ""
-    if onto_objects:
-        objects, *batch = batch
-        start = pc.ascii_rtrim(pc.utf8_slice_codeunits(objects.cast(_TEXT), 0, -1), ", \t\r")
-        comma = pc.if_else(pc.ends_with(start, "{"), "", ", ").cast(_TEXT)
-    parts = [start]
-    for name, column in zip(header, batch, strict=True):
-        parts += [comma, f"{_as_json(name)}: ", _json_values(column)]
-        comma = ", "
-    return _as_bytes(_joined(*parts, "}\n"))
-
-
-def _json_values(column: Any) -> Any:
-    if _is_text(column):
-        inner = _respelled(column, _ODD_IN_JSON, lambda text: _as_json(text)[1:-1])
-        values = pc.if_else(inner.is_valid(), _joined('"', inner, '"'), None)
-    elif _is_number(column) and pc.all(pc.is_finite(column)).as_py():
-        values = column.cast(_TEXT)
-    else:
-        values = pa.array(map(_as_json, column.to_pylist()), _TEXT)
-    return values.fill_null("null")
-
-
-def _delimited(delimiter: str, batch: Batch) -> Any:
-    """Arrow joins the cells. Its own writer would put every text, numerals too, in quotes."""
-    parts = [part for column in batch for part in (_cells(delimiter, column), delimiter)]
-    return _as_bytes(_joined(*parts[:-1], "\n"))
-
-
-def _cells(delimiter: str, column: Any) -> Any:
-    if _is_number(column):
-        return column.cast(_TEXT)
-    if not _is_text(column):
-        column = pa.array([None if x is None else str(x) for x in column.to_pylist()], _TEXT)
-    return _respelled(column, _ODD_IN_CSV, lambda text: _cell(text, delimiter))
-
-
-def _cell(text: str, delimiter: str) -> str:
-    """Text that neither a spreadsheet nor a terminal will run, in quotes if it needs them."""
-    if not text.isprintable():
-        text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-    text = f"'{text}" if _FORMULA.match(text) else text
-    marked = any(mark in text for mark in (delimiter, '"', "\n", "\r"))
-    return '"' + text.replace('"', '""') + '"' if marked else text
-
-
-def _plain(column: Any) -> Any:
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-
-
-def _is_text(column: Any) -> bool:
-    return column.type in (pa.string(), _TEXT)
-
-
-def _is_number(column: Any) -> bool:
-    return pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64())
-
-
-def _respelled(column: Any, pattern: str, respell: Callable[[str], str]) -> Any:
-    """Only the few cells that match the pattern go through Python."""
-    text = column.cast(_TEXT)
-    odd = pc.match_substring_regex(text, pattern)
-    changed = [respell(cell) for cell in text.filter(odd).to_pylist()]
-    return pc.replace_with_mask(text, odd, pa.array(changed, _TEXT)) if changed else text
-
-
-def _joined(*parts: Any) -> Any:
-    """Columns and fixed texts, joined row by row. A missing cell is empty."""
-    typed = (pa.scalar(x, _TEXT) if isinstance(x, str) else x for x in (*parts, ""))
-    return pc.binary_join_element_wise(*typed, null_handling="replace")
-
-
-def _as_bytes(lines: Any) -> Any:
-    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
 
 
 def _write_parquet(path: Path, header: Sequence[str], batches: Iterable[Batch]) -> None:
@@ -149,6 +59,6 @@ def _write_parquet(path: Path, header: Sequence[str], batches: Iterable[Batch]) 
     with ExitStack() as stack:
         writer = None
         for batch in batches:
-            table = pa.table([_plain(column) for column in batch], names=list(header))
+            table = pa.table(batch, names=list(header))
             writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
             writer.write_table(table.cast(writer.schema))

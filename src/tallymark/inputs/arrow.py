@@ -121,3 +121,13 @@ def _strings(chunk: Any, alive: list[Array]) -> Strings:
         start = alive[-1].ctypes.data
     alive.append(np.array([*addresses, 0], np.int64))
     return Strings(layout, len(chunk), start, alive[-1].ctypes.data)
+
+
+def decoded(column: Any) -> Any:
+    """An array with a dictionary's values in place of its codes."""
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def is_text(column: Any) -> bool:
+    """Whether a column holds text."""
+    return column.type in (pa.string(), pa.large_string(), pa.string_view())

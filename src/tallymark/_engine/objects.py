@@ -32,8 +32,14 @@ from tallymark._engine.memory import (
 from tallymark._engine.numbering import NO_HASH, Keys
 
 _RECENT = 1024
-_NO_ARRAY, _HASHED = 0, -1
+_NO_ARRAY, _HASHED, _NUMBER = 0, -1, -2
 _UNEQUAL = 3  # Py_NE
+_BOXED = [
+    kind
+    for kind in (float, np.float64, np.float32, np.int64, np.int32, np.int16, np.int8, np.uint8)
+    if kind.__basicsize__ == TYPE_OFFSET + 16
+]
+"""Numbers that are a header and one word. Equal words are equal values, within one type."""
 _HEADER = "".__sizeof__() - 1 if can_read_objects() else 0  # what an ASCII string's text follows
 
 
@@ -46,7 +52,8 @@ def number_objects(items: list[object] | Array, known: Keys) -> Array:
         items = np.ascontiguousarray(items)
         source = 0, items.__array_interface__["data"][0]
     spare, row = np.zeros(4, np.intp), 0  # a word to write in, and three for an exception
-    addresses = *source, id(known), id(known.labels), id(str), spare.ctypes.data
+    number = id(type(items[0])) if len(items) and type(items[0]) in _BOXED else 0
+    addresses = *source, id(known), id(known.labels), id(str), number, spare.ctypes.data
     while (row := _look_up(addresses, row, keys, recent)) < len(keys):
         if spare[1]:  # an item's own hash or equality raised it, perhaps for Ctrl-C
             with suppress(*NO_HASH):
@@ -57,12 +64,14 @@ def number_objects(items: list[object] | Array, known: Keys) -> Array:
 
 
 @inlined
-def _content(item: int, text_type: int, spare: int) -> tuple[int, int, int]:
-    """A short string's two words and a code for its length, a long one's hash, or else zeros.
+def _content(item: int, text_type: int, number_type: int, spare: int) -> tuple[int, int, int]:
+    """A number's word, a short string's two, a long one's hash, or else zeros; and which it is.
 
     `spare` is the address of a word that may be overwritten.
     """
     nothing = as_word(0)
+    if read_int64(item + TYPE_OFFSET) == number_type:
+        return read_int64(item + TYPE_OFFSET + 8), nothing, as_word(_NUMBER)
     if read_int64(item + TYPE_OFFSET) != text_type:
         return nothing, nothing, nothing
     if text_length(item) <= 16:
@@ -82,15 +91,13 @@ def _content(item: int, text_type: int, spare: int) -> tuple[int, int, int]:
 
 
 @partial(compiled, nogil=False)
-def _look_up(
-    addresses: tuple[int, int, int, int, int, int], start: int, keys: Array, recent: Array
-) -> int:
+def _look_up(addresses: tuple[int, ...], start: int, keys: Array, recent: Array) -> int:
     """Write keys up to the first object that is not in the dict `known`, and return its row.
 
     The dict is the last resort. Most columns repeat a few objects, which `recent` knows by
-    address, or a few strings, which it knows by content.
+    address, or a few strings or numbers, which it knows by content.
     """
-    items, array, known, labels, text_type, spare = addresses
+    items, array, known, labels, text_type, number_type, spare = addresses
     size = len(keys) if array else list_size(items)
     for row in range(start, len(keys)):
         item = 0 if row >= size else read_int64(array + 8 * row) if array else list_item(items, row)
@@ -98,7 +105,7 @@ def _look_up(
             return row
         by_address = np.uint64((item >> 4 ^ item >> 14) & (_RECENT - 1))
         if recent[by_address, 0] != item:
-            head, rest, kind = _content(item, text_type, spare)
+            head, rest, kind = _content(item, text_type, number_type, spare)
             slot = np.uint64(_RECENT + (mixed(mixed(0, head), rest) >> 54 & (_RECENT - 1)))
             differs = (recent[slot, 0] ^ head) | (recent[slot, 2] ^ rest) | (recent[slot, 3] ^ kind)
             if kind == _HASHED and not differs:

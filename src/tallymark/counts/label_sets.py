@@ -1,7 +1,7 @@
 """`multilabel`: read rows of several labels each, from indicators or from sets, and count them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
@@ -210,7 +210,19 @@ def _read_side(container: Any, name: str) -> _Side:
         if getattr(container.dtype, "kind", "") in ("U", "S", "T"):
             return _read_sets(container.tolist(), name)
         return _read_matrix(_numbers(container, name), name)
-    return _read_sets(_listed(container, name), name)
+    rows = _listed(container, name)
+    return _read_sure_indicators(rows, name) or _read_sets(rows, name)
+
+
+def _read_sure_indicators(rows: list[Any], name: str) -> _Side | None:
+    """The short way for rows of only 0 and 1 that are too long to be sets of those two labels."""
+    with suppress(TypeError, ValueError, LookupError):  # the long way says what is wrong
+        if rows and _is_row(rows[0]) and (width := len(rows[0])) > 2:
+            found = Distinct.of(read_labels(rows, name)) if rows[0][0] in (0, 1) else None
+            if found and found.column.shape == (len(rows), width) and {0, 1} >= {*found.labels}:
+                bits = found.spread(np.array(found.labels, np.int8))
+                return _read_matrix(bits.reshape(-1, width), name)
+    return None
 
 
 def _numbers(container: Any, name: str) -> Array:

@@ -14,7 +14,7 @@ from tallymark.counts.confusion import count_small
 from tallymark.counts.entries import Entries, count_entries, read_columns
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.sampling import mixed_clusters
-from tallymark.inputs.column import Order
+from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column, is_elementwise, plain_integers
 from tallymark.inputs.numbers import read_weights
 from tallymark.inputs.one_hot import may_be_one_hot
@@ -127,6 +127,11 @@ class Tally(Record, Generic[L]):
         2
         """
         true, called = plain_integers(truth), plain_integers(predicted)
+        if true is None or called is None:  # a pandas or Arrow column may still be integers
+            columns, flat = read_columns(weights, clusters, truth=truth, predicted=predicted)
+            weights = None if flat is None else flat.reshape(columns[0].shape)
+            truth, predicted = columns
+            true, called = map(_as_integers, columns)
         if (
             clusters is not None
             or true is None
@@ -215,6 +220,13 @@ class Tally(Record, Generic[L]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+
+
+def _as_integers(column: LabelColumn) -> Array | None:
+    """A column's labels, if they are its keys."""
+    if column.decode is not None:
+        return None
+    return (column.keys.view(bool) if column.boolean else column.keys).reshape(column.shape)
 
 
 def _plus(

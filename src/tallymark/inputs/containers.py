@@ -3,6 +3,8 @@
 import re
 import sys
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -32,12 +34,15 @@ def is_a(container: object, library: str, *kinds: str) -> bool:
     return False
 
 
-_SHORT = 512
+_SHORT, _FEW_FLOATS = 512, 1 << 13
 _PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
 
 
 def plain_integers(container: Any) -> Array | None:
-    """An array, a CPU tensor or a short list of integers, which needs no checks. Else None."""
+    """An array, a CPU tensor or a short list of integers, which needs no checks. Else None.
+
+    A few floats that are all whole are integers too, as the labels of a binary loss are.
+    """
     if type(container) is list:
         if len(container) > _SHORT or {*map(type, container)} != {int}:
             return None
@@ -46,13 +51,18 @@ def plain_integers(container: Any) -> Array | None:
         torch = sys.modules.get("torch")
         if torch is None or type(container) is not torch.Tensor:
             return None
-        if container.is_floating_point() or not container.is_cpu:
-            return None
         try:
             container = container.numpy()
         except (TypeError, RuntimeError):  # `as_array_or_list` says why
             return None
-    return container if container.ndim and container.dtype in _PLAIN else None
+    if container.dtype in _PLAIN:
+        return container if container.ndim else None
+    if container.dtype.kind != "f" or not (container.ndim and 0 < container.size <= _FEW_FLOATS):
+        return None
+    if not -1e9 < container.item(np.abs(container).argmax()) < 1e9:  # or it is NaN
+        return None
+    whole: Array = container.astype(np.int32)
+    return None if np.count_nonzero(whole != container) else whole
 
 
 def only_column(container: Any, name: str) -> Any:
@@ -63,6 +73,27 @@ def only_column(container: Any, name: str) -> Any:
     if container.shape[1] != 1:
         raise InputError(f"{name} is a table of {container.shape[1]} columns. Pass one of them.")
     return container.iloc[:, 0] if pandas else container.to_series() if polars else container[0]
+
+
+def stacked(container: Any) -> Any:
+    """A list of like arrays or tensors as one, with their masks. Else the container as it is."""
+    if not isinstance(container, list | tuple) or not container:
+        return container
+    if isinstance(inner := container[0], list | tuple) and inner and getattr(inner[0], "ndim", 0):
+        container = list(map(stacked, container))
+    tensors = is_a(container[0], "torch", "Tensor")
+    if not (tensors or isinstance(container[0], np.ndarray)):
+        return container
+    masked: Any = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
+    kinds = {*map(type, container)}
+    alike = kinds <= ({sys.modules["torch"].Tensor} if tensors else {np.ndarray, masked})
+    if alike and len({*map(attrgetter("dtype"), container)}) == 1:
+        with suppress(ValueError, RuntimeError):  # their shapes or devices differ
+            if not tensors:
+                return (np.ma.stack if masked in kinds else np.array)(container)
+            with sys.modules["torch"].no_grad():
+                return sys.modules["torch"].stack(container)
+    return [x.tolist() if type(x) is masked else x for x in container]  # with None for a gap
 
 
 def as_array_or_list(container: Any, name: str) -> Array | list[object]:

@@ -6,6 +6,7 @@ pandas, polars and Arrow are not imported before one of their columns is met.
 import enum
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from tallymark.inputs.containers import (
     native,
     only_column,
     plain_integers,
+    stacked,
 )
 from tallymark.inputs.values import Label, as_label, as_labels
 
@@ -34,8 +36,8 @@ def read_labels(container: Column | LabelColumn, name: str) -> LabelColumn:
         return container
     if (integers := plain_integers(container)) is not None:
         return read_array(integers, name)
-    column: Any = container if type(container) is list else only_column(container, name)
-    if type(container) is not list:
+    if type(column := stacked(container)) is not list:
+        column = only_column(column, name)
         if is_a(column, "pandas", "Series", "Index"):
             column = column.array
         if is_a(column, "pandas.api.extensions", "ExtensionArray"):
@@ -55,7 +57,10 @@ def _read_list(items: list[Any], name: str) -> LabelColumn:
         return _read_objects(items, name, (len(items),))
     if isinstance(items[0], np.generic):
         return _read_objects(items, name, (len(items),))
-    try:  # the rows of a mask, or tensors of one number each
+    lists = isinstance(items[0], list) and {*map(type, items)} == {list}
+    if lists and len({*map(len, items)}) == 1 and items[0] and np.isscalar(items[0][0]):
+        return _read_objects(list(chain.from_iterable(items)), name, (len(items), len(items[0])))
+    try:  # deeper lists, or arrays and tensors that are not all alike
         nested = np.array([as_array_or_list(item, name) for item in items], dtype=object)
     except (InputError, ValueError):
         return _read_objects(items, name, (len(items),))
@@ -79,6 +84,8 @@ def read_array(array: Array, name: str, missing: Mask | None = None) -> LabelCol
         return _read_objects(flat.astype(object, copy=False), name, array.shape)
     if kind == "f" and (whole := _whole_numbers(flat, name)) is not None:
         return LabelColumn(name, whole, array.shape)
+    if kind == "f" and (gaps := np.isnan(flat)).any():
+        return _read_masked(flat, gaps, name, array.shape)
     keys, values = number_items(flat)
     return LabelColumn(name, keys, array.shape, decoder(values))
 
@@ -86,6 +93,11 @@ def read_array(array: Array, name: str, missing: Mask | None = None) -> LabelCol
 def _read_masked(flat: Array, missing: Mask, name: str, shape: tuple[int, ...]) -> LabelColumn:
     if flat.dtype.kind in "OT":
         return _read_objects(np.where(missing, None, flat.astype(object)), name, shape)  # type: ignore[call-overload]
+    if flat.dtype.kind in "iuf":  # small whole numbers are their own keys, and need no search
+        with np.errstate(invalid="ignore"):
+            small = flat.astype(np.int16)
+        if ((small == flat) & (small >= 0) | missing).all():
+            return LabelColumn(name, with_missing(small, missing), shape, np.ndarray.tolist)
     keys, values = number_items(flat)
     return LabelColumn(name, with_missing(keys, missing), shape, decoder(values))
 

@@ -16,6 +16,7 @@ from tallymark.inputs.containers import (
     is_a,
     native,
     only_column,
+    stacked,
 )
 
 _NUMERAL = re.compile(r"[-+ .,\de]*\d[ .]*")
@@ -46,7 +47,7 @@ def read_numbers(container: Column, name: str, *, apart: bool = True) -> Array:
 
 
 def _as_array(container: Any, name: str, apart: bool) -> Array:
-    column = only_column(container, name)
+    column = only_column(stacked(container), name)
     if is_a(column, "numpy.ma", "MaskedArray"):
         numbers = read_numbers(column.filled(0), name, apart=apart)
         return np.where(np.ma.getmaskarray(column), np.nan, numbers)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import InputError, UnknownKeyError, listed, quoted
-from tallymark.inputs.containers import Column, as_array_or_list, check_shapes, is_a
+from tallymark.inputs.containers import Column, as_array_or_list, check_shapes, is_a, stacked
 from tallymark.inputs.numbers import read_numbers, refusal
 
 FeatureType: TypeAlias = Literal["number", "text", "bytes", "vector"]
@@ -81,7 +81,7 @@ def read_features(table: Table, features: Iterable[Feature | str]) -> dict[str, 
 
 def as_feature(column: Any, feature: Feature) -> Array:
     """Numbers and vectors with NaN for a missing one, or text and bytes with None."""
-    name = quoted(feature.name)
+    name, column = quoted(feature.name), stacked(column)
     if is_a(column, "numpy.ma", "MaskedArray"):
         column = column.tolist() if np.ma.is_masked(column) else column.data
     # Through NumPy, a null would make integers floats, and a struct would lose its names.

@@ -11,7 +11,7 @@ import numpy as np
 from tallymark._engine.arrays import Array
 from tallymark.errors import FILL_OR_REMOVE, InputError, RowError, quoted
 from tallymark.inputs.column import LabelColumn
-from tallymark.inputs.containers import Column, as_array_or_list, is_a
+from tallymark.inputs.containers import Column, as_array_or_list, is_a, stacked
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_numbers, read_weights
 from tallymark.inputs.values import Label, as_label, of_one_kind
@@ -79,6 +79,8 @@ def read_target(container: Any, name: str) -> Any:
 
 
 def _as_matrix(container: Any, name: str) -> Array:
+    if is_a(container := stacked(container), "numpy.ma", "MaskedArray"):
+        return read_numbers(container, name)  # with NaN for a gap, which is then refused
     try:
         matrix = np.asarray(as_array_or_list(container, name))
     except ValueError:

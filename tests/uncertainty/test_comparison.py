@@ -74,7 +74,7 @@ def test_perfect_against_constant_is_not_certain_and_its_interval_agrees():
     assert 0 < found.p_value < 0.001
     assert 0 < found.difference.low < 0.4 < 0.6 < found.difference.high
     at_its_own_level = compare_auc(truth, [0.5] * 20, truth, level=1 - found.p_value)
-    assert at_its_own_level.difference.low == pytest.approx(0, abs=1e-6)
+    assert at_its_own_level.difference.low == approx(0, abs=1e-6)
 
 
 def test_no_test_gives_a_p_value_of_zero():
@@ -187,3 +187,19 @@ t.compare_auc(truth, scores, truth)
 assert "scipy.special" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("level", [0.95, 0.999])
+@pytest.mark.parametrize(
+    "counts", [(500, 0, 500), (500, 500, 0), (3, 600, 10**5), (900, 700, 5000), (499, 2, 900)]
+)
+def test_the_mcnemar_interval_has_the_quantiles_of_its_dirichlet_shares(counts, level):
+    old, new = np.repeat([[0, 1, 1], [1, 0, 1]], counts, axis=1)
+    found = compare(np.ones_like(old), old, new, level=level).difference
+    shares = np.random.default_rng(1).dirichlet(np.maximum([*counts, 1], 1e-9), 10**6)
+    low, high = shares @ [1, -1, 0, -1], shares @ [1, -1, 0, 1]
+    expected = np.quantile(low, (1 - level) / 2), np.quantile(high, (1 + level) / 2)
+    drawn = sorted(counts)[1] < 500
+    assert (found.low, found.high) == pytest.approx(
+        expected, abs=low.std() * (0.3 if drawn else 0.05)
+    )

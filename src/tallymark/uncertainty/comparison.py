@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar, cast, overload
 import numpy as np
 
 from tallymark._engine import fan_out
+from tallymark._engine.arrays import Floats
 from tallymark.catalogue import (
     Metric,
     ScoreMetric,
@@ -45,6 +46,7 @@ from tallymark.uncertainty.bounds import (
     refuse_elements,
     refuse_weights,
     two_sided_p,
+    z_value,
 )
 from tallymark.uncertainty.clustered import cluster_spread, of_rows
 from tallymark.uncertainty.difference import Comparison, Difference, holm
@@ -56,6 +58,7 @@ K = TypeVar("K")
 Truth: TypeAlias = Column | LabelColumn
 OneColumn: TypeAlias = Sequence[object] | Iterator[object] | SupportsArray
 _DRAWS = 20_000
+_NEARLY_NORMAL = 500  # rows of each of two kinds, past which three moments beat the draws
 
 
 @overload
@@ -345,17 +348,29 @@ def _of_clusters(
 def _mcnemar(won: int, lost: int, rows: int, level: float, seed: int) -> tuple[Interval, float]:
     """The exact test, and an interval that rules out zero when the test does."""
     p = _sign_test(min(won, lost), won + lost)
-    # With one unseen row against each end, these draws pass zero with the test's own chance.
-    wins, losses, ties, unseen = (
-        seeded(seed).standard_gamma([won, lost, rows - won - lost, 1], (_DRAWS, 4)).T
-    )
-    total, tail = wins + losses + ties + unseen, (1 - level) / 2
-    ends = np.sort((wins - losses + [[-1], [1]] * unseen) / total)  # quicker than np.quantile
-    low, high = ends[0, int(tail * _DRAWS)].item(), ends[1, -1 - int(tail * _DRAWS)].item()
+    # With one unseen row against each end, these shares pass zero with the test's own chance.
+    counts, tail = np.array([won, lost, rows - won - lost, 1.0]), (1 - level) / 2
+    gains = np.array([[1.0, -1, 0, -1], [1, -1, 0, 1]])
+    if np.sort(counts)[-2] >= _NEARLY_NORMAL:
+        low, high = _by_moments(counts, gains, z_value(level))
+    else:
+        shares = seeded(seed).standard_gamma(counts, (_DRAWS, 4)).T
+        ends = np.sort(gains @ shares / shares.sum(axis=0))  # quicker than np.quantile
+        low, high = ends[0, int(tail * _DRAWS)].item(), ends[1, -1 - int(tail * _DRAWS)].item()
     if (p < 1 - level) != (low > 0 or high < 0):  # the draws' own noise, in a borderline case
         nudge = 1e-12 if p < 1 - level else 0.0
         low, high = (nudge, high) if won > lost else (low, -nudge)
     return Interval((won - lost) / rows, low, high, "mcnemar", level), p
+
+
+def _by_moments(counts: Floats, gains: Floats, z: float) -> list[float]:
+    """Cornish and Fisher's quantiles of two means of gains under Dirichlet shares, at -z and z."""
+    total = counts.sum()
+    mean = gains @ counts / total
+    second, third = ((gains - mean[:, None]) ** n @ counts / total / (total + 1) for n in (2, 3))
+    skew = (z * z - 1) / 3 * third / second / (total + 2)
+    ends: list[float] = (mean + np.sqrt(second) * [-z, z] + skew).tolist()
+    return ends
 
 
 def _sign_test(fewer: int, tosses: int) -> float:

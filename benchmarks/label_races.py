@@ -137,7 +137,13 @@ def core(rows: int, classes: int = 10) -> Race:
     return race
 
 
-NUMBERS = {"list": np.ndarray.tolist, "pandas": pd.Series, "floats": lambda x: x.astype("f4")}
+NUMBERS = {
+    "list": np.ndarray.tolist,
+    "NumPy numbers": list,
+    "tensors": lambda x: list(torch.from_numpy(x)),
+    "pandas": pd.Series,
+    "floats": lambda x: x.astype("f4"),
+}
 
 
 def numbers(rows: int, container: str) -> Race:
@@ -270,10 +276,9 @@ def many_labels(rows: int, labels: int = 100) -> Race:
     return Race(Contender("tallymark", lambda: tallymark.multilabel(t, p).f1.macro), [theirs], 1e-5)
 
 
-def tally(rows: int, classes: int = 1000) -> Race:
-    batches = list(
-        zip(*(torch.from_numpy(x).split(256) for x in samples.codes(rows, classes)), strict=True)
-    )
+def tally(rows: int, classes: int = 1000, dtype: str = "i8") -> Race:
+    columns = (torch.from_numpy(x.astype(dtype)) for x in samples.codes(rows, classes))
+    batches = list(zip(*(x.split(256) for x in columns), strict=True))
 
     def with_tally() -> tallymark.ConfusionMatrix:
         counts = tallymark.Tally()

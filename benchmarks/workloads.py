@@ -158,14 +158,19 @@ SWEEPS = [
         Sweep(f"`confusion`, {name}", partial(labels.numbers, container=kind), SIZES[:3])
         for name, kind in {
             "integers, list": "list",
+            "a list of NumPy integers": "NumPy numbers",
             "integers, pandas": "pandas",
             "whole floats": "floats",
         }.items()
+    ),
+    Sweep(
+        "`confusion`, a list of tensors", partial(labels.numbers, container="tensors"), (100, 10**5)
     ),
     Sweep("`confusion`, masks with a void label", labels.masks),
     Sweep("`metrics.confusion_matrix`", labels.core),
     Sweep("`confusion_by`, 20 groups", labels.groups),
     Sweep("`Tally`, 10 classes", partial(labels.tally, classes=10), SIZES[:3]),
+    Sweep("`Tally`, whole floats", partial(labels.tally, classes=2, dtype="f4"), SIZES[1:3]),
     Sweep("`ScoreTally`, 10 classes", partial(tallies.roc_auc, classes=10), SIZES[:3]),
     Sweep("`compare`", labels.compare),
     Sweep(

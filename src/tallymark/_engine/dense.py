@@ -280,15 +280,16 @@ def _add_scattered(
 ) -> int:
     """`add_pairs` for views with gaps and no weights. Vectors of such rows are slow to gather."""
     top, height, left, width = window
-    size, done = height * width, len(truth)
-    lanes = len(table) // size
-    for i in range(len(truth)):
+    size = height * width
+    lanes, done = len(table) // size, 0
+    lane, other = np.uint64(0), np.uint64(size if lanes > 1 else 0)
+    for i in range(np.uint64(len(truth))):
         row = np.uint64(np.int64(truth[i]) - top)
         column = np.uint64(np.int64(predicted[i]) - left)
         if row >= np.uint64(height) or column >= np.uint64(width):
-            done = i
             break
-        table[row * np.uint64(width) + column + np.uint64((i & lanes - 1) * size)] += 1
+        table[row * np.uint64(width) + column + lane] += 1
+        lane, done = lane ^ other, done + 1
     _fold_lanes(table, size, lanes)
     return done
 

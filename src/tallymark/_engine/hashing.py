@@ -262,12 +262,14 @@ def _offset(offsets: int, row: int, wide: bool) -> int:
     return read_int64(offsets + 8 * row) if wide else read_int32(offsets + 4 * row)
 
 
-@compiled
-def _visit(strings: tuple[int, ...], first: int, keys: Array, slots: Array, learning: bool) -> int:
-    layout, rows, spans, data, _ = strings
+@inlined
+def _walk(
+    strings: tuple[int, ...], layout: int, first: int, keys: Array, slots: Array, learning: bool
+) -> int:
+    _, rows, spans, data, _ = strings
     wide = layout == OFFSETS_64
     end = _offset(spans, rows, wide) if wide or layout == OFFSETS_32 else 0
-    base, step, last = (spans, 16, 8) if layout == VIEWS else (data, spans, 0)
+    base, step, last = (spans, 16, 8) if strings[0] == VIEWS else (data, spans, 0)
     for i in range(len(keys)):
         if layout in (VIEWS, FIXED):
             one, two = (
@@ -290,3 +292,15 @@ def _visit(strings: tuple[int, ...], first: int, keys: Array, slots: Array, lear
         else:
             keys[i] = key
     return len(keys)
+
+
+@compiled
+def _visit(strings: tuple[int, ...], first: int, keys: Array, slots: Array, learning: bool) -> int:
+    # Each call has constants, and so becomes a loop with no branch on them.
+    if learning:
+        return _walk(strings, strings[0], first, keys, slots, True)
+    if strings[0] == OFFSETS_32:
+        return _walk(strings, OFFSETS_32, first, keys, slots, False)
+    if strings[0] == OFFSETS_64:
+        return _walk(strings, OFFSETS_64, first, keys, slots, False)
+    return _walk(strings, FIXED, first, keys, slots, False)

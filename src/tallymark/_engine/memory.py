@@ -52,20 +52,27 @@ def _c_api(name: str, arguments: int) -> Callable[..., int]:
     return cast(Callable[..., int], types.ExternalFunction(name, signature))
 
 
-TYPE_OFFSET = 8
-"""Where an object's header holds the address of its type."""
+TYPE_OFFSET, SIZE_OFFSET, ITEMS_OFFSET = 8, 16, 24
+"""Where an object holds its type, a string or list its length, and a list its items' address."""
 
 
 @cache
 def can_read_objects() -> bool:
     """Whether this build of Python is one whose objects a kernel may read by address."""
+
+    def word(address: int) -> int:
+        return ctypes.c_ssize_t.from_address(address).value
+
+    probe = ["text"] * 3
     return (
         sys.implementation.name == "cpython"
         and sys.maxsize == 2**63 - 1
         and sys.byteorder == "little"
         and not sysconfig.get_config_var("Py_GIL_DISABLED")
         and object.__basicsize__ == TYPE_OFFSET + 8
-        and ctypes.c_ssize_t.from_address(id("") + TYPE_OFFSET).value == id(str)
+        and word(id(probe[0]) + TYPE_OFFSET) == id(str)
+        and [word(id(x) + SIZE_OFFSET) for x in (probe, probe[0])] == [3, 4]
+        and word(word(id(probe) + ITEMS_OFFSET)) == id(probe[0])
     )
 
 
@@ -85,11 +92,9 @@ read_int64 = _reader(types.int64, ctypes.c_int64)
 read_4_bytes = _reader(types.uint32, ctypes.c_uint32.__ctype_le__, "little")
 read_8_bytes = _reader(types.int64, ctypes.c_int64.__ctype_le__, "little")
 
-list_size = _c_api("PyList_Size", 1)
 list_item = _c_api("PyList_GetItem", 2)
 dict_item = _c_api("PyDict_GetItemWithError", 2)
 text_bytes = _c_api("PyUnicode_AsUTF8AndSize", 2)
-text_length = _c_api("PyUnicode_GetLength", 1)
 hash_of = _c_api("PyObject_Hash", 1)
 compare = _c_api("PyObject_RichCompareBool", 3)
 clear_error = _c_api("PyErr_Clear", 0)

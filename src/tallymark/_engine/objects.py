@@ -9,7 +9,9 @@ from tallymark._engine.arrays import Array
 from tallymark._engine.compiler import compiled
 from tallymark._engine.jit import inlined
 from tallymark._engine.memory import (
+    ITEMS_OFFSET,
     MASKS,
+    SIZE_OFFSET,
     TYPE_OFFSET,
     as_word,
     can_read_objects,
@@ -21,13 +23,11 @@ from tallymark._engine.memory import (
     hash_of,
     int_value,
     list_item,
-    list_size,
     mixed,
     raise_fetched,
     read_8_bytes,
     read_int64,
     text_bytes,
-    text_length,
 )
 from tallymark._engine.numbering import NO_HASH, Keys
 
@@ -74,7 +74,7 @@ def _content(item: int, text_type: int, number_type: int, spare: int) -> tuple[i
         return read_int64(item + TYPE_OFFSET + 8), nothing, as_word(_NUMBER)
     if read_int64(item + TYPE_OFFSET) != text_type:
         return nothing, nothing, nothing
-    if text_length(item) <= 16:
+    if read_int64(item + SIZE_OFFSET) <= 16:
         address = text_bytes(item, spare)
         length = read_int64(spare)
         if not address:
@@ -98,9 +98,11 @@ def _look_up(addresses: tuple[int, ...], start: int, keys: Array, recent: Array)
     address, or a few strings or numbers, which it knows by content.
     """
     items, array, known, labels, text_type, number_type, spare = addresses
-    size = len(keys) if array else list_size(items)
     for row in range(start, len(keys)):
-        item = 0 if row >= size else read_int64(array + 8 * row) if array else list_item(items, row)
+        # A list is asked anew for each row, since Python code may have changed it.
+        if not array and row >= read_int64(items + SIZE_OFFSET):
+            return row
+        item = read_int64((array if array else read_int64(items + ITEMS_OFFSET)) + 8 * row)
         if not item:
             return row
         by_address = np.uint64((item >> 4 ^ item >> 14) & (_RECENT - 1))
@@ -117,7 +119,6 @@ def _look_up(addresses: tuple[int, ...], start: int, keys: Array, recent: Array)
                     return row
                 recent[slot, 0], recent[slot, 1] = head, int_value(key)
                 recent[slot, 2], recent[slot, 3] = rest, kind
-                size = size if array else list_size(items)  # Python code may have run
             recent[by_address, 0], recent[by_address, 1] = item, recent[slot, 1]
         keys[row] = recent[by_address, 1]
     return len(keys)

@@ -10,7 +10,7 @@ from tallymark._engine.jit import expecting, kernel
 from tallymark._engine.sums import run_starts
 from tallymark._engine.threads import fan_out, over_rows
 
-_WORTH_A_THREAD = 1 << 16
+_FEW, _WORTH_A_THREAD = 1 << 9, 1 << 16
 _FEWEST_ROWS = 1 << 16
 _SAMPLE, _REPEATS = 2048, 64
 _BITS = 17
@@ -95,6 +95,8 @@ def rank_by_class(values: Array, codes: Array, classes: int, weights: Array | No
         kept = _select(values, codes, code, weights, chosen, their_weights)
         return ranked(chosen[:kept], None if weights is None else their_weights[:kept])
 
+    if weights is None and len(values) <= _FEW:
+        return [ranked(values[codes == code], None) for code in range(classes)]
     if len(values) <= _WORTH_A_THREAD:
         return list(map(rank, range(classes)))
     with expecting(len(values)):

@@ -183,7 +183,7 @@ class MatrixSum(NamedTuple):
         if rows >= MOST_ROWS:
             raise InputError(f"The sum would have {rows:,} rows, and the limit is 2**62.")
         firsts = [*labels[:1], *(label for order in known for label in order.labels[:1])]
-        example = self.admitting(firsts).example
+        example = of_one_kind([*self.example, *firsts])[:1]
         self._forget_later_sums()
         if known != self.last_orders:  # quick when batches share their categories
             self.orders.update(dict.fromkeys(known))

@@ -29,7 +29,8 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, column: LabelColumn) -> "Distinct":
         few = 0 < (rows := len(column.keys)) <= FEW_ROWS
-        ones = np.count_nonzero(column.keys == 1) if few else 0
+        quick = few or (rows and column.keys.itemsize < 8 and column.keys[:_FEW].max() <= 1)
+        ones = np.count_nonzero(column.keys == 1) if quick else 0
         if 0 < ones < rows and ones == np.count_nonzero(column.keys):  # the truth of most scores
             keys, counts = np.arange(2), np.array([rows - ones, ones])
         elif few:

@@ -150,8 +150,8 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
         >>> confusion([0, 0, 1], [1, 1, 1]).cells.counts.tolist()
         [2, 1]
         """
-        _, truth, predicted, counts = self._cells
-        truth.flags.writeable = predicted.flags.writeable = counts.flags.writeable = False
+        for array in self._cells[1:]:
+            array.setflags(write=False)
         return self._cells
 
     @cached_property

@@ -65,7 +65,9 @@ def _count_in_window(
 ) -> Joint | None:
     (top, height, left, width), each = window, clusters.each
     size, order = height * width, clusters.codes.argsort(kind="stable")
-    rows_of, columns_of = np.divmod(np.arange(size, dtype=np.int32), width)
+    rows_of, columns_of = np.tile(
+        np.divmod(np.arange(size, dtype=np.int32), width), min(len(order), _MASKS_AT_ONCE)
+    )
     missed: list[int] = []
 
     def count(some: slice) -> tuple[Array, ...]:
@@ -74,22 +76,19 @@ def _count_in_window(
         tables = tables.reshape(len(masks), -1)
         for mask, table in zip(masks.tolist(), tables, strict=True):
             rows = slice(mask * each, (mask + 1) * each)
-            if missed or add_pairs(truth[rows], predicted[rows], None, window, table, room) < each:
+            if missed or add(truth[rows], predicted[rows], None, window, table, room) < each:
                 missed.append(mask)
                 break
-        filled = filled_cells(tables[:, :size])
-        true, called = (np.broadcast_to(x, filled.shape)[filled] for x in (rows_of, columns_of))
-        return (
-            np.atleast_2d(filled.any(axis=0)),
-            filled.sum(axis=1),
-            true,
-            called,
-            tables[:, :size][filled],
-        )
+        filled = filled_cells(counts := tables[:, :size].ravel())
+        cells = filled.nonzero()[0]
+        ends = cells.searchsorted(np.arange(0, len(counts) + 1, size))
+        met = np.atleast_2d(filled.reshape(-1, size).any(axis=0))
+        return met, np.diff(ends), rows_of.take(cells), columns_of.take(cells), counts.take(cells)
 
-    with expecting(len(truth)):
-        runs = list(blocks(slice(0, len(order)), _MASKS_AT_ONCE))
-        parts = fan_out(count, runs, pays=len(truth) > 1 << 20)
+    tuned = add_pairs.pays(len(truth), (truth.dtype, predicted.dtype))
+    add = add_pairs.tuned if tuned else add_pairs.plain
+    runs = list(blocks(slice(0, len(order)), _MASKS_AT_ONCE))
+    parts = fan_out(count, runs, pays=len(truth) > 1 << 20)
     if missed:
         return None
     met, cells, true, called, counts = map(np.concatenate, zip(*parts, strict=True))

@@ -78,7 +78,8 @@ class JsonLines(Nested, TextTable):
             lines = pa.Array.from_buffers(pa.large_string(), block.records(), buffers)
             lines = pc.ascii_trim(lines, " \t\r\n")
             objects = lines.filter(pc.binary_length(lines).cast(pa.bool_()))
-            objects = pc.replace_substring_regex(objects, "^null$", "{}")
+            if pc.starts_with(objects, "null").true_count:
+                objects = pc.replace_substring_regex(objects, "^null$", "{}")
             return [*(self._parse(columns, block) if columns else ()), objects]
 
         return self._parsed(parse)

@@ -62,7 +62,7 @@ def plain_integers(container: Any) -> Array | None:
     if not -1e9 < container.item(np.abs(container).argmax()) < 1e9:  # or it is NaN
         return None
     whole: Array = container.astype(np.int32)
-    return None if np.count_nonzero(whole != container) else whole
+    return whole if whole.astype(container.dtype).tobytes() == container.tobytes() else None
 
 
 def only_column(container: Any, name: str) -> Any:
@@ -79,20 +79,24 @@ def stacked(container: Any) -> Any:
     """A list of like arrays or tensors as one, with their masks. Else the container as it is."""
     if not isinstance(container, list | tuple) or not container:
         return container
-    if isinstance(inner := container[0], list | tuple) and inner and getattr(inner[0], "ndim", 0):
+    inner = container[0]
+    if isinstance(inner, list | tuple) and inner and isinstance(inner[0], np.ndarray):
         container = list(map(stacked, container))
     tensors = is_a(container[0], "torch", "Tensor")
     if not (tensors or isinstance(container[0], np.ndarray)):
         return container
     masked: Any = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
+    torch: Any = sys.modules.get("torch")
     kinds = {*map(type, container)}
-    alike = kinds <= ({sys.modules["torch"].Tensor} if tensors else {np.ndarray, masked})
+    alike = kinds <= ({torch.Tensor} if tensors else {np.ndarray, masked})
     if alike and len({*map(attrgetter("dtype"), container)}) == 1:
         with suppress(ValueError, RuntimeError):  # their shapes or devices differ
             if not tensors:
                 return (np.ma.stack if masked in kinds else np.array)(container)
-            with sys.modules["torch"].no_grad():
-                return sys.modules["torch"].stack(container)
+            with torch.no_grad():
+                if container[0].ndim or not container[0].is_cpu:
+                    return torch.stack(container)
+                return torch.tensor([*map(torch.Tensor.item, container)], dtype=container[0].dtype)
     return [x.tolist() if type(x) is masked else x for x in container]  # with None for a gap
 
 

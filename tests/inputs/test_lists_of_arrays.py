@@ -93,3 +93,9 @@ def test_a_tally_copies_batches_of_whole_numbers_in_any_container(wrap):
         tally.update(*batch, iter(weights.tolist()))
         batch[0][:] = 2
     assert pairs(tally.matrix) == +expected
+
+
+def test_groups_and_clusters_may_be_lists_of_one_number_arrays():
+    ids, truth, predicted = [np.array(x) for x in (7, 7, 8, 8)], [0, 1, 0, 1], [0, 1, 0, 0]
+    assert dict(tallymark.confusion_by(ids, truth, predicted).metric("accuracy")) == {7: 1, 8: 0.5}
+    assert confusion(truth, predicted, clusters=ids).clusters == "2 clusters"

@@ -98,11 +98,17 @@ def _grouping_columns(groups: Any, shape: tuple[int, ...]) -> dict[str, Column]:
     elif len(shape) == 1 and isinstance(groups, list | tuple) and groups:
         if isinstance(groups[0], tuple) and len(groups) == shape[0]:
             several = list(np.array(groups, object).T)
-        elif hasattr(groups[0], "__len__") and not isinstance(groups[0], str | bytes):
+        elif _is_column(groups[0]):
             several = list(groups)
     if several is None:
         return {"group": groups}
     return {f"group_{i + 1}": column for i, column in enumerate(several)}
+
+
+def _is_column(item: object) -> bool:
+    """A tensor of one number has a `__len__` too, which fails."""
+    sized = hasattr(item, "__len__") and not isinstance(item, str | bytes)
+    return sized and getattr(item, "shape", None) != ()
 
 
 def count_groups(

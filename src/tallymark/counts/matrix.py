@@ -1,35 +1,34 @@
 """`ConfusionMatrix`: the counts, and everything that is read off them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from typing import Generic, Literal, cast, overload
 
 import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Counts, Floats
-from tallymark.catalogue import HEADLINES, RATES, Metric, find_count_metric
-from tallymark.catalogue.of_counts import Rate, fbeta_rate
+from tallymark.catalogue import HEADLINES, Metric, find_count_metric
+from tallymark.catalogue.of_counts import Rate
 from tallymark.counts import display, stored
 from tallymark.counts.accumulator import MatrixSum
 from tallymark.counts.per_class import PerClass, PerClassRate
+from tallymark.counts.rates import Rated
 from tallymark.counts.sampling import Sampling
 from tallymark.errors import InputError, check_choice, quoted
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import Column
 from tallymark.inputs.documents import parse_json, to_json
 from tallymark.inputs.policy import DEFAULTS
-from tallymark.inputs.values import L, L_co, Label, codes_by_label
+from tallymark.inputs.values import L, L_co, Label
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes
-from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Shown, Table
+from tallymark.render.tables import Table
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
-class ConfusionMatrix(Shown, Framed, Generic[L_co]):
+class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
     """How often each true class (rows) was predicted as each class (columns).
 
     Get one from `confusion`, `evaluate`, `from_counts` or `from_json`. Only the non-empty cells
@@ -138,9 +137,6 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
             return NotImplemented
         return self.merged((self, other))
 
-    def __radd__(self, other: int) -> "ConfusionMatrix[L_co]":
-        return self if isinstance(other, int) and other == 0 else NotImplemented
-
     @cached_property
     def cells(self) -> Cells:
         """The non-empty cells, as read-only arrays of true codes, predicted codes and counts.
@@ -164,11 +160,6 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
         [2.0, 1.0, 0.0]
         """
         return self.cells.outcomes()
-
-    @cached_property
-    def _codes(self) -> Mapping[Label, int]:
-        """The position of each label."""
-        return MappingProxyType(codes_by_label(self.labels))
 
     @cached_property
     def counts(self) -> Counts:
@@ -343,101 +334,6 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
         return self.metric("quadratic_kappa")
 
     @cached_property
-    def precision(self) -> PerClassRate[L_co]:
-        """Share of each class's predictions that were right: TP / (TP + FP).
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).precision[0], 3)
-        0.6
-        """
-        return self._rate(RATES["precision"])
-
-    @cached_property
-    def recall(self) -> PerClassRate[L_co]:
-        """Share of each class's true rows that were found: TP / (TP + FN).
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).recall[0], 3)
-        0.75
-        """
-        return self._rate(RATES["recall"])
-
-    @cached_property
-    def f1(self) -> PerClassRate[L_co]:
-        """Harmonic mean of precision and recall: 2 TP / (2 TP + FN + FP).
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).f1[0], 3)
-        0.667
-        """
-        return self._rate(RATES["f1"])
-
-    def fbeta(self, beta: float) -> PerClassRate[L_co]:
-        """Like `f1`, with recall valued `beta` times as much as precision.
-
-        Args:
-            beta: A positive number. Above 1, recall matters more.
-
-        Returns:
-            Each class's value, with their averages.
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).fbeta(2)[0], 3)
-        0.714
-        """
-        return self._rate(fbeta_rate(beta))
-
-    @cached_property
-    def specificity(self) -> PerClassRate[L_co]:
-        """Share of other classes' rows that were not taken for each class: TN / (TN + FP).
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).specificity[0], 3)
-        0.667
-        """
-        return self._rate(RATES["specificity"])
-
-    @cached_property
-    def negative_predictive_value(self) -> PerClassRate[L_co]:
-        """Share of rows not predicted as each class that indeed were not: TN / (TN + FN).
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).negative_predictive_value[0], 3)
-        0.8
-        """
-        return self._rate(RATES["negative_predictive_value"])
-
-    @cached_property
-    def false_positive_rate(self) -> PerClassRate[L_co]:
-        """Share of other classes' rows taken for each class: FP / (FP + TN). Lower is better.
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).false_positive_rate[0], 3)
-        0.333
-        """
-        return self._rate(RATES["false_positive_rate"])
-
-    @cached_property
-    def false_negative_rate(self) -> PerClassRate[L_co]:
-        """Share of each class's true rows that were missed: FN / (FN + TP). Lower is better.
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).false_negative_rate[0], 3)
-        0.25
-        """
-        return self._rate(RATES["false_negative_rate"])
-
-    @cached_property
-    def jaccard(self) -> PerClassRate[L_co]:
-        """Intersection over union: TP / (TP + FP + FN).
-
-        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).jaccard[0], 3)
-        0.5
-        """
-        return self._rate(RATES["jaccard"])
-
-    @cached_property
-    def support(self) -> PerClass[L_co]:
-        """The true rows of each class, or the sum of their weights.
-
-        >>> dict(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).support)
-        {0: 4, 1: 6}
-        """
-        return self._by_truth("support", slice(None))
-
-    @cached_property
     def missing_predictions(self) -> PerClass[L_co]:
         """The true rows of each class that had no prediction, and count as misses.
 
@@ -462,17 +358,8 @@ class ConfusionMatrix(Shown, Framed, Generic[L_co]):
         flat = {name: self.metric(name) for name in HEADLINES} | left_out
         return {prefix + name: float(value) for name, value in flat.items()}
 
-    def to_columns(self) -> FrameColumns:
-        """A row for each class, with its support and every rate.
-
-        Returns:
-            A list for each column's name, which any data frame accepts.
-
-        >>> ConfusionMatrix.from_counts([[3, 1], [2, 4]]).to_columns()["support"]
-        [4, 6]
-        """
-        columns = self.support.to_columns()
-        return columns | {name: self._rate(rate).array.tolist() for name, rate in RATES.items()}
+    def _support(self) -> PerClass[L_co]:
+        return self._by_truth("support", slice(None))
 
     def _by_truth(self, name: str, chosen: Array | slice) -> PerClass[L_co]:
         size, truth, _, counts = self.cells

@@ -3,13 +3,14 @@
 import re
 from datetime import date
 from functools import cache
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from tallymark._engine.numbering import number_items
 from tallymark.inputs.column import LabelColumn, decoder
-from tallymark.inputs.containers import is_a, native, only_column
+from tallymark.inputs.containers import is_a, native, only_column, stacked
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import type_name
 
@@ -22,13 +23,10 @@ _WRITTEN = re.compile(
 
 def read_groups(container: Any, name: str) -> LabelColumn:
     """`read_labels` for a column that may also hold dates, times or periods."""
-    column = only_column(container, name)
+    column = only_column(stacked(container), name)
     listed = isinstance(column, list | tuple) or type_name(column) in ("object", "category")
-    first = (
-        next((x for x in column if isinstance(x, str | int) or _is_moment(x)), None)
-        if listed
-        else None
-    )
+    values = column if listed else ()
+    first = next((x for x in values if isinstance(x, str | Integral) or _is_moment(x)), None)
     if not (_MOMENTS.search(type_name(column)) or _is_moment(first)):
         return read_labels(column, name)
     array = np.fromiter(column, object, len(column)) if listed else np.asarray(column)

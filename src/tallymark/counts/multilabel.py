@@ -18,10 +18,11 @@ from tallymark._engine.indicators import (
 from tallymark.catalogue import RATES, Metric, ScoreMetric, find_count_metric
 from tallymark.catalogue.forms import Summed
 from tallymark.catalogue.metric import KnownMetric
-from tallymark.catalogue.of_counts import AVERAGES, UNAVERAGED, Rate, fbeta_rate, find_rate
-from tallymark.counts.display import row_notes
+from tallymark.catalogue.of_counts import AVERAGES, UNAVERAGED, Rate, find_rate
+from tallymark.counts.display import row_notes, worst_classes
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.per_class import PerClass, PerClassRate, code_of
+from tallymark.counts.rates import Rated
 from tallymark.errors import InputError, UnknownKeyError, plural, quoted
 from tallymark.inputs.column import Order
 from tallymark.inputs.documents import FORMAT, checked_document, parse_json, to_json
@@ -30,8 +31,7 @@ from tallymark.inputs.values import L, L_co, Label, as_labels, codes_by_label
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
-from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.render.tables import Table, amount, number
 
 RowFraction: TypeAlias = Callable[[Outcomes, int], formulas.Fraction]
 
@@ -253,7 +253,7 @@ def with_true_negatives(sums: Array, total: float) -> Outcomes:
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
-class Multilabel(Shown, Framed, Generic[L_co]):
+class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
     """How well each of several labels a row was predicted. Get one from `multilabel`.
 
     Results add by label, with `+` or `sum`, to what counting all their rows at once would give.
@@ -353,111 +353,6 @@ class Multilabel(Shown, Framed, Generic[L_co]):
         """
         return self._ratio(_hamming_loss)
 
-    @cached_property
-    def precision(self) -> MultilabelRate[L_co]:
-        """Share of each label's predictions that were right: TP / (TP + FP).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.precision["sky"]
-        1.0
-        """
-        return self._rate(RATES["precision"])
-
-    @cached_property
-    def recall(self) -> MultilabelRate[L_co]:
-        """Share of each label's true rows that were found: TP / (TP + FN).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.recall["sea"]
-        0.0
-        """
-        return self._rate(RATES["recall"])
-
-    @cached_property
-    def f1(self) -> MultilabelRate[L_co]:
-        """Harmonic mean of precision and recall: 2 TP / (2 TP + FN + FP).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.f1["sky"]
-        1.0
-        """
-        return self._rate(RATES["f1"])
-
-    def fbeta(self, beta: float) -> MultilabelRate[L_co]:
-        """Like `f1`, with recall valued `beta` times as much as precision.
-
-        Args:
-            beta: A positive number. Above 1, recall matters more.
-
-        Returns:
-            Each label's value, with their averages.
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.fbeta(2).macro
-        0.5
-        """
-        return self._rate(fbeta_rate(beta))
-
-    @cached_property
-    def specificity(self) -> MultilabelRate[L_co]:
-        """Share of the rows without each label that were not given it: TN / (TN + FP).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.specificity["sea"]
-        1.0
-        """
-        return self._rate(RATES["specificity"])
-
-    @cached_property
-    def negative_predictive_value(self) -> MultilabelRate[L_co]:
-        """Share of the rows not given each label that indeed lack it: TN / (TN + FN).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.negative_predictive_value["sea"]
-        0.5
-        """
-        return self._rate(RATES["negative_predictive_value"])
-
-    @cached_property
-    def false_positive_rate(self) -> MultilabelRate[L_co]:
-        """Share of the rows without each label that were given it: FP / (FP + TN).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.false_positive_rate["sea"]
-        0.0
-        """
-        return self._rate(RATES["false_positive_rate"])
-
-    @cached_property
-    def false_negative_rate(self) -> MultilabelRate[L_co]:
-        """Share of each label's true rows that were missed: FN / (FN + TP).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.false_negative_rate["sea"]
-        1.0
-        """
-        return self._rate(RATES["false_negative_rate"])
-
-    @cached_property
-    def jaccard(self) -> MultilabelRate[L_co]:
-        """Intersection over union: TP / (TP + FP + FN).
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.jaccard["sky"]
-        1.0
-        """
-        return self._rate(RATES["jaccard"])
-
-    @cached_property
-    def support(self) -> PerClass[L_co]:
-        """The true rows of each label, or the sum of their weights.
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.support["sky"]
-        2
-        """
-        return PerClass("support", self.labels, self._as_counts(self._presence[0]), *self._presence)
-
     def matrix(self, label: object) -> ConfusionMatrix[bool]:
         """One label's confusion matrix, whose classes are False and True.
 
@@ -493,19 +388,6 @@ class Multilabel(Shown, Framed, Generic[L_co]):
         return {
             prefix + name: x for name, x in (flat | {"rows_dropped": self.dropped + 0.0}).items()
         }
-
-    def to_columns(self) -> FrameColumns:
-        """A row for each label, with its support and every rate.
-
-        Returns:
-            A list for each column's name, which any data frame accepts.
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.to_columns()["recall"]
-        [0.0, 1.0]
-        """
-        columns = self.support.to_columns()
-        return columns | {name: self._rate(rate).array.tolist() for name, rate in RATES.items()}
 
     def to_json(self) -> str:
         """All that the result knows, as JSON with a format number.
@@ -567,9 +449,6 @@ class Multilabel(Shown, Framed, Generic[L_co]):
         total = Multilabel(labels, Counted.merged(parts, labels), rows, declared, dropped)
         return cast("Multilabel[L]", total)
 
-    def __radd__(self, other: int) -> "Multilabel[L_co]":
-        return self if isinstance(other, int) and other == 0 else NotImplemented
-
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Multilabel):
             return NotImplemented
@@ -584,10 +463,6 @@ class Multilabel(Shown, Framed, Generic[L_co]):
 
     def __setstate__(self, document: dict[str, object]) -> None:
         vars(self).update(vars(read_document(document)))
-
-    @cached_property
-    def _codes(self) -> dict[Label, int]:
-        return codes_by_label(self.labels)
 
     @cached_property
     def _presence(self) -> tuple[Floats, Floats]:
@@ -613,6 +488,9 @@ class Multilabel(Shown, Framed, Generic[L_co]):
 
     def _ratio(self, fraction: RowFraction) -> float:
         return float(share(*self._sums(fraction)))
+
+    def _support(self) -> PerClass[L_co]:
+        return PerClass("support", self.labels, self._as_counts(self._presence[0]), *self._presence)
 
     def _rate(self, rate: Rate) -> MultilabelRate[L_co]:
         part, whole = rate.fraction(self.outcomes)
@@ -640,9 +518,9 @@ class Multilabel(Shown, Framed, Generic[L_co]):
         """Precision, recall and F1 of each label or, of many, of the worst, and their averages."""
         rates, support = (self.precision, self.recall, self.f1), self.support.array
         values, title = np.column_stack([rate.array for rate in rates]), ""
-        shown = np.arange(len(support))
+        shown = list(range(len(support)))
         if len(shown) > _SHOWN:
-            shown = np.lexsort((-support, self.f1.array))[:_SHOWN]
+            shown = worst_classes(self, _SHOWN)
             title = f"The {_SHOWN} worst labels by F1"
         rows = [[str(self.labels[i]), *map(number, values[i]), amount(support[i])] for i in shown]
         footer = [

@@ -217,8 +217,6 @@ def metric_row(setting: tuple[str, int, int, float, float], trials: int) -> Row:
     metric = OWN.get(name) or find_metric(name)
     of_scores = isinstance(metric, ScoreMetric)
     random, estimates, given, tests = np.random.default_rng(6), [], [], []
-    if name.startswith("own"):  # each interval calls the function hundreds of times
-        trials = max(trials // 4, 120)
     for seed in range(trials):
         truth, models = two_models(random, rows, classes, rarest, apart)
         old, new = (output_of(chances, of_scores) for chances in models)
@@ -568,16 +566,17 @@ def shared_row(opposed: bool, trials: int) -> Row:
     return [name, *(f"{rate:.1%}" for rate in rates)], misses
 
 
-def rare_row(clusters: int, trials: int) -> Row:
-    """Of clusters of 100 rows, 5% are wholly wrong, and the rest have 1% errors."""
+def rare_row(setting: tuple[int, float], trials: int) -> Row:
+    """Of clusters of 100 rows, a few are wholly wrong, and the rest have 1% errors."""
+    clusters, failing = setting
     random, ids, given = np.random.default_rng(8), np.arange(clusters).repeat(100), []
     truth = np.arange(len(ids)) % 2
     for _ in range(trials):
-        wrong = (random.random(clusters) < 0.05)[ids] | (random.random(len(ids)) < 0.01)
+        wrong = (random.random(clusters) < failing)[ids] | (random.random(len(ids)) < 0.01)
         given.append(tallymark.interval(tallymark.confusion(truth, truth ^ wrong, clusters=ids)))
-    figures = judged(0.95 * 0.99, [i.estimate for i in given], given)
-    text, misses = verdicts(f"rare failures among {clusters} clusters", 0, *figures)
-    return [str(clusters), text], misses
+    figures = judged((1 - failing) * 0.99, [i.estimate for i in given], given)
+    text, misses = verdicts(f"failures in {failing:.0%} of {clusters} clusters", 0, *figures)
+    return [str(clusters), f"{failing:.0%}", text], misses
 
 
 DESIGNS = [
@@ -772,9 +771,9 @@ STUDIES: dict[str, tuple[str, list[str], Callable[..., Row], list]] = {
     ),
     "rare": (
         "Rare clusters that fail utterly",
-        ["clusters", "coverage, width"],
+        ["clusters", "failing", "coverage, width"],
         rare_row,
-        [30, 100],
+        [(30, 0.05), (100, 0.05), (30, 0.01), (100, 0.01), (500, 0.01)],
     ),
     "shared": (
         "Sides that share their clusters",

@@ -278,3 +278,20 @@ def test_check_model_names_what_is_wrong_with_scores(paintings, spoil, failures)
     with pytest.raises(ConformanceError) as caught:
         check_model(model, paintings)
     assert list(caught.value.failures) == failures
+
+
+def test_a_model_is_not_saved_if_its_parameters_lose_its_labels(install, cli, write):
+    source = """
+        class Model:
+            features, parameters = ("x",), {}
+            def __init__(self, labels=("low", "high")):
+                self.labels = tuple(labels)
+            def predict_codes(self, data):
+                return (data["x"] > 5).astype(int)
+            def fitted(self, data, truth_codes, *, weights):
+                return Model(self.labels)
+    """
+    install("lossy", "lossy", source)
+    name = write("f.csv", "x,label\n1,high\n9,low\n")
+    ran = cli("fit", name, "--model", "lossy:labels=[high,low]", "--out", "m.json")
+    assert "predicts otherwise when it is rebuilt" in ran.refusal

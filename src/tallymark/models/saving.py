@@ -161,13 +161,13 @@ def write_model(
         raise ModelError(
             f"The parameters of {quoted(entry)} are not plain JSON: {error}"
         ) from error
-    parameters = json.loads(text)["parameters"]
-    rebuilt = build_model(entry, parameters)
-    alike = type(rebuilt) is type(model) and describe(rebuilt) == describe(model)
-    if rows is not None:
+    rebuilt = build_model(entry, json.loads(text)["parameters"])
+    if rows is None:
+        alike = type(rebuilt) is type(model)
+    else:
         some = rows.first(_ROWS_TO_TRY)
         alike = np.array_equal(some.predict(rebuilt).keys, some.predict(model).keys)
-    if not alike:
+    if not alike or describe(rebuilt) != describe(model):
         raise ModelError(
             f"{quoted(entry)} predicts otherwise when it is rebuilt from its parameters."
         )

@@ -72,7 +72,7 @@ def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition)
                 yield batch
             return
         refuse_taken(table, table.header)
-        for batch in table.verbatim([*lead, *range(len(place))]):
+        for batch in table.verbatim([*lead, *range(len(place))], len(lead)):
             own = dict(zip(place, batch[len(lead) :], strict=True))
             columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
             yield [*batch[: len(lead)], *(map(_as_kind, columns, kinds) if kinds else columns)]

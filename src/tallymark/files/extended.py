@@ -33,19 +33,19 @@ class Extended(FileTable):
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         return self._extended(lambda own: self._table.batches(own, piece), columns)
 
-    def verbatim(self, columns: Sequence[int]) -> Iterator[Batch]:
-        return self._extended(self._table.verbatim, columns)
+    def verbatim(self, columns: Sequence[int], usual: int = 0) -> Iterator[Batch]:
+        own_usual = sum(x < len(self._table.header) for x in columns[:usual])
+        return self._extended(lambda own: self._table.verbatim(own, own_usual), columns)
 
     def _extended(
         self, read: Callable[[Sequence[int]], Iterator[Batch]], columns: Sequence[int]
     ) -> Iterator[Batch]:
         width = len(self._table.header)
         own = [x for x in columns if x < width] or [self.any_column()]
-        added = [x for x in columns if x >= width]
-        feed = self._feed([x - width for x in added])
+        feed = self._feed([x - width for x in columns if x >= width])
         for batch in self._own(read, own):
-            found = dict(zip([*own, *added], [*batch, *feed(len(batch[0]))], strict=True))
-            yield [found[column] for column in columns]
+            ours, added = iter(batch), iter(feed(len(batch[0])))
+            yield [next(ours if column < width else added) for column in columns]
         feed(-1)
 
     def any_column(self) -> int:
@@ -104,14 +104,17 @@ class Stacked(FileTable):
     """Several files, one below another. A column is known by its name in each."""
 
     def __init__(self, name: str, tables: Sequence[FileTable]) -> None:
-        self.name, self.header, self.delimiter = name, tables[0].header, tables[0].delimiter
-        self.typed = tables[0].typed
+        self.name, self.header, self.typed = name, tables[0].header, tables[0].typed
+        self.delimiter = shared_delimiter(tables)
         self._tables, self._names = tables, dict(enumerate(self.header))
 
     def field(self, name: str) -> int | None:
         if (column := self._tables[0].field(name)) is not None:
             self._names[column] = name
         return column
+
+    def vector(self, name: str) -> tuple[int, bool] | None:
+        return next(filter(None, (table.vector(name) for table in self._tables)), None)
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         for table in self._tables:
@@ -123,3 +126,9 @@ class Stacked(FileTable):
                 break
             row -= rows
         return f"{table.place(row)} of {table.name}"
+
+
+def shared_delimiter(tables: Sequence[FileTable]) -> str | None:
+    """A semicolon if any of them has it, since numbers are then read with the most care."""
+    marks = [table.delimiter for table in tables if table.delimiter]
+    return ";" if ";" in marks else next(iter(marks), None)

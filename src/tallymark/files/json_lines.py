@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -39,7 +38,7 @@ class JsonLines(Nested, TextTable):
     """The columns are the keys that the first thousand objects have.
 
     Arrow reads a block whose values are of the kinds that those objects show. Any other block goes
-    through Python's parser, which takes all that Python writes, and its values become text.
+    through Python's parser, which takes all that Python writes, and gives text for all but floats.
     """
 
     def __init__(self, source: Source, _: Layout) -> None:
@@ -64,8 +63,12 @@ class JsonLines(Nested, TextTable):
             self.header = list({key: None for record in self._records() for key in record})
         return self.header
 
-    def verbatim(self, columns: Sequence[int]) -> Iterator[Batch]:
-        return self._parsed(partial(self._as_text, columns, nested=True))
+    def verbatim(self, columns: Sequence[int], usual: int = 0) -> Iterator[Batch]:
+        def parse(block: Block) -> Batch:
+            lead = self._parse(columns[:usual], block)
+            return [*lead, *self._as_text(columns[usual:], block, nested=True)]
+
+        return self._parsed(parse)
 
     def with_objects(self, columns: Sequence[int]) -> Iterator[Batch]:
         """The rows in batches, with a last column of each whole object as the file spells it."""
@@ -80,7 +83,7 @@ class JsonLines(Nested, TextTable):
             objects = lines.filter(pc.binary_length(lines).cast(pa.bool_()))
             if pc.starts_with(objects, "null").true_count:
                 objects = pc.replace_substring_regex(objects, "^null$", "{}")
-            return [*(self._parse(columns, block) if columns else ()), objects]
+            return [*self._parse(columns, block), objects]
 
         return self._parsed(parse)
 
@@ -94,6 +97,8 @@ class JsonLines(Nested, TextTable):
         return (record for block in self._blocks() for *_, record in _objects(block, _decode))
 
     def _parse(self, columns: Sequence[int], block: Block) -> Batch:
+        if not columns:
+            return []
         names = [self.header[column] for column in columns if column >= 0]
         kinds = {name: self._kinds.get(name) for name in names}
         if min(columns) >= 0 and all(kinds.values()) and block.data.startswith(b"{"):
@@ -106,7 +111,15 @@ class JsonLines(Nested, TextTable):
                 batch = [joined(table[name]) for name in names]
                 if not any(map(_may_be_rounded, batch)) and self._is_whole(block, len(table)):
                     return [x.cast(pa.string()) if x.type == pa.bool_() else x for x in batch]
-        return self._as_text(columns, block)
+        return list(map(self._with_floats, columns, self._as_text(columns, block)))
+
+    def _with_floats(self, column: int, text: Any) -> Any:
+        """Floats as Arrow gives them, so that `1.0` has one spelling whatever is read beside it."""
+        if column >= 0 and self._kinds.get(self.header[column]) == pa.float64():
+            with suppress(pa.ArrowException):
+                if not _may_be_rounded(floats := text.cast(pa.float64())):
+                    return floats
+        return text
 
     def _as_text(self, columns: Sequence[int], block: Block, nested: bool = False) -> Batch:
         paths = [(self.header[root], *steps) for root, steps in map(self._path, columns)]

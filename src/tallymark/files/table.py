@@ -83,8 +83,8 @@ class FileTable(ABC):
         """The header, once it has any column that only later rows have."""
         return self.header
 
-    def verbatim(self, columns: Sequence[int]) -> Iterator[Batch]:
-        """`batches` for copying: each value is spelled as in the file, however slow that is."""
+    def verbatim(self, columns: Sequence[int], usual: int = 0) -> Iterator[Batch]:
+        """`batches` for copying. All but the first `usual` columns are spelled as in the file."""
         return self.batches(columns)
 
     def keep_empty_rows(self) -> None:  # noqa: B027

@@ -1,0 +1,37 @@
+"""Rows that are copied out are judged by the values that were counted, and keep their spelling."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+import tallymark
+
+LINES = {
+    "floats": (['1.0, "predicted": 1', '0.0, "predicted": 1'], ["0.0", "1"]),
+    "lists": (
+        ['["a", "b"], "predicted": ["b", "a"]', '["a"], "predicted": ["b"]'],
+        ['["a"]', '["b"]'],
+    ),
+}
+
+
+@pytest.mark.parametrize("folder", [".", "day=1"])
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+@pytest.mark.parametrize("kind", LINES)
+def test_the_errors_of_json_lines_go_to_csv(kind, missing, folder, write):
+    lines, wrong = LINES[kind]
+    Path(folder).mkdir(exist_ok=True)
+    name = write(f"{folder}/f.jsonl", "".join(f'{{"truth": {line}}}\n' for line in lines))
+    by = [] if folder == "." else ["day"]
+    tallymark.score(name, by=by, missing=missing, errors="errors.csv")
+    rows = list(csv.reader(Path("errors.csv").read_text().splitlines()))
+    assert rows == [["truth", "predicted", *by], wrong + ["1"] * len(by)]
+
+
+def test_float_labels_are_spelled_alike_whatever_is_read_beside_them(write):
+    right = '{"truth": 1.0, "predicted": 1.0, "doc": {"w": 3}}\n'
+    wrong = '{"truth": 0.0, "predicted": 1.0, "doc": {"w": 1}}\n'
+    report = tallymark.score(write("f.jsonl", right + wrong), weights="doc.w", errors="e.jsonl")
+    assert report.results["predicted"].matrix.accuracy == 3 / 4
+    assert Path("e.jsonl").read_text() == wrong

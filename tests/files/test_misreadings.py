@@ -291,3 +291,37 @@ def test_columns_that_pandas_numbered_are_read_once_the_header_is_vouched_for(cl
     options = "score", write("f.csv", "0,1\n0,1\n1,1\n0,0\n"), "--truth", 0, "--predicted", 1
     assert "--header" in cli(*options).refusal
     assert cli(*options, "--header", "--json").matrix.accuracy == 2 / 3
+
+
+def parquet(name, **columns):
+    pq.write_table(pa.table(columns), name)
+    return name
+
+
+def test_a_whole_float_keeps_its_digits_beside_nan_or_a_fraction(cli, write):
+    name = parquet("f.parquet", truth=[1e10, 2e10, 3.0], predicted=[1e10, 1e10, np.nan])
+    matrix = cli("score", name, "--missing", "drop", "--json").matrix
+    assert (matrix.labels[-2:], matrix.accuracy) == ((10**10, 2 * 10**10), 1 / 2)
+    name = parquet("p.parquet", id=[1.5, 12345678901.0], predicted=["a", "b"])
+    truth = write("t.csv", "id,truth\n12345678901,b\n1.5,a\n")
+    assert cli("score", name, "--truth-file", truth, "--id", "id", "--json").matrix.accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "problem"), [(np.nan, np.nan, "'id' is empty"), (1e19, 3e19, "do not pair")]
+)
+def test_float_ids_that_are_not_equal_never_pair(ours, theirs, problem, cli):
+    name = parquet("p.parquet", id=[1.0, ours], predicted=["a", "b"])
+    truth = parquet("t.parquet", id=[1.0, theirs], truth=["a", "b"])
+    assert problem in cli("score", name, "--truth-file", truth, "--id", "id").refusal
+
+
+def test_a_truth_of_several_files_is_read_with_the_care_of_one(cli, write):
+    name = write("p.csv", "id,predicted\n1,0\n2,1\n3,1\n")
+    np.savez("a.npz", id=[1, 2], truth=[[1, 0], [0, 1]])
+    np.savez("b.npz", id=[3], truth=[[1, 0]])
+    assert "argmax(axis=1)" in cli("score", name, "--truth-file", "*.npz", "--id", "id").refusal
+    write("a.txt", "id,truth,w\n1,0,1\n2,1,2\n")
+    write("b.txt", "id;truth;w\n3;0;1.000\n")
+    ran = cli("score", name, "--truth-file", "*.txt", "--id", "id", "--weight", "w")
+    assert "thousands or decimals" in ran.refusal

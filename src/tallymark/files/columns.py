@@ -1,6 +1,7 @@
 """A file's columns as the chunks that a job takes."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -9,8 +10,9 @@ from tallymark._engine.arrays import Array
 from tallymark.counts.clusters import Clusters, read_clusters
 from tallymark.errors import InputError, RowError, quoted
 from tallymark.files.chunks import Chunk, Selection, set_text
+from tallymark.files.fields import is_list
 from tallymark.files.table import NOT_ONE_LABEL, FileTable
-from tallymark.inputs.arrow import read_arrow
+from tallymark.inputs.arrow import decoded, read_arrow
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.numbers import read_weights
 from tallymark.inputs.tables import Feature
@@ -69,24 +71,31 @@ def _feature_reader(
 
 def read_spellings(column: Any, name: str) -> LabelColumn:
     """Key a batch's column. Whatever its type in the file, it can be spelled as text."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if (
-        pa.types.is_nested(kind)
-        and hasattr(kind, "value_type")
-        and not pa.types.is_nested(kind.value_type)
-    ):
-        column = pa.array(
-            [x if x is None else set_text(x) for x in column.to_pylist()], pa.string()
-        )
+    kind = _value_type(column)
+    if is_list(kind) and not pa.types.is_nested(kind.value_type):
+        texts = [x if x is None else set_text(x) for x in column.to_pylist()]
+        column = pa.array(texts, pa.string())
     elif pa.types.is_nested(kind):
         raise InputError(f"{quoted(name)} holds a {kind} in each row, {NOT_ONE_LABEL}")
-    if pa.types.is_floating(kind):
-        try:
-            column = column.cast(pa.int64())
-        except pa.ArrowInvalid:
-            import pyarrow.compute as pc
-
-            column = pc.replace_substring_regex(column.cast(pa.string()), "^-?nan$", "")
     elif pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
         column = column.cast(pa.string())
-    return read_arrow(column, quoted(name))
+    return read_arrow(without_floats(column), quoted(name))
+
+
+def without_floats(column: Any) -> Any:
+    """Floats as integers, or else as text with every digit of a whole number and null for NaN."""
+    if not pa.types.is_floating(_value_type(column)):
+        return column
+    with suppress(pa.ArrowInvalid):
+        return column.cast(pa.int64())
+    import pyarrow.compute as pc
+
+    column = decoded(column)
+    numbers = column.cast(pa.float64())
+    whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
+    digits = numbers.cast(pa.int64(), safe=False).cast(pa.string())
+    return pc.if_else(pc.is_nan(numbers), None, pc.if_else(whole, digits, column.cast(pa.string())))
+
+
+def _value_type(column: Any) -> Any:
+    return column.type.value_type if pa.types.is_dictionary(column.type) else column.type

@@ -142,7 +142,8 @@ class TypedTable(Nested):
         return None
 
 
-def _is_list(kind: Any) -> bool:
+def is_list(kind: Any) -> bool:
+    """Whether an Arrow type is any of the kinds of list."""
     return bool(pa.types.is_nested(kind)) and hasattr(kind, "value_type")
 
 
@@ -167,7 +168,7 @@ def _example(kind: Any) -> object:
     """A JSON value of the shape of an Arrow type."""
     if pa.types.is_struct(kind):
         return {field.name: _example(field.type) for field in kind}
-    return [_example(kind.value_type)] if _is_list(kind) else None
+    return [_example(kind.value_type)] if is_list(kind) else None
 
 
 def _inside(column: Any, step: str | int) -> Any:
@@ -178,7 +179,7 @@ def _inside(column: Any, step: str | int) -> Any:
         if pa.types.is_map(column.type):
             return pc.map_lookup(column, step, "last")
         return pc.struct_field(column, step)
-    if not _is_list(column.type):
+    if not is_list(column.type):
         raise LookupError(step)
     if pa.types.is_fixed_size_list(column.type):
         return pc.list_element(column, range(column.type.list_size)[step])

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, Wording, plural, quoted
 from tallymark.files.chunks import set_text
-from tallymark.files.extended import Extended, Feed, Stacked
+from tallymark.files.columns import without_floats
+from tallymark.files.extended import Extended, Feed, Stacked, shared_delimiter
 from tallymark.files.table import Batch, FileError, FileTable
-from tallymark.inputs.arrow import is_text, joined, raw_numbers, true_rows
+from tallymark.inputs.arrow import is_text, joined, true_rows
 from tallymark.inputs.numbers import refusal
 
 _ID = re.compile(r"(?i:(.*[-_ ])?(id|idx|index))|.*[a-z]I[dD]")
@@ -27,8 +28,7 @@ class _Paired(Extended):
     def __init__(self, table: FileTable, other: FileTable, names: Mapping[str, str]) -> None:
         super().__init__(table, list(names))
         self._other, self._theirs = other, list(map(other.find, names.values()))
-        # After semicolons, numbers are read with the most care.
-        self.delimiter = ";" if other.delimiter == ";" else table.delimiter or other.delimiter
+        self.delimiter = shared_delimiter([table, other])
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         return super().batches(columns)  # it is all one piece, whatever the file has
@@ -283,12 +283,7 @@ def _spelled(column: Any) -> Any:
 
 def _as_text(column: Any) -> Any:
     """Values as text in which `7`, `7.0` and ` 7` are the same."""
-    if pa.types.is_floating(column.type):
-        with np.errstate(invalid="ignore"):
-            column = (
-                column if (raw_numbers(column) % 1).any() else column.cast(pa.int64(), safe=False)
-            )
-    text = pc.utf8_trim_whitespace(_spelled(column))
+    text = pc.utf8_trim_whitespace(_spelled(without_floats(column)))
     if true_rows(pc.ends_with(text, ".0")).any():
         return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
     return text

@@ -68,8 +68,8 @@ class Arrays(TypedTable):
             else:
                 members = stack.enter_context(zipfile.ZipFile(source.path)).namelist()
                 found = {x[:-4]: self._open(x, stack)[1] for x in members if x.endswith(".npy")}
-            names, usable = list(found), {x: c for x, c in found.items() if not c.problem}
-            for name in [names[i] for i in layout.found(names)] if usable else names:
+            usable = {name: x for name, x in found.items() if not x.problem}
+            for name in layout.found_names(found) if usable else found:
                 if problem := found[name].problem:
                     raise self.error(f"{quoted(name)} {problem}.")
             names = of_one_length(self.name, {x: c.shape[0] for x, c in usable.items()}, layout)
@@ -85,10 +85,8 @@ class Arrays(TypedTable):
             file, size = stack.enter_context(self._source.open()), self._source.size
         else:
             archive = stack.enter_context(zipfile.ZipFile(self._source.path))
-            file, size = (
-                stack.enter_context(archive.open(member)),
-                archive.getinfo(member).file_size,
-            )
+            file = stack.enter_context(archive.open(member))
+            size = archive.getinfo(member).file_size
         old = npy.read_magic(file) == (1, 0)
         header = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
         column = _Column(member, *header)

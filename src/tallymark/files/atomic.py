@@ -43,11 +43,7 @@ def replacing(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 def is_added_to(name: str | os.PathLike[str]) -> bool:
     """Whether what is written there cannot be taken back."""
-    return _descriptor(name) is not None or _is_special(name)
-
-
-def _is_special(name: str | os.PathLike[str]) -> bool:
-    return Path(name).exists() and not Path(name).is_file()
+    return _descriptor(name) is not None or (Path(name).exists() and not Path(name).is_file())
 
 
 def _descriptor(name: str | os.PathLike[str]) -> int | None:
@@ -78,7 +74,7 @@ def check_outputs(
             raise InputError(f"{name} is also {taken[path]} of this command. Choose another name.")
         if path.is_dir():
             raise InputError(f"{name} is a folder. Name a file.")
-        if _is_special(name) or _descriptor(name) is not None:
+        if is_added_to(name):
             continue
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             raise InputError(f"{name} cannot be written: its folder is missing or read-only.")

@@ -1,21 +1,21 @@
 """A file's columns as the chunks that a job takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from operator import call
 from typing import Any
 
 import pyarrow as pa
 
 from tallymark._engine.arrays import Array
 from tallymark.counts.clusters import Clusters, read_clusters
-from tallymark.errors import InputError, RowError, quoted
+from tallymark.errors import InputError, quoted
 from tallymark.files.chunks import Chunk, Selection, set_text
 from tallymark.files.fields import is_list
-from tallymark.files.table import NOT_ONE_LABEL, FileTable
+from tallymark.files.table import NOT_ONE_LABEL, Batch, FileTable
 from tallymark.inputs.arrow import decoded, read_arrow
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.numbers import read_weights
-from tallymark.inputs.tables import Feature
 from tallymark.inputs.values import Label
 
 
@@ -23,26 +23,28 @@ def read_chunks(
     table: FileTable, selection: Selection, decimal: str | None, piece: range | None = None
 ) -> Iterator[Chunk]:
     """The rows of a file, or of some of its pieces. Labels are still spelled as in the file."""
-    done, first = 0, len(selection.labels)
+    first, readers, features = len(selection.labels), [], []
     stop = first + len(selection.numbers) + bool(selection.weights)
-    readers = [_number_reader(name, table, decimal) for name in selection.names[first:stop]]
-    features = [_feature_reader(x, table, decimal) for x in selection.features]
-    batches = table.batches(list(map(table.find, selection.names)), piece)
-    for batch in batches:
-        try:
-            numbers = [read(x) for read, x in zip(readers, batch[first:stop], strict=True)]
-            weights = numbers.pop() if selection.weights else None
-            weights = read_weights(weights, (len(batch[0]),), quoted(selection.weights))
-            arrays = [read(x) for read, x in zip(features, batch[stop:], strict=False)]
-        except RowError as error:
-            more = any(batches) or (piece is not None and piece.stop < table.pieces())
-            done += table.first_row(piece.start) if piece else 0
-            raise error.at(done + error.first, more=more) from None
-        done += len(batch[0])
+    if selection.names[first:stop] or selection.features:
+        # These are slow to import, and labels do without them.
+        from tallymark.files.features import FeatureReader
+        from tallymark.files.numbers import NumberReader
+
+        readers = [NumberReader(x, table.delimiter, decimal) for x in selection.names[first:stop]]
+        features = [FeatureReader(x, table, decimal) for x in selection.features]
+
+    def chunk(batch: Batch) -> Chunk:
+        numbers = list(map(call, readers, batch[first:]))
+        weights = numbers.pop() if selection.weights else None
+        weights = read_weights(weights, (len(batch[0]),), quoted(selection.weights))
+        arrays = list(map(call, features, batch[stop:]))
         labels = list(map(read_spellings, batch, selection.labels))
         reached = selection.reached(batch[first:], numbers)
         ids = _read_ids(batch[-1], selection.clusters) if selection.clusters else None
-        yield Chunk(labels, numbers, weights, arrays, reached, ids)
+        return Chunk(labels, numbers, weights, arrays, reached, ids)
+
+    batches = table.batches(list(map(table.find, selection.names)), piece)
+    yield from table.mapped(chunk, batches, piece)
 
 
 def _read_ids(column: Any, name: str) -> Clusters | None:
@@ -52,21 +54,6 @@ def _read_ids(column: Any, name: str) -> Clusters | None:
         return [x.strip() or None if isinstance(x, str) else x for x in read.labels_of(keys)]
 
     return read_clusters(read._replace(decode=trimmed) if read.decode else read, read.shape, name)
-
-
-def _number_reader(name: str, table: FileTable, decimal: str | None) -> Callable[[Any], Array]:
-    from tallymark.files.numbers import NumberReader  # slow to import, and labels do without it
-
-    return NumberReader(name, table.delimiter, decimal)
-
-
-def _feature_reader(
-    feature: Feature, table: FileTable, decimal: str | None
-) -> Callable[[Any], Array]:
-    """What turns each batch of one file's column into the array that a model reads."""
-    from tallymark.files.features import FeatureReader
-
-    return FeatureReader(feature, table, decimal)
 
 
 def read_spellings(column: Any, name: str) -> LabelColumn:

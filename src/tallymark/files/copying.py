@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array, Mask
-from tallymark.errors import Option, RowError, quoted
+from tallymark.errors import Option, quoted
 from tallymark.files.formats import writer_of
 from tallymark.files.json_lines import JsonLines
 from tallymark.files.table import Batch, FileTable, matches
@@ -43,66 +44,70 @@ class Addition(NamedTuple):
 
 def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition) -> int:
     """Replace a file with some of the tables' rows, or more columns. Returns the rows written."""
-    choice, added = (change, None) if isinstance(change, Choice) else (None, change)
-    needed, written = change.columns, 0
+    writer, needed = writer_of(name), len(change.columns)
     # Taken apart into columns, JSON objects would lose their types.
-    as_objects = writer_of(name) == writer_of(".jsonl") and all(
-        isinstance(x, JsonLines) for x in tables
-    )
+    as_objects = writer == writer_of(".jsonl") and all(isinstance(x, JsonLines) for x in tables)
     header, places = ([], [[]] * len(tables)) if as_objects else _all_columns(tables)
-    typed = writer_of(name) == writer_of(".parquet")
-    kinds = _shared_kinds(tables, places, len(header)) if typed else None
-
-    numbered = choice and len(tables) == 1 and tables[0].positional and not matches(header, "row")
-    new = added.names if added else ["row"] if numbered else ()
-
-    def refuse_taken(table: FileTable, names: Iterable[str]) -> None:
-        """A key of JSON may first appear long after the records that gave the header."""
-        for taken in filter(new.__contains__, names):
-            problem = f"there is a column {quoted(taken)} already. Name the new one with "
-            raise table.error(problem, Option("column"), ".")
+    kinds = _shared_kinds(tables, places, len(header)) if writer == writer_of(".parquet") else None
+    numbered = len(tables) == 1 and tables[0].positional and not matches(header, "row")
+    new = change.names if isinstance(change, Addition) else ["row"] * numbered
+    done = written = 0
 
     def read(table: FileTable, place: list[int]) -> Iterator[Batch]:
-        lead = [table.find(column) for column in needed]
+        """The columns that the change needs, and then those to be copied."""
+        lead = [table.find(column) for column in change.columns]
         if as_objects and isinstance(table, JsonLines):
-            for batch in table.with_objects(lead):
-                for name in new:  # few lines hold the name, and only those are parsed
-                    lines = batch[-1].filter(pc.match_substring(batch[-1], json.dumps(name)))
-                    refuse_taken(table, (x for line in lines.to_pylist() for x in json.loads(line)))
-                yield batch
+            yield from _objects(table, lead, new)
             return
-        refuse_taken(table, table.header)
-        for batch in table.verbatim([*lead, *range(len(place))], len(lead)):
-            own = dict(zip(place, batch[len(lead) :], strict=True))
+        _refuse_taken(table, filter(new.__contains__, table.header))
+        for batch in table.verbatim([*lead, *range(len(place))], needed):
+            own = dict(zip(place, batch[needed:], strict=True))
             columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
-            yield [*batch[: len(lead)], *(map(_as_kind, columns, kinds) if kinds else columns)]
+            yield [*batch[:needed], *(map(_as_kind, columns, kinds) if kinds else columns)]
+
+    def chosen(choice: Choice, batch: Batch) -> Batch:
+        nonlocal done
+        start, done = done, done + len(batch[0])
+        numbers = [pa.array(np.arange(start, done) + 1)] if numbered else []
+        wanted = pa.array(choice.of(batch[:needed], slice(start, done)))
+        return [column.filter(wanted) for column in (*batch[needed:], *numbers)]
+
+    def extended(extend: Callable[[Batch, int], Batch], batch: Batch) -> Batch:
+        return [*batch[needed:], *extend(batch[:needed], len(batch[0]))]
 
     def batches() -> Iterator[Batch]:
         nonlocal written
-        rows = slice(0, 0)
         for table, place in zip(tables, places, strict=True):
-            extend, start, coming = added and added.to(table), rows.stop, read(table, place)
-            for batch in coming:
-                rows = slice(rows.stop, rows.stop + len(batch[0]))
-                lead, columns = batch[: len(needed)], batch[len(needed) :]
-                with table.blamed():
-                    try:
-                        columns += extend(lead, len(batch[0])) if extend else []
-                    except RowError as error:
-                        first = rows.start - start + error.first
-                        raise error.at(first, more=error.more or any(coming)) from None
-                if numbered:
-                    columns.append(pa.array(np.arange(rows.start, rows.stop) + 1))
-                if choice:
-                    chosen = pa.array(choice.of(lead, rows))
-                    columns = [column.filter(chosen) for column in columns]
-                written += len(columns[0])
-                yield columns
-        if added:
-            added.check()
+            if isinstance(change, Choice):
+                changed = partial(chosen, change)
+            else:
+                changed = partial(extended, change.to(table))
+            with table.blamed():
+                for batch in table.mapped(changed, read(table, place)):
+                    written += len(batch[0])
+                    yield batch
+        if isinstance(change, Addition):
+            change.check()
 
     write_rows(name, [*header, *new], batches())
     return written
+
+
+def _refuse_taken(table: FileTable, names: Iterable[str]) -> None:
+    """Refuse the first of some new columns' names that the table has already."""
+    for name in names:
+        problem = f"there is a column {quoted(name)} already. Name the new one with "
+        raise table.error(problem, Option("column"), ".")
+
+
+def _objects(table: JsonLines, columns: Sequence[int], new: Sequence[str]) -> Iterator[Batch]:
+    """`with_objects`, none of which may have a `new` key, even long after the header's records."""
+    for batch in table.with_objects(columns):
+        for name in new:  # few lines hold the name, and only those are parsed
+            lines = batch[-1].filter(pc.match_substring(batch[-1], json.dumps(name)))
+            keys = (key for line in lines.to_pylist() for key in json.loads(line))
+            _refuse_taken(table, filter(new.__contains__, keys))
+        yield batch
 
 
 def _all_columns(tables: Sequence[FileTable]) -> tuple[list[str], list[list[int]]]:
@@ -137,7 +142,5 @@ def answer_columns(labels: Sequence[Label], codes: Array, scores: Array | None =
     """The label of each code, and any scores, as Arrow columns with nulls for a negative code."""
     gaps = codes < 0 if codes.min() < 0 else None
     predicted = pa.DictionaryArray.from_arrays(pa.array(codes, mask=gaps), pa.array(labels))
-    return [
-        predicted,
-        *(pa.array(x, pa.float64(), gaps) for x in (() if scores is None else scores.T)),
-    ]
+    columns = () if scores is None else scores.T
+    return [predicted, *(pa.array(column, pa.float64(), gaps) for column in columns)]

@@ -17,7 +17,7 @@ from tallymark.errors import Option, Wording, listed, plural, quoted
 from tallymark.files.header import RULE, find_header, with_tabs
 from tallymark.files.source import LONGEST_ROW, Fault, Rewritten, Source, too_long
 from tallymark.files.table import MOST_COLUMNS, Batch, Layout
-from tallymark.files.text import Block, TextTable, byte_set
+from tallymark.files.text import Block, TextTable, byte_set, starts_and_octets
 from tallymark.inputs.arrow import joined
 
 _QUOTE, _SPACE = b'" '
@@ -51,15 +51,7 @@ class Delimited(TextTable):
         self.positional = len(self.header) == 1
         self._sure = layout.sure_header or of_index
         self.guessed_header = bool(self._start) and not (self._sure or layout.found(self.header))
-        self._readings: Wording = (
-            f"If {listed(self.header, 5)} is a header, as pandas writes 0 for no name, ",
-            "name its columns"
-            if self.header[1:]
-            else ("pass ", Option(f"{layout.prefix}header", True)),
-            ". If it is a row, pass ",
-            Option(f"{layout.prefix}header", False),
-            ".",
-        )
+        self._readings = _both_readings(self.header, f"{layout.prefix}header")
         if self.guessed_header and self.name.lower().removesuffix(".gz").endswith(".json"):
             self.hint = " It does not start as JSON does. Remove what is before its first bracket."
         elif self.guessed_header:
@@ -70,7 +62,9 @@ class Delimited(TextTable):
             raise self.error(
                 f"it has {len(self.header):,} columns, and the limit is {MOST_COLUMNS:,}."
             )
-        self._blanks = self._mark = self.delimiter.encode()
+        self._mark = self.delimiter.encode()
+        self._blanks = self._mark
+        """The bytes, besides white space, of which an empty row may be made."""
         # R puts all text in quotes, so that a bare NA is a missing value and "NA" a word.
         self._all_text_quoted = head[start] == _QUOTE and not _LETTER.search(
             _NO_WORD.sub(b"", head[start : self._start + _SAMPLE_BYTES])
@@ -220,6 +214,17 @@ class Delimited(TextTable):
         return batch
 
 
+def _both_readings(first: Sequence[str], option: str) -> Wording:
+    """How to say whether the first line is a header or a row."""
+    return (
+        f"If {listed(first, 5)} is a header, as pandas writes 0 for no name, ",
+        "name its columns" if first[1:] else ("pass ", Option(option, True)),
+        ". If it is a row, pass ",
+        Option(option, False),
+        ".",
+    )
+
+
 def _refuse_footer(block: Block, mark: bytes) -> None:
     """Refuse a last row that is a rule, or a word such as Total beside numbers unlike the rows'."""
     data = block.data.rstrip(b" \r\n" + mark)
@@ -259,10 +264,9 @@ def _may_have_blank_row(batch: Batch) -> bool:
     """Whether some row's cells are all empty or start with white space."""
     blank = np.ones(len(batch[0]), bool)
     for column in batch:
-        _, offsets, data = column.buffers()
-        starts = np.frombuffer(offsets, np.int32, len(column) + 1)
-        if data:
-            firsts = np.frombuffer(data, np.uint8).take(starts[:-1], mode="clip")
+        starts, octets = starts_and_octets(column)
+        if len(octets):
+            firsts = octets.take(starts[:-1], mode="clip")
             blank &= (firsts <= _SPACE) | (starts[1:] == starts[:-1])
         if not blank.any():
             return False

@@ -29,13 +29,13 @@ class FeatureReader:
         self._trims = not table.typed and (feature.guessed or table.delimiter is not None)
 
     def __call__(self, column: Any) -> Array:
-        if self._feature.type == "vector":
-            return read_only(self._vectors(decoded(column)))
-        if self._feature.type == "bytes":
-            return as_feature(decoded(column).to_pylist(), self._feature)
-        if self._feature.type == "text":
-            return self._texts(decoded(column))
         column = decoded(column)
+        if self._feature.type == "vector":
+            return read_only(self._vectors(column))
+        if self._feature.type == "bytes":
+            return as_feature(column.to_pylist(), self._feature)
+        if self._feature.type == "text":
+            return self._texts(column)
         if self._feature.guessed and self._typed and is_text(column):
             raise TurnedToTextError(self._feature.name)
         if pa.types.is_integer(column.type) and self._typed and not column.null_count:
@@ -58,7 +58,7 @@ class FeatureReader:
             raise InputError(f"{self._name} holds neither numbers nor text. {DECLARE_IT}")
         if self._trims:
             cells = [x.strip() or None if isinstance(x, str) else x for x in cells]
-        return as_feature(cells, self._feature._replace(type="text"))
+        return as_feature(cells, self._feature)
 
     def _vectors(self, column: Any) -> Array:
         if is_text(column):

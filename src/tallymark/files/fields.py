@@ -35,7 +35,9 @@ class Nested(FileTable):
     def field(self, name: str) -> int | None:
         for cut in reversed([mark.start() for mark in re.finditer(r"[.\[]", name)]):
             steps = tuple(key or int(position) for key, position in _STEP.findall(name, cut))
-            for root in () if _STEP.sub("", name[cut:]) else matches(self.header, name[:cut]):
+            if _STEP.sub("", name[cut:]):  # what follows is not only steps
+                continue
+            for root in matches(self.header, name[:cut]):
                 if (root, steps) not in self._fields and self._holds(root, steps):
                     self._fields.append((root, steps))
                 if (root, steps) in self._fields:
@@ -159,9 +161,8 @@ def _without_views(kind: Any) -> Any:
         return pa.list_(_without_views(kind.value_type), kind.list_size)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return pa.large_list(_without_views(kind.value_type))
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
-        kind, kind
-    )
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return plain.get(kind, kind)
 
 
 def _example(kind: Any) -> object:

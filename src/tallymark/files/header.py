@@ -11,10 +11,10 @@ import numpy as np
 
 from tallymark.errors import Option, listed, quoted
 from tallymark.files.source import Fault
-from tallymark.files.table import Layout, Wanted, matches
+from tallymark.files.table import Layout, Wanted, wanted_columns
 
-NO_DELIMITER = "\x1f"
-DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": NO_DELIMITER}
+_NO_DELIMITER = "\x1f"
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": _NO_DELIMITER}
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)")
@@ -45,6 +45,11 @@ def with_tabs(lines: bytes) -> bytes:
     return bytes(octets).replace(b"\t\n", b"\n").replace(b"\t\r", b"\r")
 
 
+def _text(head: bytes, delimiter: str) -> bytes:
+    """The text that is split into cells."""
+    return with_tabs(head) if delimiter == " " else head
+
+
 def find_header(head: bytes, layout: Layout) -> Header:
     """The first record with the most of the wanted names or, if none has any, the fullest one.
 
@@ -52,14 +57,14 @@ def find_header(head: bytes, layout: Layout) -> Header:
     would lose that row. Told that there is no header, it numbers the columns, unless the file has
     one that was asked for by name: truth and predictions need not be saved alike.
     """
-    given, wanted = DELIMITER_NAMES.get(layout.delimiter or "", layout.delimiter), layout.wanted
+    given, wanted = _DELIMITER_NAMES.get(layout.delimiter or "", layout.delimiter), layout.wanted
     if not layout.header:
         wanted = [names for names in wanted if len(names) == 1 and not names[0].isdecimal()]
     header, records = _best(head, wanted, given or _DELIMITERS)
-    needed = _columns(header, wanted)
+    needed = wanted_columns(header.names, wanted)
     if not given and len(needed) < len(wanted) and (not needed or len(header.names) == 1):
         spaced, others = _best(head, wanted, " ")
-        found, below = _columns(spaced, wanted), _rows(head, spaced)[:1]
+        found, below = wanted_columns(spaced.names, wanted), _rows(head, spaced)[:1]
         if len(found) > len(needed) and all(len(x) >= max(2, len(spaced.names) - 1) for x in below):
             header, records, needed = spaced, others, found
     if not needed and (indexed := next((x for x in records if _is_of_index(head, x)), None)):
@@ -74,8 +79,17 @@ def find_header(head: bytes, layout: Layout) -> Header:
             )
     if not layout.header and (not needed or header.start):
         return _numbered(head, layout.wanted, given)
+    if needed:
+        _refuse_rows_above(head, header, records, needed)
+    return _fitted(head, _with_rule(head, header))
+
+
+def _refuse_rows_above(
+    head: bytes, header: Header, records: Sequence[Header], needed: Sequence[int]
+) -> None:
+    """Refuse a record above the header that is as wide as it, with the needed columns filled."""
     width = len(header.names)
-    for above in records if needed else ():
+    for above in records:
         if (
             above.end <= header.start
             and (above.delimiter, len(above.names)) == (header.delimiter, width)
@@ -89,7 +103,6 @@ def find_header(head: bytes, layout: Layout) -> Header:
                 Option("header", False),
                 ", which numbers the columns from 1. If that line is a title, remove it.",
             )
-    return _fitted(head, _with_rule(head, header))
 
 
 def _is_of_index(head: bytes, record: Header) -> bool:
@@ -109,7 +122,7 @@ def _with_rule(head: bytes, header: Header) -> Header:
     """The header, with any rule that is drawn below it."""
     if header.delimiter not in "| " or not header.names[1:]:
         return header
-    rule = RULE.match(with_tabs(head) if header.delimiter == " " else head, header.end)
+    rule = RULE.match(_text(head, header.delimiter), header.end)
     return header._replace(end=rule.end()) if rule else header
 
 
@@ -118,18 +131,13 @@ def _offset_in(head: bytes, offset: int) -> int:
     return sum(map(len, head.splitlines(True)[: len(with_tabs(head)[:offset].splitlines())]))
 
 
-def _columns(record: Header, wanted: Wanted) -> list[int]:
-    found = ([i for name in names for i in matches(record.names, name)] for names in wanted)
-    return [positions[0] for positions in found if positions]
-
-
 def _best(head: bytes, wanted: Wanted, delimiters: str) -> tuple[Header, list[Header]]:
     """The likeliest header, and the records up to it."""
-    head = with_tabs(head) if delimiters == " " else head
+    head = _text(head, delimiters)
 
     def merit(record: Header) -> tuple[int, ...]:
         paired = head.count(b'"', record.start, record.end) % 2 == 0  # unlike a title's open quote
-        found, filled = len(_columns(record, wanted)), sum(map(bool, record.names))
+        found, filled = len(wanted_columns(record.names, wanted)), sum(map(bool, record.names))
         return (found, paired, -record.start, filled) if found else (0, filled)
 
     records: list[Header] = []
@@ -142,8 +150,7 @@ def _best(head: bytes, wanted: Wanted, delimiters: str) -> tuple[Header, list[He
 
 def _lines(head: bytes, header: Header) -> list[str]:
     """The first lines below a header that are not blank."""
-    text = with_tabs(head) if header.delimiter == " " else head
-    lines = islice(_LINE.finditer(text, header.end), 2 * _MOST_TITLE_LINES)
+    lines = islice(_LINE.finditer(_text(head, header.delimiter), header.end), 2 * _MOST_TITLE_LINES)
     return [line[0].decode() for line in lines if line[0].strip()]
 
 
@@ -162,7 +169,7 @@ def _rows(head: bytes, header: Header) -> list[list[str]]:
 def _fitted(head: bytes, header: Header) -> Header:
     """The header, less the `#` that NumPy puts before it, or with R's nameless row names."""
     names, start = header.names, header.start
-    text = with_tabs(head) if header.delimiter == " " else head
+    text = _text(head, header.delimiter)
     if text[start : start + 1] not in b'#"' or not (rows := _rows(head, header)):
         return header
     widths = {len(row) - len(names) for row in rows}
@@ -191,7 +198,7 @@ def _numbered(head: bytes, wanted: Wanted, given: str | None) -> Header:
         even = len({*widths}) == 1 or mark != " "
         return min(widths) > 1 and even and not decimals
 
-    mark = given or next(filter(splits, "\t\x01;|, "), NO_DELIMITER)
+    mark = given or next(filter(splits, "\t\x01;|, "), _NO_DELIMITER)
     first, *rest = _rows(head, Header([], mark, 0, 0))
     with suppress(csv.Error):  # the first row may have a cell of several lines
         first = next(csv.reader(lines, delimiter=mark)) if mark in ",;|" else first

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallymark._engine.arrays import Array, Mask
+from tallymark._engine.arrays import Array
 from tallymark.errors import Option, Wording, plural, quoted
 from tallymark.files.chunks import set_text
 from tallymark.files.columns import without_floats
 from tallymark.files.extended import Extended, Feed, Stacked, shared_delimiter
 from tallymark.files.table import Batch, FileError, FileTable
+from tallymark.files.text import starts_and_octets
 from tallymark.inputs.arrow import is_text, joined, true_rows
 from tallymark.inputs.numbers import refusal
 
@@ -62,9 +64,9 @@ class ByRow(_Paired):
                     raise self._unequal()
                 parts.append([column[:rows] for column in held])
                 held, rows = [column[rows:] for column in held], rows - len(parts[-1][0])
-            return [*map(_whole, zip(*parts, strict=True))][: len(added)] or [pa.nulls(0)] * len(
-                added
-            )
+            if not (parts and added):
+                return [pa.nulls(0)] * len(added)
+            return list(map(_whole, zip(*parts, strict=True)))
 
         return feed
 
@@ -229,14 +231,18 @@ def join(
         pairs = ((x, np.flatnonzero(some < 0)) for x, some in zip(tables, positions, strict=True))
         return next((counted(x, rows, what, int(seen[-1])) for x, rows in pairs if len(rows)), [])
 
-    twice = [index.repeated, np.flatnonzero(seen[:-1] > 1)][:: 1 if of_truth else -1]
-    lacking, surplus = "missing from the predictions", "surplus, with a prediction but no truth"
-    gaps = [] if unanswered else counted(other, absent, lacking) if of_truth else strangers(lacking)
+    # Each pair is for the truth, and then for the predictions.
+    twice = [index.repeated, np.flatnonzero(seen[:-1] > 1)]
+    only_in: list[Callable[[str], list[str]]] = [partial(counted, other, absent), strangers]
+    if not of_truth:
+        twice.reverse()
+        only_in.reverse()
+    gaps = [] if unanswered else only_in[0]("missing from the predictions")
     if faults := [
         *counted(other, twice[0], "duplicated in the truth"),
         *counted(other, twice[1], "duplicated in the predictions"),
         *gaps,
-        *(strangers(surplus) if of_truth else counted(other, absent, surplus)),
+        *only_in[1]("surplus, with a prediction but no truth"),
     ]:
         hint: Wording = ""
         if len(tables) > 1 and 2 * len(twice[1]) > len(seen) - 1:
@@ -291,16 +297,15 @@ def _as_text(column: Any) -> Any:
 
 def _with_ids(table: FileTable, id: str, columns: Sequence[int] = ()) -> Iterator[Batch]:
     """Batches of the ids as text, and of some more columns."""
-    done = 0
-    batches = table.batches([table.find(id), *columns])
-    for ids, *batch in batches:
-        ids = _as_text(ids)
-        empty: Mask = ~true_rows(pc.binary_length(ids).cast(pa.bool_()))
-        if empty.any():
-            error = refusal(empty, f"{quoted(id)} is empty", "Every row needs an id.")
-            raise table.error(error.at(done + error.first, more=any(batches)))
-        done += len(ids)
-        yield [ids, *batch]
+
+    def checked(batch: Batch) -> Batch:
+        ids = _as_text(batch[0])
+        if (empty := ~true_rows(pc.binary_length(ids).cast(pa.bool_()))).any():
+            raise refusal(empty, f"{quoted(id)} is empty", "Every row needs an id.")
+        return [ids, *batch[1:]]
+
+    with table.blamed():
+        yield from table.mapped(checked, table.batches([table.find(id), *columns]))
 
 
 def _ids_at(table: FileTable, id: str, rows: Array) -> Iterator[Any]:
@@ -315,9 +320,8 @@ def _ids_at(table: FileTable, id: str, rows: Array) -> Iterator[Any]:
 
 def _hashed(ids: Any, seed: int) -> Array:
     """64 bits for each text, mixed eight bytes at a time by the finaliser of SplitMix64."""
-    _, offsets, data = ids.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset)
-    padded = np.append(np.frombuffer(data or b"", np.uint8), np.zeros(8, np.uint8))
+    starts, octets = starts_and_octets(ids)
+    padded = np.append(octets, np.zeros(8, np.uint8))
     words: Array = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
     starts, left, rows = starts[:-1], np.diff(starts), np.arange(len(ids))
     hashes = _mixed(left.astype(np.uint64) + np.uint64(seed << 32))

@@ -119,7 +119,7 @@ def _tables(
     yield from inner
     if not (path or own or inner) and not {dict, list} & {*map(type, value.values())}:
         # Either one row, or the label of each id.
-        one = any(key != "id" for key in map([*value].__getitem__, layout.found([*value])))
+        one = any(key != "id" for key in layout.found_names(value))
         rows = [value] if one else [{"id": key, "value": x} for key, x in value.items()]
         yield ".", _of_array(name, rows)
 
@@ -173,7 +173,7 @@ def _of_object(name: str, value: Record, layout: Layout) -> _Table | None:
                 [*keys], [*value], [[x.get(k) for x in value.values()] for k in keys]
             )
         # Under keys such as "train" and "test", objects of arrays are tables, not rows.
-        if not all(isinstance(first[[*first][i]], list) for i in layout.found([*first])):
+        if not all(isinstance(first[key], list) for key in layout.found_names(first)):
             return _of_array(name, [{"id": key} | record for key, record in value.items()])
         return None
     lengths = {

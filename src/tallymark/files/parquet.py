@@ -25,16 +25,12 @@ class ParquetTable(TypedTable):
             self._metadata, self.rows = file.metadata, file.metadata.num_rows
             self._describe(file.schema_arrow)
             self._ordered = {field.name for field in file.schema_arrow if _is_ordered(field)}
-        if self.pieces() and self._metadata.num_columns:
-            last = self._metadata.row_group(self.pieces() - 1).column(
-                self._metadata.num_columns - 1
-            )
+        if self.pieces() and (width := self._metadata.num_columns):
+            last = self._metadata.row_group(self.pieces() - 1).column(width - 1)
             start = last.dictionary_page_offset or last.data_page_offset
             self._refuse_joined(source.path, b"PAR1PAR1", start + last.total_compressed_size)
         sizes = self._bytes_a_row(0) if self.pieces() else {}
-        self._short = {
-            path for path, size in sizes.items() if size < _LONGEST_CODED
-        } | self._ordered
+        self._coded = self._ordered | {x for x, size in sizes.items() if size < _LONGEST_CODED}
 
     def pieces(self) -> int:
         return int(self._metadata.num_row_groups)
@@ -49,7 +45,7 @@ class ParquetTable(TypedTable):
         groups = range(self.pieces()) if piece is None else piece
         large = any(self._metadata.row_group(x).total_byte_size > 4 * BATCH_BYTES for x in groups)
         # Text stays in the dictionary codes that its pages already have. Images have none.
-        coded = [x for x in distinct if x in self._short]
+        coded = [x for x in distinct if x in self._coded]
         options = {
             "metadata": self._metadata,
             "read_dictionary": coded,

@@ -3,10 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tallymark.errors import InputError, ModelError, Option, RowError, Wording, listed, quoted
 
@@ -20,6 +20,7 @@ MOST_COLUMNS = 50_000
 NOT_ONE_LABEL = "not a label, a number or a list of labels."
 UNNAMED = "array"
 """The column of a file that is one bare array."""
+T = TypeVar("T")
 
 
 class Layout(NamedTuple):
@@ -37,8 +38,12 @@ class Layout(NamedTuple):
 
     def found(self, header: Sequence[str]) -> list[int]:
         """The position of each wanted column that is there, or of the one that it is a field of."""
-        found = ([i for name in names for i in roots(header, name)] for names in self.wanted)
-        return [positions[0] for positions in found if positions]
+        return wanted_columns(header, self.wanted, _roots)
+
+    def found_names(self, header: Iterable[str]) -> list[str]:
+        """The names of the columns that are `found`."""
+        names = list(header)
+        return [names[i] for i in self.found(names)]
 
 
 class FileError(InputError):
@@ -86,6 +91,21 @@ class FileTable(ABC):
     def verbatim(self, columns: Sequence[int], usual: int = 0) -> Iterator[Batch]:
         """`batches` for copying. All but the first `usual` columns are spelled as in the file."""
         return self.batches(columns)
+
+    def mapped(
+        self, work: Callable[[Batch], T], batches: Iterator[Batch], piece: range | None = None
+    ) -> Iterator[T]:
+        """What `work` makes of each of its batches. A bad row gets its number in the whole file."""
+        done = 0
+        for batch in batches:
+            try:
+                result = work(batch)
+            except RowError as error:
+                done += self.first_row(piece.start) if piece else 0
+                more = error.more or any(batches) or bool(piece and piece.stop < self.pieces())
+                raise error.at(done + error.first, more=more) from None
+            done += len(batch[0])
+            yield result
 
     def keep_empty_rows(self) -> None:  # noqa: B027
         """Read a line of empty cells as a row. Only delimited text would skip one."""
@@ -176,9 +196,19 @@ def matches(header: Sequence[str], name: str) -> list[int]:
     return exact or [i for i, column in enumerate(header) if _plain(column) == _plain(name)]
 
 
-def roots(header: Sequence[str], name: str) -> list[int]:
+def _roots(header: Sequence[str], name: str) -> list[int]:
     """`matches` for a name or, failing that, for the column that it may be a field of."""
     return matches(header, name) or matches(header, re.split(r"[.\[]", name)[0] or name)
+
+
+def wanted_columns(
+    header: Sequence[str],
+    wanted: Wanted,
+    matching: Callable[[Sequence[str], str], list[int]] = matches,
+) -> list[int]:
+    """The position of each wanted column that a header has."""
+    found = ([i for name in names for i in matching(header, name)] for names in wanted)
+    return [positions[0] for positions in found if positions]
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -197,24 +227,20 @@ def chosen_part(
             raise NoSuchPartError(f"{name}: {problem}")
         return list(headers)[named[0]]
     if len(best) > 1:
-        problem = (
-            f"{name}: the table could be the {option.name} {' or '.join(map(quoted, best[:12]))}."
-        )
-        raise FileError(
-            problem, " Name one, as in ", Option(layout.prefix + option.name, best[0]), "."
-        )
+        choices = " or ".join(map(quoted, best[:12]))
+        problem = f"{name}: the table could be the {option.name} {choices}. Name one, as in "
+        raise FileError(problem, Option(layout.prefix + option.name, best[0]), ".")
     return best[0]
 
 
 def of_one_length(name: str, lengths: Mapping[str, int], layout: Layout) -> list[str]:
     """The arrays that are columns: those as long as the wanted ones, or as the longest."""
-    names = list(lengths)
-    wanted = {names[i]: lengths[names[i]] for i in layout.found(names)}
+    wanted = {x: lengths[x] for x in layout.found_names(lengths)}
     if len({*wanted.values()}) > 1:
         sizes = ", ".join(f"{quoted(x)} has {rows:,}" for x, rows in wanted.items())
         raise FileError(f"{name}: the arrays must have a value for each row, but {sizes}.")
     rows = max((wanted or lengths).values(), default=0)
-    return [x for x in names if lengths[x] == rows]
+    return [x for x, length in lengths.items() if length == rows]
 
 
 def _plain(name: str) -> str:

@@ -7,16 +7,17 @@ is an error, so no row can go missing in silence.
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.threads import read_ahead
 from tallymark.files.source import LONGEST_ROW, Fault, Source, naming_lines, too_long
 from tallymark.files.table import Batch, FileTable
 
-NO_QUOTES = np.zeros(0, np.intp)
+_NO_QUOTES = np.zeros(0, np.intp)
 _CR, _LF = b"\r\n"
 
 
@@ -25,6 +26,14 @@ def byte_set(members: bytes) -> Mask:
     table = np.zeros(256, bool)
     table[list(members)] = True
     return table
+
+
+def starts_and_octets(text: Any) -> tuple[Array, Array]:
+    """Where each cell of an Arrow column of text starts, and the last ends, among its bytes."""
+    _, offsets, data = text.buffers()
+    kind = np.dtype(np.int64 if text.type == pa.large_string() else np.int32)
+    starts = np.frombuffer(offsets, kind, len(text) + 1, kind.itemsize * text.offset)
+    return starts, np.frombuffer(data or b"", np.uint8)
 
 
 class Block(NamedTuple):
@@ -38,7 +47,7 @@ class Block(NamedTuple):
 
     data: bytes
     offset: int
-    quotes: Array = NO_QUOTES
+    quotes: Array = _NO_QUOTES
 
     @property
     def octets(self) -> Array:
@@ -64,7 +73,7 @@ class Block(NamedTuple):
         """The position of each record."""
         return np.append(0, self.ends()[:-1])
 
-    def filled(self, blanks: bytes) -> Mask:
+    def filled(self, blanks: bytes = b"") -> Mask:
         """Which records are rows: those with more than white space, `blanks` and empty quotes."""
         content = ~byte_set(b" \t\r\n" + blanks)[self.octets]
         content[self.quotes] = False
@@ -89,9 +98,6 @@ class Block(NamedTuple):
 
 class TextTable(FileTable):
     """A file of text, whose subclass knows where its records end and how to parse them."""
-
-    _blanks = b""
-    """The bytes, besides white space, of which an empty row may be made."""
 
     def __init__(self, source: Source) -> None:
         self.name, self._source, head = source.name, source, source.text
@@ -128,7 +134,7 @@ class TextTable(FileTable):
         return rows == block.records() or rows == np.count_nonzero(self._are_rows(block))
 
     def _are_rows(self, block: Block) -> Mask:
-        return block.filled(self._blanks)
+        return block.filled()
 
     def place(self, row: int) -> str:
         left = row

@@ -119,14 +119,13 @@ def _as_csv(
         raise OverflowError(f"{name} spans more than the limit of {_MOST_CELLS:,} cells")
     (top, left), text = sheet.start or (0, 0), io.StringIO()
     rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
-    for (first, column), (last, _) in merged:  # a cell that spans rows is the value of each
-        if top <= first and 0 <= column - left < sheet.width:
-            for row in rows[first - top + 1 : last - top + 1]:
-                row[column - left] = rows[first - top][column - left]
-    if merged and layout.header:
-        _join_header(
-            rows, [(a - top, b - left, c - top, d - left) for (a, b), (c, d) in merged], layout
-        )
+    spans = [(first - top, last - top, column - left) for (first, column), (last, _) in merged]
+    for first, last, column in spans:  # a cell that spans rows is the value of each
+        if first >= 0 and 0 <= column < sheet.width:
+            for row in rows[first + 1 : last + 1]:
+                row[column] = rows[first][column]
+    if spans and layout.header:
+        _join_header(rows, spans, layout)
     unsaved, totals = marks_of(source.path, name)
     for last, columns in totals:
         unsaved = [x for x in unsaved if x[0] != last or x[1] not in columns]
@@ -140,11 +139,11 @@ def _as_csv(
     return data, [(row, column - left) for row, column in unsaved]
 
 
-def _join_header(rows: list[list[Any]], merged: list[tuple[int, ...]], layout: Layout) -> None:
+def _join_header(rows: list[list[Any]], merged: list[tuple[int, int, int]], layout: Layout) -> None:
     """Make one row of a header that is merged down several. A column takes its lowest name."""
     for first, row in enumerate(rows[:_DEEPEST_HEADER]):
         if wanted := layout.found([x if isinstance(x, str) else "" for x in row]):
-            spans = [(left, last) for top, left, last, _ in merged if top == first]
+            spans = [(left, last) for top, last, left in merged if top == first]
             grouped = any(last == first for _, last in spans)  # one name above several columns
             ends = (x for left, x in spans if left in wanted or (grouped and x == first + 1))
             lines = rows[first : max(ends, default=first) + 1]

@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import WriteOptions, write_csv
@@ -19,6 +18,7 @@ from tallymark._engine.arrays import Array
 from tallymark.files.atomic import replacing
 from tallymark.files.formats import loaded, writer_of
 from tallymark.files.table import Batch, refuse_repeats
+from tallymark.files.text import starts_and_octets
 from tallymark.inputs.arrow import decoded, is_text
 
 _TEXT = pa.large_string()
@@ -119,9 +119,8 @@ def _delimited_lines(delimiter: str, batch: Batch) -> Any:
 
 def _is_plain(text: Any) -> bool:
     """Whether no cell can need respelling. Scans of the bytes cost a tenth of a pattern's."""
-    _, offsets, data = text.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-    octets = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
+    starts, octets = starts_and_octets(text)
+    octets = octets[starts[0] : starts[-1]]
     if not len(octets):
         return True
     if octets.min() < ord(" ") or octets.max() > ord("~") or _holds(octets, b'",\\'):
@@ -160,9 +159,8 @@ def _is_number(column: Any) -> bool:
     return pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64())
 
 
-def _respelled(column: Any, pattern: str, respell: Callable[[str], str]) -> Any:
+def _respelled(text: Any, pattern: str, respell: Callable[[str], str]) -> Any:
     """Only the few cells that match the pattern go through Python."""
-    text = column.cast(_TEXT)
     odd = pc.match_substring_regex(text, pattern)
     changed = [respell(cell) for cell in text.filter(odd).to_pylist()]
     return pc.replace_with_mask(text, odd, pa.array(changed, _TEXT)) if changed else text

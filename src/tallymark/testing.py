@@ -80,24 +80,19 @@ def _codes_in_range(trial: _Trial) -> None:
 
 def _deterministic(trial: _Trial) -> None:
     first = trial.codes()
-    _require(
-        all((trial.codes() == first).all() for _ in range(3)),
-        "the same rows got other codes on another call",
-    )
+    for _ in range(3):
+        _require((trial.codes() == first).all(), "the same rows got other codes on another call")
 
 
 def _independent_of_row_order(trial: _Trial) -> None:
     order = np.random.default_rng(0).permutation(trial.size)
-    _require(
-        (trial.codes(order) == trial.codes()[order]).all(), "shuffling the rows changed their codes"
-    )
+    shuffled = trial.codes(order)
+    _require((shuffled == trial.codes()[order]).all(), "shuffling the rows changed their codes")
 
 
 def _independent_of_batching(trial: _Trial) -> None:
-    batches = list(map(trial.codes, trial.batches))
-    _require(
-        (np.concatenate(batches) == trial.codes()).all(), "predicting in batches changed the codes"
-    )
+    batched = np.concatenate(list(map(trial.codes, trial.batches)))
+    _require((batched == trial.codes()).all(), "predicting in batches changed the codes")
 
 
 def _input_left_alone(trial: _Trial) -> None:
@@ -192,18 +187,17 @@ def check_model(model: Model, table: Table) -> tuple[str, ...]:
     >>> check_model(tallymark.load_model("ratio"), tallymark.sample_paintings(100))[:2]
     ('codes_in_range', 'deterministic')
     """
-    features = read_features(table, own_features(model))
-    data = inputs_of(model, features)
+    data = inputs_of(model, read_features(table, own_features(model)))
     size = len(next(iter(data.values())))
     if size < 2:
         raise InputError("check_model needs a table of two rows or more, as varied as possible.")
-    rows = np.linspace(0, size - 1, min(size, _MOST_ROWS, max(largest_batch(model), 64))).astype(
-        np.intp
-    )
-    trial = _Trial(model, {name: column[rows] for name, column in data.items()}, len(rows))
+    used = min(size, _MOST_ROWS, max(largest_batch(model), 64))
+    rows = np.linspace(0, size - 1, used).astype(np.intp)
+    trial = _Trial(model, {name: column[rows] for name, column in data.items()}, used)
     failures: dict[str, str] = {}
     names = tuple(x for x in _CHECKS if has_scores(model) or not x.startswith("scores_"))
-    for name, check in ((name, _CHECKS[name]) for name in names):
+    for name in names:
+        check = _CHECKS[name]
         try:
             trial = _ready(trial) if check is _codes_in_range else trial
             check(trial)
@@ -217,6 +211,7 @@ def check_model(model: Model, table: Table) -> tuple[str, ...]:
 
 
 def _ready(trial: _Trial) -> _Trial:
+    """The trial, with its model fitted if it cannot predict as it is."""
     try:
         trial.codes()
     except ModelError as error:

@@ -1,7 +1,7 @@
 """A table read once for a model, and the three things done with it: predict, score and fit."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar, get_args
 
 import attrs
 import numpy as np
@@ -11,33 +11,19 @@ from tallymark.counts.clusters import Clusters, read_clusters
 from tallymark.counts.coding import Distinct
 from tallymark.counts.confusion import count_columns
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.errors import (
-    InputError,
-    Option,
-    RowError,
-    check_choice,
-    listed,
-    quoted,
-)
+from tallymark.errors import InputError, Option, RowError, check_choice, listed, quoted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_weights, refusal
 from tallymark.inputs.policy import Ignore, Missing, Rules
-from tallymark.inputs.tables import (
-    Feature,
-    Table,
-    column_of,
-    read_features,
-    read_only,
-)
+from tallymark.inputs.tables import Feature, Table, column_of, read_features, read_only
 from tallymark.inputs.values import Label, of_one_kind
 from tallymark.models.batches import Answers, Asking, Clock, complete_rows
 from tallymark.models.protocol import M, Model, call_fit, describe, inputs_of
 
 Objective: TypeAlias = Literal["balanced_accuracy", "accuracy"]
 """What fitting makes as large as it can."""
-OBJECTIVES: tuple[Objective, ...] = ("balanced_accuracy", "accuracy")
 R = TypeVar("R")
 
 
@@ -189,22 +175,10 @@ class Dataset:
             raise InputError("There are no rows to fit on.")
         rows = None if usable.all() else usable.nonzero()[0]
         if rows is not None:
-            codes, weights = codes[rows], None if weights is None else weights[rows]
-        totals = np.bincount(codes, weights)
-        shares = np.sign(totals) if objective == "balanced_accuracy" else totals
-        # Weights average 1, so that a model's regularisation keeps its usual strength.
-        scale = shares / shares.sum() * len(codes) / np.where(totals > 0, totals, 1)
-        row_weights = (
-            scale.take(codes)
-            if objective == "balanced_accuracy"
-            else np.full(len(codes), scale.max() if objective else 1.0)
-        )
-        if weights is not None:
-            row_weights *= weights
+            data, codes = _rows_of(data, rows), codes[rows]
+            weights = None if weights is None else weights[rows]
         try:
-            return call_fit(
-                model, data if rows is None else _rows_of(data, rows), codes, row_weights
-            )
+            return call_fit(model, data, codes, _row_weights(codes, weights, objective))
         except RowError as error:
             raise (error if rows is None else error.at(int(rows[error.first]))) from None
 
@@ -219,10 +193,24 @@ class Dataset:
 
 def objective_of(model: Model, asked: Objective | None) -> Objective | None:
     """What a model is fitted for. With None, it gets the rows' own weights as they are."""
-    objective = getattr(model, "default_objective", OBJECTIVES[0]) if asked is None else asked
+    own: Objective | None = getattr(model, "default_objective", "balanced_accuracy")
+    objective = own if asked is None else asked
     if objective is not None:
-        check_choice("objective", objective, OBJECTIVES)
+        check_choice("objective", objective, get_args(Objective))
     return objective
+
+
+def _row_weights(codes: Array, weights: Array | None, objective: Objective | None) -> Array:
+    """For an objective they average 1, so that regularisation keeps its usual strength."""
+    totals = np.bincount(codes, weights)
+    if objective == "balanced_accuracy":
+        each_class = 1 / np.count_nonzero(totals) * len(codes)
+        scales: Array = (each_class / np.where(totals > 0, totals, 1)).take(codes)
+    else:
+        scales = np.full(len(codes), len(codes) / totals.sum() if objective else 1.0)
+    if weights is not None:
+        scales *= weights
+    return scales
 
 
 def classes_of(

@@ -137,10 +137,14 @@ def _plain(column: Array) -> Array:
     return column.astype(column.dtype.str) if column.dtype.metadata else column
 
 
+def _is_search(estimator: Any) -> bool:
+    return hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
+
+
 def _reads_documents(estimator: Any) -> bool:
     if hasattr(estimator, "steps"):
         return _reads_documents(estimator.steps[0][1])
-    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
+    if _is_search(estimator):
         return _reads_documents(estimator.estimator)
     return hasattr(estimator, "build_analyzer")
 
@@ -151,11 +155,10 @@ def _weight_parameter(estimator: Any) -> str | None:
         step, last = estimator.steps[-1]
         name = _weight_parameter(last)
         return name and f"{step}__{name}"
-    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
+    if _is_search(estimator):
         return _weight_parameter(estimator.estimator)
-    return (
-        "sample_weight" if "sample_weight" in inspect.signature(estimator.fit).parameters else None
-    )
+    parameters = inspect.signature(estimator.fit).parameters
+    return "sample_weight" if "sample_weight" in parameters else None
 
 
 def _repeated(weights: Floats) -> Array:

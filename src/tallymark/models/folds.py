@@ -88,17 +88,15 @@ class Plan(NamedTuple):
         used = parts != UNUSED
         how = ["balanced" if balance else "stratified"]
         how += [f"grouped by {groups.name}"] if groups else []
-        how += [f"seed {seed}"] + [
-            f"{spare:,} rows unused" for spare in [(known & ~used).sum()] if spare
-        ]
+        how += [f"seed {seed}"]
+        how += [f"{spare:,} rows unused"] if (spare := (known & ~used).sum()) else []
         if folds is not None:
             note = (
                 f"Scored on {used.sum():,} out-of-fold rows: each of {folds} folds is held out of "
                 f"the fitting in turn ({', '.join(how)})."
             )
-            return cls(
-                [(used & (parts != i), parts == i) for i in range(folds)], used, dropped, note
-            )
+            held_out = (parts == fold for fold in range(folds))
+            return cls([(used & ~some, some) for some in held_out], used, dropped, note)
         train, tested, chosen = (parts == part for part in (TRAIN, TEST, VALIDATION))
         more = f", with {chosen.sum():,} more for validation" if chosen.any() else ""
         note = (
@@ -135,8 +133,9 @@ def take_turns(
         fitted, some = model, rows if held_out.all() else rows.rows(held_out)
         if train is not None and isinstance(model, Fittable):
             training = rows.rows(train)
-            with suppress(TallymarkError):
-                _ = clock and not fitting and training.first(WARM_UP_ROWS).fit(model, objective)
+            if clock and not fitting:
+                with suppress(TallymarkError):
+                    training.first(WARM_UP_ROWS).fit(model, objective)
             start = time.perf_counter()
             fitted = training.fit(model, objective)
             fitting.append(time.perf_counter() - start)
@@ -231,12 +230,9 @@ def cross_validate(
     ids = groups if clusters is None else clusters
     rows = Dataset.read(features, table, truth, labels, weights, missing, ids, ignore)
     rows.known_truth(model)
-    by = (
-        None
-        if groups is None
-        else read_groups(column_of(table, groups) if isinstance(groups, str) else groups, "groups")
-    )
-    check_whole("folds", folds, 2)
+    groups = column_of(table, groups) if isinstance(groups, str) else groups
+    by = None if groups is None else read_groups(groups, "groups")
+    check_whole("folds", folds, 2)  # to a plan, None means one split
     plan = Plan.of(rows, folds, groups=by, seed=seed)
     predicted, scores = take_turns(model, rows, plan, objective, Asking(True, batch_size)).answers
     fold_of_row = np.full(len(rows), UNUSED, np.int32)

@@ -18,7 +18,6 @@ from tallymark.inputs.values import Label, as_labels
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
 """A model's features: read-only arrays of numbers or vectors (NaN if missing), or of text or bytes
 (None if missing)."""
-_ROUNDING = 1e-4
 
 
 @runtime_checkable
@@ -104,11 +103,8 @@ def describe(model: object) -> tuple[tuple[str, ...], tuple[Label, ...]]:
                 f"{name_of(model)} is not a tallymark Model: it lacks {listed(absent)}."
             )
         features, labels = cast(Model, model).features, cast(Model, model).labels
-        if (
-            isinstance(features, str)
-            or not features
-            or not all(isinstance(f, str) for f in features)
-        ):
+        several = features and not isinstance(features, str)
+        if not (several and all(isinstance(name, str) for name in features)):
             raise ModelError(f"{name_of(model)} must have a tuple of column names as its features.")
     try:
         return tuple(features), as_labels(labels)
@@ -157,6 +153,8 @@ def check_has_scores(model: Model) -> None:
 
 def call_scores(model: Model, data: Columns) -> Array:
     """A model's probabilities: a row of them for each row, and a column for each label."""
+    from tallymark.scores.calibration import ROUNDING  # slow to import, and codes do without it
+
     shape = len(next(iter(data.values()))), len(model.labels)
     with _blaming(model, "give scores"):
         scores = np.asarray(cast(Probabilistic, model).predict_scores(dict(data)))
@@ -166,7 +164,7 @@ def call_scores(model: Model, data: Columns) -> Array:
             f"be numbers of shape {shape}: rows by labels."
         )
     for score in (scores.min(), scores.max()) if scores.size else ():
-        if not -_ROUNDING <= float(score) <= 1 + _ROUNDING:
+        if not -ROUNDING <= float(score) <= 1 + ROUNDING:
             raise ModelError(
                 f"{name_of(model)} returned the score {score:g}. Scores must be probabilities, "
                 "from 0 to 1, so take the softmax of logits."

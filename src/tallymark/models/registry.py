@@ -65,13 +65,11 @@ def available_models() -> Mapping[str, ModelInfo]:
 
 def entries_for(kind: type) -> list[str]:
     """The entry points that name a class. No plugin is imported to find out."""
-    loaded = (
-        (x, i._entry) for x, i in available_models().items() if i._entry.module in sys.modules
-    )
     return [
         name
-        for name, entry in loaded
-        if getattr(sys.modules[entry.module], entry.attr, None) is kind
+        for name, info in available_models().items()
+        if (module := sys.modules.get(info._entry.module))
+        and getattr(module, info._entry.attr, None) is kind
     ]
 
 

@@ -147,16 +147,13 @@ def write_model(
     model: Model, path: str | os.PathLike[str], entry: str, rows: Dataset | None = None
 ) -> None:
     """Save a model, with the fingerprint of the `rows` that it was fitted on if they are known."""
-    training = (
-        _trainings.get(id(model))
-        if rows is None
-        else Training(len(rows), _fingerprint([row_digests(rows, model)]))
-    )
+    training = training_of(model)
+    if rows is not None:
+        training = Training(len(rows), _fingerprint([row_digests(rows, model)]))
     try:
         document = {"format": FORMAT, "model": entry, "parameters": dict(model.parameters)}  # type: ignore[attr-defined]
-        text = json.dumps(
-            document | (training._asdict() if training else {}), indent=1, allow_nan=False
-        )
+        document |= training._asdict() if training else {}
+        text = json.dumps(document, indent=1, allow_nan=False)
     except Exception as error:
         raise ModelError(
             f"The parameters of {quoted(entry)} are not plain JSON: {error}"

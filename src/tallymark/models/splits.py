@@ -180,11 +180,15 @@ def _draw_without_replacement(
 
 def _check_reach(labels: Sequence[Label], sizes: Array, unit: str, parts: int) -> None:
     if sizes.min() < parts:
-        raise InputError(
-            f"The class {quoted(labels[int(sizes.argmin())])} has only "
-            f"{plural(sizes.min(), unit)}, too "
-            f"few to reach all {parts} parts. Add more, merge it into another, or use fewer parts."
-        )
+        problem = f"has only {plural(sizes.min(), unit)}, too few"
+        raise _out_of_reach(labels[int(sizes.argmin())], problem, parts)
+
+
+def _out_of_reach(label: Label, problem: str, parts: int) -> InputError:
+    return InputError(
+        f"The class {quoted(label)} {problem} to reach all {parts} parts. Add more, merge it into "
+        "another, or use fewer parts."
+    )
 
 
 def _deal_groups(
@@ -200,20 +204,17 @@ def _deal_groups(
     starts = owners.searchsorted(np.arange(owners[-1] + 2))
     _check_reach(labels, np.bincount(classes), "group", len(shares))
     sizes = np.bincount(codes)
+    targets = np.outer(sizes, shares)
     # Groups that hold much of some class go first, and small ones then even the parts out.
     bulk = np.maximum.reduceat(counts / sizes[classes], starts[:-1])
     for _ in range(_ATTEMPTS):
         turns = np.argsort(-bulk * random.lognormal(0, 1, len(bulk)))
         dealt, parts = np.zeros((len(sizes), len(shares))), np.empty(len(bulk), np.int32)
-        cells, targets = (starts, classes, counts), np.outer(sizes, shares)
         place = _place.tuned if _place.pays(len(classes) * len(shares)) else _place.plain
-        place(turns, *cells, targets, np.bincount(classes), dealt, parts)
+        place(turns, starts, classes, counts, targets, np.bincount(classes), dealt, parts)
         if dealt.all():
             return parts[groups]
-    raise InputError(
-        f"The class {quoted(labels[dealt.min(axis=1).argmin()])} lies in too few groups to reach "
-        f"all {len(shares)} parts. Add more, merge it into another, or use fewer parts."
-    )
+    raise _out_of_reach(labels[dealt.min(axis=1).argmin()], "lies in too few groups", len(shares))
 
 
 def _place_groups(

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from matplotlib.image import imsave
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from tallymark._engine.arrays import Array, Floats
+from tallymark._engine.arrays import Array, Floats, Mask
 from tallymark._engine.ranking import rank_by_class
 from tallymark.catalogue import Metric, find_count_metric
 from tallymark.counts.coding import Distinct
@@ -21,7 +22,7 @@ from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
-from tallymark.inputs.tables import Table, missing_rows
+from tallymark.inputs.tables import Table
 from tallymark.inputs.values import Label
 from tallymark.metrics.cells import Cells
 from tallymark.models.batches import Asking, complete_rows
@@ -119,7 +120,7 @@ class LivePicture:
     """
 
     def __init__(self, rows: Dataset, model: RatioModel) -> None:
-        self._shown = ~np.logical_or(*(missing_rows(rows.features[name]) for name in FEATURES))
+        self._shown = sized_rows(rows)
         self._shown &= np.random.default_rng(0).random(len(rows)) * len(rows) < _MOST_LIVE_DOTS
         some, self._colours = rows.rows(self._shown), _colours(model.labels, model)
         part = f": a sample of {len(some):,} of {len(rows):,} rows" * (len(some) < len(rows))
@@ -146,6 +147,11 @@ class LivePicture:
         pixels, png = np.asarray(self._canvas.buffer_rgba()), io.BytesIO()
         imsave(png, pixels, format="png", pil_kwargs={"compress_level": 1})
         return png.getvalue()
+
+
+def sized_rows(rows: Dataset) -> Mask:
+    """Which rows have a width and a height."""
+    return complete_rows({name: rows.features[name] for name in FEATURES})
 
 
 def _colours(labels: Sequence[Label], model: Model) -> Floats:
@@ -214,7 +220,7 @@ def _counts_at(
     """The ratio model's cells at every pair of thresholds."""
     codes, size = rows.known_truth(model).codes(classes), len(classes)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    sized = complete_rows({name: rows.features[name] for name in FEATURES})
+    sized = sized_rows(rows)
     missed = ~sized & (codes >= 0) & (rows.missing == "wrong")
     unanswered = np.bincount(codes[missed], weights[missed], size)
     ratios = widths_and_ratios(rows.rows(sized).features)[1]
@@ -251,11 +257,10 @@ def draw_threshold_map(
     t_land, t_port = np.linspace(0.4, 1, 121), np.linspace(1, 1.9, 121)
     cells = _counts_at(t_land, t_port, rows, ratio_model, classes)
     metric = find_count_metric(spec)
-    name = metric.name
     form = metric._form(ConfusionMatrix.from_counts(np.eye(len(classes)), classes))
     values = form.of(cells, cells.outcomes()).reshape(len(t_port), len(t_land))
     if np.isnan(values).all():
-        raise InputError(f"{name} is undefined at every pair of thresholds.")
+        raise InputError(f"{metric.name} is undefined at every pair of thresholds.")
     sign = 1 if metric.higher_is_better else -1
     mesh = ax.pcolormesh(
         t_land, t_port, values, cmap="viridis" if sign > 0 else "viridis_r", rasterized=True
@@ -263,28 +268,12 @@ def draw_threshold_map(
     ax.figure.colorbar(mesh, ax=ax)
     row, column = np.unravel_index(np.nanargmax(sign * values), values.shape)
     best = f"best on the grid: {values[row, column]:.3f}"
-    ax.plot(
-        t_land[column],
-        t_port[row],
-        "*",
-        color="white",
-        mec="black",
-        ms=14,
-        clip_on=False,
-        label=best,
-    )
+    point = partial(ax.plot, clip_on=False)
+    point(t_land[column], t_port[row], "*", color="white", mec="black", ms=14, label=best)
     if mark and isinstance(model, RatioModel):
-        ax.plot(
-            model.t_land,
-            model.t_port,
-            "o",
-            color="#d1453b",
-            mec="white",
-            clip_on=False,
-            label="the model",
-        )
+        point(model.t_land, model.t_port, "o", color="#d1453b", mec="white", label="the model")
     weighted = "" if rows.weights is None else ", weighted"
-    ax.set(xlabel="t_land", ylabel="t_port", title=literal(name, 48) + weighted)
+    ax.set(xlabel="t_land", ylabel="t_port", title=literal(metric.name, 48) + weighted)
     ax.legend(loc="upper left" if row < len(t_port) // 2 else "center left", fontsize="small")
     add_fonts(ax)
     return ax

@@ -19,8 +19,7 @@ from matplotlib.figure import Figure
 from tallymark.catalogue import Metric
 from tallymark.catalogue.of_counts import AVERAGES
 from tallymark.errors import InputError, listed, plural
-from tallymark.inputs.tables import missing_rows
-from tallymark.paintings.drawing import draw_paintings, draw_threshold_map
+from tallymark.paintings.drawing import draw_paintings, draw_threshold_map, sized_rows
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.ratio import RatioModel
 from tallymark.pipeline.report import Report
@@ -61,14 +60,11 @@ def report_figure(report: Report) -> Figure:
         for column, panel in enumerate(panels):
             if panel:
                 panel(figure.add_subplot(places[row, column]))
-    notes = {
-        str(report.rows): report.rows.dropped or report.rows.ignored,
-        f"The best {len(results)} of {len(report.results):,} models": (
-            len(results) < len(report.results)
-        ),
-    }
-    if any(notes.values()):
-        figure.supxlabel(". ".join(filter(notes.get, notes)), size="small")
+    notes = [str(report.rows)] if report.rows.dropped or report.rows.ignored else []
+    if len(results) < len(report.results):
+        notes.append(f"The best {len(results)} of {len(report.results):,} models")
+    if notes:
+        figure.supxlabel(". ".join(notes), size="small")
     return figure
 
 
@@ -125,9 +121,7 @@ def painting_panels(report: Report) -> tuple[list[Panel], list[Panel]]:
     trial = report._trial
     if not (trial and set(FEATURES) <= trial.rows.features.keys()):
         return [], []
-    shown = trial.reported & ~np.logical_or(
-        *(missing_rows(trial.rows.features[x]) for x in FEATURES)
-    )
+    shown = trial.reported & sized_rows(trial.rows)
     rows, turns = trial.rows.rows(shown), {x.name: trial.turns[x.name] for x in featured(report)}
 
     def part(drawn: int) -> str:
@@ -146,10 +140,8 @@ def painting_panels(report: Report) -> tuple[list[Panel], list[Panel]]:
         metric = report._settings.find(report._settings.metrics[0])
         of_counts = metric if isinstance(metric, Metric) else "balanced_accuracy"
         result = report.results[name]
-        counted, classes = (
-            trial.rows.rows(trial.reported),
-            result.matrix.labels if result.matrix else (),
-        )
+        counted = trial.rows.rows(trial.reported)
+        classes = result.matrix.labels if result.matrix else ()
         # Each fold has thresholds of its own, so there is no one pair to mark.
         draw_threshold_map(
             ax, counted, of_counts, turns[name].model, classes, mark=trial.folds == 1

@@ -41,25 +41,15 @@ def confusion_matrix(matrix: ConfusionMatrix[L], ax: Axes | None = None) -> Axes
     few = len(codes) <= 6
     for (row, column), value in np.ndenumerate(shares):
         if few or value >= 0.005:
-            text = (
-                f"{percent(value)}\n{amount(counts[row, column].item())}"
-                if few
-                else f"{value * 100:.0f}"
-            )
+            count = counts[row, column].item()
+            text = f"{percent(value)}\n{amount(count)}" if few else f"{value * 100:.0f}"
             ax.text(column, row, text, ha="center", va="center", color=INK, size=10 if few else 6)
     ticks, size = literals(names), 10 if few else 7
-    ax.set_xticks(
-        range(len(ticks)),
-        ticks,
-        rotation=90 * (len(ticks) * (max(map(len, ticks)) + 1) > 40),
-        size=size,
-    )
+    crowded = len(ticks) * (max(map(len, ticks)) + 1) > 40
+    ax.set_xticks(range(len(ticks)), ticks, rotation=90 if crowded else 0, size=size)
     ax.set_yticks(range(len(codes)), ticks[: len(codes)], size=size)
-    part = (
-        ""
-        if len(codes) == len(matrix.labels)
-        else f"\nthe {len(codes)} most confused of {len(matrix.labels):,} classes"
-    )
+    classes = len(matrix.labels)
+    part = f"\nthe {len(codes)} most confused of {classes:,} classes" * (len(codes) < classes)
     whole = "class's weight" if matrix.weighted else "class"
     key = f"A boxed cell is right, and is red below {FAIR_RECALL:.0%}."
     ax.set(xlabel="predicted", ylabel="truth", title=f"% of each true {whole}{part}")

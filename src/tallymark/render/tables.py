@@ -56,26 +56,33 @@ class Table:
     among: Collection[object] = ()
     """Names that a cut one must be told from, although the table may not hold them."""
 
+    @property
+    def _headed(self) -> bool:
+        return bool(self.header and self.rows)
+
+    def _columns(self) -> list[tuple[Cell, ...]]:
+        """The cells, from the header's to the footer's."""
+        rows = *[self.header] * self._headed, *self.rows, *self.footer
+        return list(zip(*(map(_as_cell, row) for row in rows), strict=True))
+
     def lines(self, width: int = _WIDEST_LINE) -> Iterator[Line]:
         """Each line for a terminal of some width."""
-        header = [self.header] if self.header and self.rows else []
-        body = [list(map(_as_cell, row)) for row in (*header, *self.rows, *self.footer)]
-        columns = list(zip(*body, strict=True))
-        prose = [printable(cell.text) for cell in columns.pop()] if self.prose and body else []
+        columns, height = self._columns(), self._headed + len(self.rows) + len(self.footer)
+        prose = [printable(cell.text) for cell in columns.pop()] if self.prose and height else []
         room = width - (min(max(map(len, prose)), 2 * _NARROWEST_CELL) + 2 if prose else 0)
-        texts = self._fitted(columns, bool(header), room)
+        texts = self._fitted(columns, room)
         widths = [text_width(column[0]) + 2 for column in texts]
         yield from _wrapped(self.title, width, "bold")
         for part, chosen in enumerate(self._parts(widths, math.inf if prose else width)):
             used = sum(widths[i] for i in chosen)
             if part:
                 yield []
-            for row in range(len(body)):
+            for row in range(height):
                 if part and not any(columns[i][row].text for i in chosen[self.labelled :]):
                     continue  # such as a model that has none of these figures
-                if row == len(body) - len(self.footer):
+                if row == height - len(self.footer):
                     yield [(" " + "-" * (used - 2), "dim")]
-                plain = "dim" if row < len(header) else ""
+                plain = "dim" if self._headed and not row else ""
                 line = [(f" {texts[i][row]} ", _style(columns[i][row]) or plain) for i in chosen]
                 rest = max(width - used - 1, _NARROWEST_CELL)
                 first, *others = (prose and textwrap.wrap(prose[row], rest)) or [""]
@@ -83,11 +90,9 @@ class Table:
                 yield from ([(" " * (used + 1) + text, plain)] for text in others)
         yield from _wrapped(self.note, width, "dim", " ")
 
-    def _fitted(
-        self, columns: Sequence[Sequence[Cell]], headed: bool, room: int
-    ) -> list[list[str]]:
+    def _fitted(self, columns: Sequence[Sequence[Cell]], room: int) -> list[list[str]]:
         """The columns as padded text, with names cut no more than helps them to fit."""
-        names = [cell.text for column in columns for cell in column]
+        names, headed = [cell.text for column in columns for cell in column], self._headed
         shorter = range(self.widest - 2, _NARROWEST_CELL - 1, -2)
         longest = max(map(len, names), default=0)
         limits = [x for x in shorter if x < longest and self.widest <= _WIDEST_CELL]
@@ -112,22 +117,16 @@ class Table:
 
     def html(self) -> str:
         """The table as HTML that needs no style sheet. The classes keep MathJax off users' text."""
-        header = [self.header] if self.header and self.rows else []
-        body = [list(map(_as_cell, row)) for row in (*header, *self.rows, *self.footer)]
-        columns = list(zip(*body, strict=True))
+        columns = self._columns()
         left = [
             i < self.labelled or (self.prose and x is columns[-1]) for i, x in enumerate(columns)
         ]
-        names = (
-            cell.text for x, whole in zip(columns, left, strict=True) if not whole for cell in x
-        )
+        sided = list(zip(columns, left, strict=True))
+        names = (cell.text for column, whole in sided if not whole for cell in column)
         short = short_names(names, _WIDEST_IN_PARTS)
-        texts = [
-            _html_column(x, short, bool(header), whole)
-            for x, whole in zip(columns, left, strict=True)
-        ]
+        texts = [_html_column(column, short, self._headed, whole) for column, whole in sided]
         rows = [f"<tr>{''.join(row)}</tr>" for row in zip(*texts, strict=True)]
-        start, stop = len(header), len(rows) - len(self.footer)
+        start, stop = int(self._headed), len(rows) - len(self.footer)
         head, middle, foot = map("".join, (rows[:start], rows[start:stop], rows[stop:]))
         return (
             f'<div class="{_CLASSES}">'

@@ -77,3 +77,14 @@ def test_many_groups_of_many_classes_cost_only_their_cells(name, monkeypatch):
     monkeypatch.setattr(Cells, "outcomes", counted)
     assert np.nanmin(groups.metric(name).array) == 1
     assert sum(entries) < 10 * len(rows)
+
+
+@pytest.mark.parametrize("step", [-0.01, 0.01, 7.0])
+@pytest.mark.parametrize("name", [*NAMES, COST], ids=str)
+def test_the_closed_form_equals_recounting_with_a_weighted_row(name, step):
+    truth, predicted = [0, 0, 1, 1, 2, 2, 3], [0, 1, 1, 3, 0, 2, 3]
+    weights, metric = np.arange(2, 9) / 100, find_metric(name)
+    matrix = confusion(truth, predicted, weights=weights)
+    expected = [metric(confusion(truth, predicted, weights=weights + x)) for x in step * np.eye(7)]
+    found = metric._form(matrix).with_one_row(matrix.cells, *matrix.cells[1:3], step)
+    np.testing.assert_allclose(found, expected, atol=1e-12)

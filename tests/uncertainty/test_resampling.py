@@ -4,6 +4,8 @@ from pytest import approx  # noqa: PT013
 
 from tallymark import (
     ConfusionMatrix,
+    compare,
+    confusion,
     interval,
 )
 from tallymark.catalogue import METRICS
@@ -52,3 +54,17 @@ def test_a_billion_times_the_rows_shrinks_the_interval_by_its_root():
         for k in (10, 10**10)
     )
     assert small / large == approx(10**4.5, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["linear_kappa", "quadratic_kappa"])
+@pytest.mark.parametrize("scale", [2.0**-10, 2.0**10])
+def test_the_unit_of_the_weights_does_not_move_a_weighted_kappas_interval(name, scale):
+    random = np.random.default_rng(0)
+    truth, weights = random.integers(4, size=200), random.gamma(2, size=200)
+    old, new = ((truth + random.normal(0, noise, 200)).round().clip(0, 3) for noise in (1, 0.7))
+    plain, scaled = (
+        ends(interval(confusion(truth, old, weights=x), name))
+        + ends(compare(truth, old, new, name, weights=x).difference)
+        for x in (weights, weights * scale)
+    )
+    assert scaled == approx(plain)

@@ -66,7 +66,7 @@ class Form:
         raise NotImplementedError
 
     def with_one_row(self, cells: Cells, truth: Codes, predicted: Codes, step: float) -> Floats:
-        """The metric after a row is added (`step` 1) or taken away (-1), for each of the pairs."""
+        """For each pair, the metric with one more row of weight `step`, or below 0 one fewer."""
         raise NotImplementedError
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
@@ -215,7 +215,8 @@ class WeightedKappa(Form):
         distance, by_chance, rows = disagreement(cells, outcomes, self.power)
         by_truth, by_prediction = chance_distances(outcomes, self.power)
         own = cell_distances(cells._replace(truth=truth, predicted=predicted), self.power)
-        new_chance = by_chance + step * (by_truth[truth] + by_prediction[predicted]) + own
+        # Chance pairs every truth with every prediction, so the row also meets itself.
+        new_chance = by_chance + step * (by_truth[truth] + by_prediction[predicted] + step * own)
         return formulas.weighted_kappa(distance + step * own, new_chance, rows + step)
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:

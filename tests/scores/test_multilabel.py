@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 from sklearn import metrics
 
-from tallymark import InputError, curves, interval, multilabel, multilabel_curves
+from tallymark import InputError, confusion, curves, interval, multilabel, multilabel_curves
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.random((80, 3)) < 0.3
@@ -71,3 +71,16 @@ def test_a_labels_weighted_curves_have_the_interval_of_its_column_alone():
     weights = np.linspace(1, 2, 80)
     alone = curves(TRUTH[:, 1], SCORES[:, 1], weights=weights)
     assert interval(multilabel_curves(TRUTH, SCORES, weights=weights)[1]) == interval(alone)
+
+
+def test_many_tied_scores_keep_the_weights_of_their_own_rows():
+    random = np.random.default_rng(0)
+    truth, weights = random.random((70_000, 2)) < 0.3, random.gamma(2, size=70_000)
+    scores = (truth + random.normal(size=truth.shape)).round()
+    found = multilabel_curves(truth, scores, weights=weights)[0]
+    counted = confusion(truth[:, 0], scores[:, 0] >= 0.5, weights=weights)
+    for ours, theirs in (
+        (interval(found.at(0.5)), interval(counted)),
+        (interval(found), interval(curves(truth[:, 0], scores[:, 0], weights=weights))),
+    ):
+        assert (ours.low, ours.high) == pytest.approx((theirs.low, theirs.high))

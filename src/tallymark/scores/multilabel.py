@@ -10,7 +10,6 @@ import numpy as np
 from tallymark._engine import fan_out
 from tallymark._engine.arrays import Array
 from tallymark._engine.indicators import positions
-from tallymark._engine.ranking import rank_two
 from tallymark.catalogue import Metric
 from tallymark.counts.display import row_notes
 from tallymark.counts.label_sets import LabelSets, MissingRows, read_rows
@@ -24,7 +23,7 @@ from tallymark.inputs.tables import column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table, amount, number
-from tallymark.scores.curves import Curves, one_against_rest, squares_of
+from tallymark.scores.curves import Curves, one_against_rest, sides_with_squares
 from tallymark.scores.reading import Origin, check_logits, has_nan, narrow_precision
 
 _SHOWN = 30
@@ -199,13 +198,13 @@ def multilabel_curves(
         row, column = np.divmod(positions(rows.sides["truth"]), width)
     is_true = np.zeros((width, height), np.int8)
     is_true[column, row] = 1
+    origin, row_weights = Origin(rows.dropped), None if rows.amounts is None else rows.amounts[0]
 
     def curves(code: int) -> Curves[Label]:
         kept: Array = columns[code] if rows.kept is None else columns[code][rows.kept]
-        sides = rank_two(kept, is_true[code], None if rows.amounts is None else rows.amounts[0])
-        origin = Origin(rows.dropped)
+        sides, squares = sides_with_squares(kept, is_true[code], row_weights)
         return one_against_rest(
-            (False, True), True, sides, origin, bool(logits), precisions[code], squares_of(sides)
+            (False, True), True, sides, origin, bool(logits), precisions[code], squares
         )
 
     found = fan_out(curves, range(width), pays=is_true.size > 1 << 18)

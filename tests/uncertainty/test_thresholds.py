@@ -41,3 +41,9 @@ def test_a_safe_precision_stops_short_of_the_negatives():
     matrix = found.at(tallymark.safe_threshold(found, precision=0.9))
     assert matrix.recall[1] == 1
     assert stats.binomtest(100, int(matrix.counts[:, 1].sum()), 0.9, "greater").pvalue <= 0.05
+
+
+def test_the_curves_of_several_classes_are_refused_with_advice():
+    by_class = tallymark.curves_by_class([0, 1], [[0.5, 0.5], [0.4, 0.6]], [0, 1])
+    with pytest.raises(tallymark.InputError, match="one class, not a CurvesByClass"):
+        tallymark.safe_threshold(by_class, recall=0.5)

@@ -44,6 +44,11 @@ def safe_threshold(
     >>> safe_threshold(tallymark.curves([0] * 100 + [1] * 100, scores), recall=0.9)
     0.52
     """
+    if not isinstance(curves, Curves):
+        raise InputError(
+            f"safe_threshold takes the curves of one class, not a {type(curves).__name__}. Pass "
+            "the result of curves, or one class of several, as in by_class['cat']."
+        )
     refuse_summed(curves)
     if curves.weighted or curves.clusters:
         raise InputError(

@@ -203,3 +203,13 @@ def test_the_mcnemar_interval_has_the_quantiles_of_its_dirichlet_shares(counts, 
     assert (found.low, found.high) == pytest.approx(
         expected, abs=low.std() * (0.3 if drawn else 0.05)
     )
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "roc_auc"])
+@pytest.mark.parametrize("once", ["truth", "baseline", "ignore", "weights", "clusters"])
+def test_every_candidate_sees_what_came_as_an_iterator(metric, once):
+    given = {"truth": [0, 1, 2] * 20, "baseline": [0] * 60, "ignore": [2]}
+    given |= {"weights": [1, 2] * 30, "clusters": range(60)}
+    given[once] = iter(given[once])
+    found = compare(**given, candidate=dict.fromkeys("ab", [0, 1, 1] * 20), metric=metric)
+    assert [(x.baseline, x.candidate, x.ignored) for x in found.values()] == [(0.5, 1, 20)] * 2

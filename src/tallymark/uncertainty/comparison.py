@@ -28,7 +28,7 @@ from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import seeded
 from tallymark.inputs.policy import Ignore, Missing, Rules
 from tallymark.inputs.tables import Table, column_names
-from tallymark.inputs.values import Label, as_labels
+from tallymark.inputs.values import Label
 from tallymark.scores.by_class import paired_by_class
 from tallymark.scores.curves import (
     one_against_rest,
@@ -177,14 +177,15 @@ def compare(
     'better'
     """
     check_level(level)
-    weights, clusters = (list(x) if isinstance(x, Iterator) else x for x in (weights, clusters))
+    # These are read again for each candidate.
+    truth, baseline, labels, ignore = map(_reusable, (truth, baseline, labels, ignore))
+    weights, clusters = _reusable(weights), _reusable(clusters)
     if multilabel or implies_multilabel(truth, metric):
         unused = {"ignore": ignore, "positive": positive, "logits": logits, "clusters": clusters}
         return compare_multilabel(
             truth, baseline, candidate, metric, level, labels, weights, missing, unused
         )
     found, several = find_metric(metric), isinstance(candidate, Mapping)
-    labels = as_labels(labels) if isinstance(labels, Iterator) else labels
     by_class = isinstance(found, ScoreMetric) and _has_class_columns(baseline, truth)
     if by_class and several:  # then a mapping of plain columns is one model's classes
         several = all(_has_class_columns(scores, truth) for scores in candidate.values())
@@ -219,6 +220,10 @@ def compare(
     return against("candidate", candidate)
 
 
+def _reusable(given: Any) -> Any:
+    return list(given) if isinstance(given, Iterator) else given
+
+
 def _has_class_columns(scores: Any, truth: Truth) -> bool:
     """Whether a model's scores are a column for each class."""
     if (names := column_names(scores)) is not None:
@@ -227,7 +232,7 @@ def _has_class_columns(scores: Any, truth: Truth) -> bool:
     shape = (len(scores), *np.shape(scores[0])) if listed else getattr(scores, "shape", ())
     if len(shape) != 2 or shape[1] < 2:
         return False
-    return isinstance(truth, Iterator) or not is_elementwise(read_labels(truth, "truth").shape)
+    return not is_elementwise(read_labels(truth, "truth").shape)
 
 
 def _paired_columns(

@@ -8,7 +8,7 @@ wrong together. A result's sample of distinct rows gives the design effect, exac
 holds every row. A paired test has all the rows at hand. `unit_spread` does the rest.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -106,7 +106,6 @@ def compare_multilabel(
             )
     found = find_multilabel_metric("exact_match" if metric == "accuracy" else metric)
     order = None if labels is None else as_labels(labels)
-    truth, baseline = (list(x) if isinstance(x, Iterator) else x for x in (truth, baseline))
 
     def against(name: str, other: Any) -> Comparison:
         rows = read_rows(

@@ -40,6 +40,8 @@ from tallymark.scores.reading import (
     read_scored,
 )
 
+_SHOWN = 30
+
 
 @attrs.frozen(slots=False, eq=False, repr=False)
 class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
@@ -126,7 +128,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         """The mean of -ln(probability given to the true class). Lower is better."""
         if self.logits:
             return self._mean(total_surprise(self._rows.own_scores(), self._rows.weights))
-        return self._mean(multiclass.total_surprise(self._probabilities))
+        return self._mean(multiclass.total_log_loss(self._probabilities))
 
     @property
     def brier_score(self) -> float:
@@ -151,11 +153,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         >>> found.reliability(bins=4).observed[2:]
         (0.5, 1.0)
         """
-        scores, codes, weights = self._probabilities
-        right = (scores.argmax(axis=1) == codes).view(np.int8)
-        wrong_ones, right_ones = rank_by_class(scores.max(axis=1), right, 2, weights)
-        precision = max(self._precisions.values(), default=None)
-        return calibration.reliability(right_ones, wrong_ones, bins, by, precision)
+        return calibration.reliability(*self._top_class(), bins, by)
 
     @property
     def expected_calibration_error(self) -> float:
@@ -175,6 +173,13 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         """What a row weighs: the sum of the squared weights over that of the weights."""
         weights = self._rows.weights
         return 1.0 if weights is None else float(weights @ (weights / weights.sum()))
+
+    def _top_class(self) -> tuple[Ranked, Ranked, Precision | None]:
+        """The top class's probability where it is right and where not, and their precision."""
+        scores, codes, weights = self._probabilities
+        right = (scores.argmax(axis=1) == codes).view(np.int8)
+        wrong_ones, right_ones = rank_by_class(scores.max(axis=1), right, 2, weights)
+        return right_ones, wrong_ones, max(self._precisions.values(), default=None)
 
     def _top_k_hits(self, k: int) -> Floats:
         above, tied, _ = multiclass.standings(self._rows)
@@ -238,8 +243,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         squares: Array | None = None,
         clusters: Clusters | None = None,
     ) -> Curves[Label]:
-        origin = Origin(self.dropped, self.ignored, self.elementwise)
-        reading = origin, self.logits, self._precisions.get(code)
+        reading = Origin.of(self), self.logits, self._precisions.get(code)
         return one_against_rest(self.labels, self.labels[code], sides, *reading, squares, clusters)
 
     @cached_property
@@ -253,19 +257,28 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         return len(self.labels)
 
     def _tables(self) -> list[Table]:
-        shown = zip(self.labels[:30], self._areas, self._rows.support(), strict=False)
-        rows = [[str(label), *map(number, both), amount(size)] for label, both, size in shown]
-        means = [
-            "macro average",
-            number(self.roc_auc.macro),
-            number(self.average_precision.macro),
-            "",
-        ]
-        note = f"and {len(self) - 30:,} more classes" if len(self) > 30 else ""
-        header = ["class", "roc_auc", "average_precision", "support"]
         notes = self.clusters, *row_notes(self.dropped, self.ignored, self.elementwise)
-        title = ", ".join(filter(None, notes))
-        return [Table(header, rows, title=title, footer=[means], note=note)]
+        areas = self.roc_auc, self.average_precision
+        return [areas_table("class", *areas, self._rows.support(), notes)]
+
+
+def areas_table(
+    unit: str,
+    roc_auc: PerClass[L],
+    average_precision: PerClass[L],
+    support: Iterable[float],
+    notes: Iterable[str],
+) -> Table:
+    """The areas of the first few classes or labels, which `unit` names, and the means of all."""
+    shown = zip(
+        roc_auc.labels[:_SHOWN], roc_auc.array, average_precision.array, support, strict=False
+    )
+    rows = [[str(label), *map(number, areas), amount(size)] for label, *areas, size in shown]
+    means = ["macro average", number(roc_auc.macro), number(average_precision.macro), ""]
+    hidden, units = len(roc_auc) - _SHOWN, "classes" if unit == "class" else "labels"
+    note = f"and {hidden:,} more {units}" if hidden > 0 else ""
+    header = [unit, "roc_auc", "average_precision", "support"]
+    return Table(header, rows, ", ".join(filter(None, notes)), note, [means])
 
 
 def curves_by_class(

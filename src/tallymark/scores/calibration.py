@@ -13,7 +13,7 @@ import numpy as np
 from tallymark._engine import over_rows
 from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.ranking import Ranked
-from tallymark._engine.rows import given_probabilities
+from tallymark._engine.rows import blocks, given_probabilities
 from tallymark.errors import InputError, Option, check_choice, check_whole
 from tallymark.metrics.formulas import share
 from tallymark.render.frames import FrameColumns, Framed
@@ -121,9 +121,8 @@ def total_loss(scores: Array, weights: Array | None, happened: Array | bool, los
 
     def add(rows: slice) -> float:
         total, room = 0.0, np.empty(min(_AT_ONCE, len(scores)))
-        for start in range(rows.start, rows.stop, _AT_ONCE):  # small enough to stay in the cache
-            some = slice(start, min(start + _AT_ONCE, rows.stop))
-            given = room[: some.stop - start]
+        for some in blocks(rows, _AT_ONCE):
+            given = room[: some.stop - some.start]
             outcomes = np.full(len(given), happened) if type(happened) is bool else happened[some]
             given_probabilities(np.ascontiguousarray(scores[some]), outcomes, given)
             losses = loss(given)
@@ -191,7 +190,7 @@ class Reliability(Shown, Framed):
 
 
 def reliability(
-    positives: Ranked, negatives: Ranked, bins: int, by: Binning, precision: Precision | None = None
+    positives: Ranked, negatives: Ranked, precision: Precision | None, bins: int, by: Binning
 ) -> Reliability:
     """Cut sorted probabilities into bins, whose edges are compared at the scores' `precision`."""
     check_choice("by", by, ("width", "rows"))
@@ -206,8 +205,13 @@ def reliability(
         )
     cuts = edges if precision is None else precision.rounded(edges)
     (found, found_sums), (rest, rest_sums) = (_bin(side, cuts) for side in (positives, negatives))
+    return of_bins(edges, found, rest, found_sums + rest_sums)
+
+
+def of_bins(edges: Floats, found: Floats, rest: Floats, said: Floats) -> Reliability:
+    """From each bin's positive rows, its other rows, and the sum of all their probabilities."""
     totals = found + rest
-    columns = edges, totals, share(found_sums + rest_sums, totals), share(found, totals)
+    columns = edges, totals, share(said, totals), share(found, totals)
     return Reliability(*(tuple(column.tolist()) for column in columns))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from tallymark._engine.arrays import Array, Floats, ReadOnlyArrays
 from tallymark._engine.counting import count_joint
 from tallymark._engine.ranking import Ranked, Steps, areas, rank_two, sorted_order, steps
+from tallymark._engine.rows import blocks
 from tallymark.catalogue import Metric, find_count_metric
 from tallymark.catalogue.forms import Form
 from tallymark.catalogue.of_counts import find_rate
@@ -169,7 +170,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         if not self.logits:
             return calibration.mean_loss(self.positives, self.negatives, calibration.surprise)
         total = total_surprise(*self.positives) + total_surprise(*self.negatives.negated())
-        return total / (self.positives.total + self.negatives.total or np.nan)
+        return total / (self._total or np.nan)
 
     @property
     def brier_score(self) -> float:
@@ -193,7 +194,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         (0.5, 0.5)
         """
         precision = None if self.logits else self._precision
-        return calibration.reliability(*self._probabilities(), bins, by, precision)
+        return calibration.reliability(*self._probabilities(), precision, bins, by)
 
     @property
     def expected_calibration_error(self) -> float:
@@ -283,14 +284,16 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         self, codes: Array, negatives_below: int, positives_below: int
     ) -> Sampling | None:
         """What the matrix at a threshold needs for an interval."""
-        clusters, counts = self._clusters, self._counts()
-        if (amounts := counts if clusters else self._squares) is None:
+        clusters = self._clusters
+        amounts = self._squares if clusters is None else self._counts()
+        if amounts is None:
             if clusters is None:
                 return None
             amounts = np.ones(len(clusters.codes), np.int64)
         positives, rows = len(self.positives.values), len(amounts)
         sizes = np.diff([0, positives_below, positives, positives + negatives_below, rows])
         owners = clusters.codes if clusters else np.zeros(rows, np.int8)
+        # The sorted scores are four runs: misses, hits, true negatives and false alarms.
         keys = [owners, np.arange(4, dtype=np.int8).repeat(sizes)]
         (owner, cell), sums = count_joint(keys, amounts.astype(np.float64, copy=False))
         found = cell.keys[cell.positions]
@@ -410,6 +413,11 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         found = np.interp(rows, (before[0], called[cut]), (before[1], tp[cut]))
         return float(found / rows), thresholds[cut]
 
+    @property
+    def _total(self) -> float:
+        """The number of rows, or their whole weight."""
+        return self.positives.total + self.negatives.total
+
     def _counts(self) -> Array | None:
         """The rows that each sorted score stands for, positives first. None if each is one."""
         positives, negatives = self.positives.weights, self.negatives.weights
@@ -420,12 +428,13 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         """What a row of the positives, and of the negatives, weighs: squares over weights."""
         if self._squares is None:
             return 1.0, 1.0
-        parts = np.split(self._squares, [len(self.positives.values)])
-        totals = self.positives.total, self.negatives.total
-        first, second = (
-            float(x.sum()) / (n or 1) or n or 1.0 for x, n in zip(parts, totals, strict=True)
-        )
-        return first, second
+
+        def typical(squares: Array, side: Ranked) -> float:
+            total = side.total or 1.0
+            return float(squares.sum()) / total or total  # the squares of tiny weights underflow
+
+        of_positives, of_negatives = np.split(self._squares, [len(self.positives.values)])
+        return typical(of_positives, self.positives), typical(of_negatives, self.negatives)
 
     @property
     def _row_weight(self) -> float:
@@ -446,7 +455,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
             chances = self._chances()
             worst = calibration.surprise(1 - chances.max(keepdims=True))[0]
             losses = calibration.surprise(chances)
-        rows = (self.positives.total + self.negatives.total) / self._row_weight
+        rows = self._total / self._row_weight
         return losses, self._counts(), calibration.likely_surprise(worst, rows)
 
     def _squared_errors(self) -> calibration.Losses:
@@ -457,21 +466,19 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         if isinstance(name, str) and (rate := find_rate(name)):
             return rate.form(self._codes[self.positive]), rate.of_class(str(self.positive))
         metric = find_count_metric(name)
-        return metric._form(
-            ConfusionMatrix(self.labels, Cells(2, *np.zeros((3, 0), np.int32)))
-        ), metric
+        no_rows = ConfusionMatrix(self.labels, Cells(2, *np.zeros((3, 0), np.int32)))
+        return metric._form(no_rows), metric
 
     def _metric_at(self, form: Form, tp: Floats, fp: Floats) -> Floats:
         values, own = np.empty(len(tp)), self._codes[self.positive]
         truth, predicted = np.array([[1, 0, 1, 0], [1, 1, 0, 0]], np.int32) ^ (1 - own)
-        for start in range(0, len(tp), _THRESHOLDS_AT_ONCE):  # small enough to stay in the cache
-            some = slice(start, start + _THRESHOLDS_AT_ONCE)
+        whole = form.recounts and not self.weighted
+        for some in blocks(slice(0, len(tp)), _THRESHOLDS_AT_ONCE):
+            # The other class's TP, FP, FN and TN are those of the positive one in reverse.
             positive = np.stack((tp[some], fp[some], tp[-1] - tp[some], fp[-1] - fp[some]))
             classes = (positive[::-1], positive) if own else (positive, positive[::-1])
             outcomes = Outcomes(*np.stack((*classes, np.zeros_like(positive)), axis=1))
-            counts = (
-                positive.T.astype(np.int64) if form.recounts and not self.weighted else positive.T
-            )
+            counts = positive.T.astype(np.int64) if whole else positive.T
             values[some] = form.of(Cells(2, truth, predicted, counts), outcomes)
         return values
 
@@ -531,11 +538,11 @@ def curves(
     check_logits(logits)
     rows = read_scored(truth, {"scores": scores}, weights, missing, ignore, clusters)
     chosen, is_positive = positive_rows(rows.truth, positive)
-    if rows.clusters is not None:
-        sides, order = sides_with_rows(rows.scores[0], is_positive, rows.weights)
-        squares, ids = squares_of(sides), rows.clusters.rows(order)
+    if (ids := rows.clusters) is None:
+        sides, squares = sides_with_squares(rows.scores[0], is_positive, rows.weights)
     else:
-        (sides, squares), ids = sides_with_squares(rows.scores[0], is_positive, rows.weights), None
+        sides, order = sides_with_rows(rows.scores[0], is_positive, rows.weights)
+        squares, ids = squares_of(sides), ids.rows(order)
     labels, precision = used_labels(rows.truth, chosen), narrow_precision(scores)
     return one_against_rest(
         labels, chosen, sides, rows.origin, bool(logits), precision, squares, ids

@@ -7,7 +7,7 @@ import numpy as np
 from tallymark._engine import fan_out, over_rows
 from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.ranking import Ranked, areas, rank_by_class, ranked
-from tallymark._engine.rows import row_standings
+from tallymark._engine.rows import blocks, row_standings
 from tallymark._engine.sums import sorted_with_order
 from tallymark.scores.calibration import Loss, squared_shortfall, surprise, total_loss
 
@@ -62,7 +62,7 @@ def pairwise_auc(rows: ClassScores) -> Floats:
     return np.array(fan_out(against_each, range(classes), pays=len(codes) > 4096 * classes))
 
 
-def total_surprise(rows: ClassScores, loss: Loss = surprise) -> float:
+def total_log_loss(rows: ClassScores, loss: Loss = surprise) -> float:
     """The log loss, summed over the rows."""
     return total_loss(rows.own_scores(), rows.weights, True, loss)
 
@@ -91,8 +91,7 @@ def softmax_log_odds(logits: Array) -> Floats:
     out, step = np.empty(logits.shape, order="F"), max(1, _AT_ONCE // logits.shape[1])
 
     def fill(rows: slice) -> None:
-        for start in range(rows.start, rows.stop, step):  # small enough to stay in the cache
-            some = slice(start, min(start + step, rows.stop))
+        for some in blocks(rows, step):
             out[some] = _log_odds(np.ascontiguousarray(logits[some], np.float64))
 
     over_rows(fill, len(logits), step)

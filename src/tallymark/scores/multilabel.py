@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Generic
+from typing import Any, Generic
 
 import attrs
 import numpy as np
@@ -22,11 +22,10 @@ from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.render.tables import Shown, Table
+from tallymark.scores.by_class import areas_table
 from tallymark.scores.curves import Curves, one_against_rest, sides_with_squares
-from tallymark.scores.reading import Origin, check_logits, has_nan, narrow_precision
-
-_SHOWN = 30
+from tallymark.scores.reading import Origin, Precision, check_logits, has_nan, narrow_precision
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -97,11 +96,15 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     def to_columns(self) -> FrameColumns:
         """A row for each label, with its AUC, average precision and support."""
         columns = self.roc_auc.to_columns() | self.average_precision.to_columns()
-        return columns | {"support": [curves.positives.total for curves in self._curves]}
+        return columns | {"support": self._support}
+
+    @property
+    def _support(self) -> list[float]:
+        return [curves.positives.total for curves in self._curves]
 
     def _per_label(self, name: str, values: list[float]) -> PerClass[L]:
         array = np.array(values, np.float64)
-        support = np.array([x.positives.total for x in self._curves], np.float64) * (array == array)
+        support = np.array(self._support, np.float64) * ~np.isnan(array)
         return PerClass(name, self.labels, array, support, np.sign(support))
 
     @cached_property
@@ -118,19 +121,8 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         return len(self.labels)
 
     def _tables(self) -> list[Table]:
-        rows = [
-            [str(label), number(x.roc_auc), number(x.average_precision), amount(x.positives.total)]
-            for label, x in zip(self.labels[:_SHOWN], self._curves, strict=False)
-        ]
-        means = [
-            "macro average",
-            number(self.roc_auc.macro),
-            number(self.average_precision.macro),
-            "",
-        ]
-        note = f"and {len(self) - _SHOWN:,} more labels" if len(self) > _SHOWN else ""
-        header = ["label", "roc_auc", "average_precision", "support"]
-        return [Table(header, rows, ", ".join(row_notes(self.dropped, 0)), note, [means])]
+        areas, notes = (self.roc_auc, self.average_precision), row_notes(self.dropped, 0)
+        return [areas_table("label", *areas, self._support, notes)]
 
 
 def multilabel_curves(
@@ -163,22 +155,8 @@ def multilabel_curves(
     """
     check_logits(logits)
     check_indexes(truth=truth, scores=scores)
-    order = None if labels is None else as_labels(labels)
-    if (names := column_names(scores)) is not None:
-        numbered = names == list(range(len(names)))
-        given = [column_of(scores, x) for x in (names if order is None or numbered else order)]
-        order = order or as_labels(names, "scores")
-        columns = [read_numbers(column, "scores").reshape(-1) for column in given]
-        precisions = list(map(narrow_precision, given))
-    else:
-        matrix = read_numbers(scores, "scores")  # type: ignore[arg-type]
-        if matrix.ndim != 2:
-            raise InputError(f"scores has shape {matrix.shape}, and needs a column for each label.")
-        columns = list(np.ascontiguousarray(matrix.T))
-        precisions = [narrow_precision(scores)] * len(columns)
+    columns, precisions, order = _score_columns(scores, labels)
     gaps = [np.isnan(column) for column in columns if has_nan(column)]
-    if len(set(map(len, columns))) != 1:
-        raise InputError("scores needs a column for each label, and all of one length.")
     lacks = [Lack("scores is missing (NaN)", np.any(gaps, axis=0))] if gaps else []
     rows = read_rows({"truth": truth}, order, weights, missing, lacks)
     height, width = rows.shape
@@ -209,3 +187,25 @@ def multilabel_curves(
 
     found = fan_out(curves, range(width), pays=is_true.size > 1 << 18)
     return MultilabelCurves(rows.order.labels, tuple(found), rows.dropped)
+
+
+def _score_columns(
+    scores: Any, labels: Iterable[object] | None
+) -> tuple[list[Array], list[Precision | None], tuple[Label, ...] | None]:
+    """The columns, the precision that each came in, and their labels if those are known."""
+    order = None if labels is None else as_labels(labels)
+    if (names := column_names(scores)) is not None:
+        numbered = names == list(range(len(names)))
+        given = [column_of(scores, x) for x in (names if order is None or numbered else order)]
+        order = order or as_labels(names, "scores")
+        columns = [read_numbers(column, "scores").reshape(-1) for column in given]
+        precisions = list(map(narrow_precision, given))
+    else:
+        matrix = read_numbers(scores, "scores")
+        if matrix.ndim != 2:
+            raise InputError(f"scores has shape {matrix.shape}, and needs a column for each label.")
+        columns = list(np.ascontiguousarray(matrix.T))
+        precisions = [narrow_precision(scores)] * len(columns)
+    if len(set(map(len, columns))) != 1:
+        raise InputError("scores needs a column for each label, and all of one length.")
+    return columns, precisions, order

@@ -35,6 +35,11 @@ class Origin(NamedTuple):
     ignored: int = 0
     elementwise: bool = False
 
+    @classmethod
+    def of(cls, result: Any) -> "Origin":
+        """That of anything with these three attributes."""
+        return cls(result.dropped, result.ignored, result.elementwise)
+
 
 class Scored(NamedTuple):
     """Complete rows of truth, scores, weights and clusters."""

@@ -106,7 +106,7 @@ def log_loss(
         happened = rows.is_positive(rows.classes(_sorted(labels))[1]).view(bool)
         total = total_loss(rows.scores, rows.weights, happened, loss)
     else:
-        total = multiclass.total_surprise(rows.by_class(_sorted(labels)), loss)
+        total = multiclass.total_log_loss(rows.by_class(_sorted(labels)), loss)
     return total / _total_weight(rows) if normalize else total
 
 

@@ -23,7 +23,8 @@ from tallymark.paintings.ratio import RatioModel
 from tallymark.uncertainty.bounds import t_value, two_sided_p
 from tallymark.uncertainty.clustered import cluster_spread
 from tallymark.uncertainty.resampling import Sample
-from tallymark.uncertainty.score_spread import Model, _error, _influence
+from tallymark.uncertainty.score_rows import Model
+from tallymark.uncertainty.score_spread import _error, _influence
 
 RANDOM = np.random.default_rng(0)
 ROWS = 900

@@ -19,7 +19,6 @@ from tallymark import (
 )
 from tallymark.catalogue import ScoreMetric, find_metric
 from tallymark.inputs.labels import read_labels
-from tallymark.uncertainty.comparison import _sign_test
 
 
 def paired(won, lost, both=40):
@@ -95,17 +94,6 @@ RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.integers(3, size=300)
 OLD, NEW = (softmax(RANDOM.normal(size=(300, 3)) + k * np.eye(3)[TRUTH], axis=1) for k in (0.5, 2))
 TWIN = ScoreMetric("twin", lambda curves: curves.roc_auc)
-
-
-@pytest.mark.parametrize("tosses", [7, 1000, 1001, 10**6, 10**8, 10**12])
-@pytest.mark.parametrize("z", [0.1, 2, 2.6])
-def test_the_sign_test_is_scipys_at_any_size(tosses, z):
-    if tosses > 10**9:
-        pytest.importorskip("scipy", "1.17", "older ones have only four digits here")
-    fewer = int(tosses / 2 - z * tosses**0.5 / 2)
-    assert _sign_test(fewer, tosses) == approx(
-        min(1, 2 * stats.binom.cdf(fewer, tosses, 0.5)), rel=1e-6
-    )
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,20 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from statistics import NormalDist
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tallymark._engine.arrays import Array, Floats
 from tallymark.errors import InputError, Option, TooFewRowsError, quoted
 from tallymark.render.tables import Record, Table, number
 
+V = TypeVar("V", float, Floats)
 UNSEEN_ROWS = 0.5
 RECOMPUTATIONS = 500
 """On how many resamples a user's metric is computed."""
@@ -94,6 +96,12 @@ def holding(intervals: Intervals, others: Intervals) -> Intervals:
     return widened
 
 
+def wilson_interval(estimate: float, ends: Iterable[float], level: float) -> Interval:
+    """From ends that follow from those of proportions, and which rounding may have crossed."""
+    reached = *ends, estimate
+    return Interval(estimate, min(reached), max(reached), "wilson", level)
+
+
 class Spread(NamedTuple):
     """How far the true value may lie from a sample's."""
 
@@ -140,6 +148,10 @@ class Spread(NamedTuple):
             low, high = self.centre + down, self.centre - up
         low, high = min(max(low, least), self.estimate), max(min(high, most), self.estimate)
         return Interval(self.estimate, float(low), float(high), self.method, level, self.clusters)
+
+    def tested(self, level: float, reach: float) -> tuple[Interval, float]:
+        """The interval and the p-value of a difference that lies within `reach` of zero."""
+        return self.interval(level, -reach, reach), self.p_value()
 
     def no_surer_than(self, other: "Spread") -> "Spread":
         """For a difference, with the larger of the two errors and of the two unseen units."""
@@ -203,6 +215,17 @@ def refuse_elements(elementwise: bool) -> None:
             "for each mask or sequence, as in clusters=range(len(truth)). If the elements really "
             "are independent, assert it by passing ravel() of each array."
         )
+
+
+def contrast(values: Sequence[V]) -> V:
+    """One model's values, or a candidate's less a baseline's."""
+    return values[0] if len(values) == 1 else values[1] - values[0]
+
+
+def finite_moves(moves: ArrayLike) -> Floats:
+    """An unseen row that would leave a metric undefined is taken not to move it."""
+    finite: Floats = np.nan_to_num(moves, posinf=0, neginf=0)
+    return finite
 
 
 def row_weights(sums: Array, squares: Array) -> Floats:

@@ -14,7 +14,8 @@ from tallymark.counts.clusters import Clusters
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells, as_codes
 from tallymark.metrics.formulas import Outcomes
-from tallymark.uncertainty.resampling import Sample, check_scarce, contrast
+from tallymark.uncertainty.bounds import contrast, finite_moves
+from tallymark.uncertainty.resampling import Sample, check_scarce
 from tallymark.uncertainty.units import ClassShares, UnitSpread, resampled_units, unit_spread
 
 _AT_ONCE = 1 << 16
@@ -78,8 +79,7 @@ def _unlike(form: Form, cells: Cells, clusters: float) -> Floats:
     wrong = [(truth + step) % max(size, 2) for step in (1, -1)]
     costly = [np.full_like(truth, code) for code in form.costly_classes() if form.code is None]
     moves = np.array([*map(with_cluster, (truth, *wrong, *costly))]) - with_cluster(predicted)
-    finite: Floats = np.nan_to_num(moves, posinf=0, neginf=0)
-    return finite
+    return finite_moves(moves)
 
 
 def of_rows(sample: Sample) -> Sample:
@@ -121,9 +121,9 @@ def _sizes(ordered: _Ordered) -> Floats:
 
 def _without_each(form: Form, cells: Cells, ordered: _Ordered) -> Floats:
     """The metric without each cluster in turn, scaled back up to the whole sample's size."""
-    starts, values = ordered.starts, np.empty(len(ordered.starts) - 1)
     if not isinstance(form, Summed):
         return _without_each_by_cell(form, cells, ordered)
+    starts, values = ordered.starts, np.empty(len(ordered.starts) - 1)
     sizes, step = ordered.sums(cells.counts), _AT_ONCE // (cells.size + 1) + 1
     scales = formulas.share(np.array(sizes.sum()), sizes.sum() - sizes)
     whole = np.array(cells.outcomes())[:, :, None] if step < len(values) else None

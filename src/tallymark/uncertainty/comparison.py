@@ -1,6 +1,5 @@
 """`compare` and `compare_auc`: is one model really better than another on the same rows?"""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast, overload
@@ -8,7 +7,6 @@ from typing import Any, TypeAlias, TypeVar, cast, overload
 import numpy as np
 
 from tallymark._engine import fan_out
-from tallymark._engine.arrays import Floats
 from tallymark.catalogue import (
     Metric,
     ScoreMetric,
@@ -21,7 +19,7 @@ from tallymark.counts.confusion import as_matrix
 from tallymark.counts.entries import Entries, count_entries, read_columns
 from tallymark.counts.invented import refuse_unlike_classes
 from tallymark.counts.per_class import PerClass
-from tallymark.errors import InputError, Option, TooFewRowsError, quoted
+from tallymark.errors import InputError, Option, TooFewRowsError
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column, SupportsArray, is_elementwise
 from tallymark.inputs.labels import read_labels
@@ -41,24 +39,21 @@ from tallymark.scores.reading import MissingScores, check_logits, narrow_precisi
 from tallymark.uncertainty.bounds import (
     Interval,
     Spread,
-    as_p_value,
     check_level,
     refuse_elements,
     refuse_weights,
-    two_sided_p,
-    z_value,
 )
 from tallymark.uncertainty.clustered import cluster_spread, of_rows
-from tallymark.uncertainty.difference import Comparison, Difference, holm
+from tallymark.uncertainty.difference import Comparison, Difference, each_candidate
+from tallymark.uncertainty.mcnemar import mcnemar
 from tallymark.uncertainty.multilabel import compare_multilabel, implies_multilabel
 from tallymark.uncertainty.resampling import Sample
-from tallymark.uncertainty.score_spread import Model, paired_spread
+from tallymark.uncertainty.score_rows import Model
+from tallymark.uncertainty.score_spread import paired_spread
 
 K = TypeVar("K")
 Truth: TypeAlias = Column | LabelColumn
 OneColumn: TypeAlias = Sequence[object] | Iterator[object] | SupportsArray
-_DRAWS = 20_000
-_NEARLY_NORMAL = 500  # rows of each of two kinds, past which three moments beat the draws
 
 
 @overload
@@ -215,9 +210,7 @@ def compare(
             models = _paired_columns(truth, {"baseline": baseline, name: other}, positive, *options)
         return _compare_scores(found, models, level, seed)
 
-    if several:
-        return holm({key: against(f"candidate {quoted(key)}", x) for key, x in candidate.items()})
-    return against("candidate", candidate)
+    return each_candidate(against, candidate) if several else against("candidate", candidate)
 
 
 def _reusable(given: Any) -> Any:
@@ -255,17 +248,16 @@ def _paired_columns(
     by_class = np.append(positives, np.flatnonzero((is_positive == 0) & weighs))
     labels, is_positive = used_labels(rows.truth, chosen), is_positive[by_class]
     row_weights = None if rows.weights is None else rows.weights[by_class]
+    scores = dict(zip(columns, rows.scores, strict=True))
 
-    def model(job: tuple[Any, Column]) -> Model:
-        sides, order = sides_with_rows(job[0][by_class], is_positive, row_weights)
-        reading = rows.origin, bool(logits), narrow_precision(job[1])
+    def model(name: str) -> Model:
+        sides, order = sides_with_rows(scores[name][by_class], is_positive, row_weights)
+        reading = rows.origin, bool(logits), narrow_precision(columns[name])
         ids = rows.clusters and rows.clusters.rows(by_class[order])
-        return Model(
-            one_against_rest(labels, chosen, sides, *reading, squares_of(sides), ids), order
-        )
+        curves = one_against_rest(labels, chosen, sides, *reading, squares_of(sides), ids)
+        return Model(curves, order)
 
-    jobs = list(zip(rows.scores, columns.values(), strict=True))
-    return fan_out(model, jobs, pays=len(by_class) > 1 << 15)
+    return fan_out(model, list(columns), pays=len(by_class) > 1 << 15)
 
 
 def _compare_scores(
@@ -274,13 +266,8 @@ def _compare_scores(
     old, new = models
     before, after, spread = paired_spread(metric, old, new, seed)
     left_out = old.scores.dropped, old.scores.ignored
-    tested = _tested(spread, metric, level)
+    tested = spread.tested(level, metric.high - metric.low)
     return Difference(metric.name, before, after, *tested, metric.higher_is_better, *left_out)
-
-
-def _tested(spread: Spread, metric: Metric | ScoreMetric, level: float) -> tuple[Interval, float]:
-    reach = metric.high - metric.low
-    return spread.interval(level, -reach, reach), spread.p_value()
 
 
 def compare_entries(
@@ -308,33 +295,34 @@ def compare_entries(
     values = metric(old), metric(new)
     squares = None if entries.squares is None else entries.squares[kept]
     sample = Sample(metric.name, form, len(order.labels), (truth, before, after), counts, squares)
-    sample = sample.unweighted()
+    clusters = entries.clusters and entries.clusters.rows(kept)
+    tested = _test_counts(sample.unweighted(), clusters, values[1] - values[0], metric, level, seed)
+    direction, left_out = metric.higher_is_better, (old.dropped, old.ignored)
+    return Comparison(metric.name, *values, *tested, direction, *left_out, won=won, lost=lost)
+
+
+def _test_counts(
+    sample: Sample,
+    clusters: Clusters | None,
+    change: float,
+    metric: Metric,
+    level: float,
+    seed: int,
+) -> tuple[Interval, float]:
+    """The interval and the p-value of a `change`, by the test that suits the metric and rows."""
+    (truth, before, after), rows = sample.codes, sample.counts
     gained = (truth == after).astype(int) - (truth == before)
-    if entries.clusters is None and form.counts_right_rows and sample.squares is None:
-        rows = sample.counts
-        changed = int(rows[gained > 0].sum()), int(rows[gained < 0].sum())
-        difference, p = _mcnemar(*changed, int(rows.sum()), level, seed)
+    if clusters is not None:
+        spread = _of_clusters(sample, clusters, change, metric, seed)
+    elif sample.form.counts_right_rows and sample.squares is None:
+        won, lost = int(rows[gained > 0].sum()), int(rows[gained < 0].sum())
+        return mcnemar(won, lost, int(rows.sum()), level, seed)
     else:
-        if entries.clusters is None:
-            spread = sample.spread(seeded(seed), resample=False)
-        else:
-            clusters = entries.clusters.rows(kept)
-            spread = _of_clusters(sample, clusters, values[1] - values[0], metric, seed)
-        if form.counts_right_rows and not gained.any():
-            # McNemar's interval would reach twice as far as half an unseen row does.
-            spread = spread._replace(unseen=(2 * spread.unseen[0], 2 * spread.unseen[1]))
-        difference, p = _tested(spread, metric, level)
-    return Comparison(
-        metric.name,
-        *values,
-        difference,
-        p,
-        metric.higher_is_better,
-        old.dropped,
-        old.ignored,
-        won=won,
-        lost=lost,
-    )
+        spread = sample.spread(seeded(seed), resample=False)
+    if sample.form.counts_right_rows and not gained.any():
+        # McNemar's interval would reach twice as far as half an unseen row does.
+        spread = spread._replace(unseen=(2 * spread.unseen[0], 2 * spread.unseen[1]))
+    return spread.tested(level, metric.high - metric.low)
 
 
 def _of_clusters(
@@ -348,49 +336,6 @@ def _of_clusters(
         with suppress(TooFewRowsError):
             spread = spread.no_surer_than(of_rows(sample).spread(seeded(seed), resample=False))
     return spread
-
-
-def _mcnemar(won: int, lost: int, rows: int, level: float, seed: int) -> tuple[Interval, float]:
-    """The exact test, and an interval that rules out zero when the test does."""
-    p = _sign_test(min(won, lost), won + lost)
-    # With one unseen row against each end, these shares pass zero with the test's own chance.
-    counts, tail = np.array([won, lost, rows - won - lost, 1.0]), (1 - level) / 2
-    gains = np.array([[1.0, -1, 0, -1], [1, -1, 0, 1]])
-    if np.sort(counts)[-2] >= _NEARLY_NORMAL:
-        low, high = _by_moments(counts, gains, z_value(level))
-    else:
-        shares = seeded(seed).standard_gamma(counts, (_DRAWS, 4)).T
-        ends = np.sort(gains @ shares / shares.sum(axis=0))  # quicker than np.quantile
-        low, high = ends[0, int(tail * _DRAWS)].item(), ends[1, -1 - int(tail * _DRAWS)].item()
-    if (p < 1 - level) != (low > 0 or high < 0):  # the draws' own noise, in a borderline case
-        nudge = 1e-12 if p < 1 - level else 0.0
-        low, high = (nudge, high) if won > lost else (low, -nudge)
-    return Interval((won - lost) / rows, low, high, "mcnemar", level), p
-
-
-def _by_moments(counts: Floats, gains: Floats, z: float) -> list[float]:
-    """Cornish and Fisher's quantiles of two means of gains under Dirichlet shares, at -z and z."""
-    total = counts.sum()
-    mean = gains @ counts / total
-    second, third = ((gains - mean[:, None]) ** n @ counts / total / (total + 1) for n in (2, 3))
-    skew = (z * z - 1) / 3 * third / second / (total + 2)
-    ends: list[float] = (mean + np.sqrt(second) * [-z, z] + skew).tolist()
-    return ends
-
-
-def _sign_test(fewer: int, tosses: int) -> float:
-    """The chance of a split at least this uneven, without the wait for SciPy's import."""
-    if 2 * fewer + 1 >= tosses:
-        return 1.0
-    if tosses <= 1000:
-        largest = math.comb(tosses, fewer) / 2**tosses
-    elif tosses <= 1e8:
-        ways = math.lgamma(tosses + 1) - math.lgamma(fewer + 1) - math.lgamma(tosses - fewer + 1)
-        largest = math.exp(ways - tosses * math.log(2))
-    else:  # the normal curve is now closer than the rounding of those logarithms
-        return two_sided_p((tosses - 2 * fewer - 1) / tosses**0.5)
-    heads = np.arange(fewer, max(0, fewer - 20 - 5 * math.isqrt(tosses)), -1)  # the rest are tiny
-    return as_p_value(2 * largest * (1 + float((heads / (tosses - heads + 1)).cumprod().sum())))
 
 
 def compare_auc(

@@ -1,13 +1,14 @@
 """What a paired test finds, and the correction for having made several."""
 
-from collections.abc import Mapping
-from typing import Literal, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
 
 from tallymark.counts.display import row_notes
 from tallymark.counts.per_class import PerClass
+from tallymark.errors import quoted
 from tallymark.inputs.values import Label
 from tallymark.render.tables import Shown, Table, amount, number
 from tallymark.uncertainty.bounds import Interval
@@ -140,3 +141,8 @@ def holm(results: Mapping[K, D]) -> dict[K, D]:
         floor = max(floor, min(1.0, results[key].p_value * (len(results) - rank)))
         adjusted[key] = attrs.evolve(results[key], p_value=floor, family=len(results))
     return {key: adjusted[key] for key in results}
+
+
+def each_candidate(test: Callable[[str, Any], D], candidates: Mapping[K, Any]) -> dict[K, D]:
+    """Holm's results of a `test` that takes a candidate and what an error should call it."""
+    return holm({key: test(f"candidate {quoted(key)}", x) for key, x in candidates.items()})

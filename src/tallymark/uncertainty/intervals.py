@@ -1,7 +1,9 @@
 """`interval`: a confidence interval for any metric."""
 
+import math
 from contextlib import suppress
 from functools import partial
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -28,6 +30,7 @@ from tallymark.uncertainty.bounds import (
     refuse_elements,
     refuse_weights,
     wilson,
+    wilson_interval,
 )
 from tallymark.uncertainty.clustered import cluster_spread, of_rows
 from tallymark.uncertainty.multilabel import multilabel_intervals
@@ -35,6 +38,8 @@ from tallymark.uncertainty.overlap import OfClusters, correlations
 from tallymark.uncertainty.resampling import Sample
 from tallymark.uncertainty.score_spread import score_intervals
 
+Result: TypeAlias = ConfusionMatrix[Any] | Curves[Any] | CurvesByClass[Any] | Multilabel[Any]
+RESULTS = ConfusionMatrix, Curves, CurvesByClass, Multilabel
 MOST_GROUPS = 2000
 
 
@@ -67,21 +72,31 @@ def interval(
     0.700 (95%: 0.604 to 0.781)
     """
     check_level(level)
-    if isinstance(result, Curves | CurvesByClass):
-        of_scores = find_score_metric(metric or "roc_auc")
-        return score_intervals(result, of_scores, seed)(level)._named(of_scores.name)
+    if isinstance(result, ByGroup):
+        of_groups = find_count_metric(metric or "accuracy")
+        gap = _gap_interval(result, of_groups, level, seed)
+        return gap._named(f"largest gap in {of_groups.name}")
+    if not isinstance(result, RESULTS):
+        raise InputError(f"interval takes a matrix, curves or groups, not {quoted(result)}.")
+    found, intervals = intervals_of(result, metric, seed)
+    return intervals(level)._named(found.name)
+
+
+def intervals_of(
+    result: Result, metric: str | Metric | ScoreMetric | None, seed: int
+) -> tuple[Metric | ScoreMetric, Intervals]:
+    """A metric, or else the default one for this kind of result, and its intervals there."""
+    if isinstance(result, ConfusionMatrix):
+        of_counts = find_count_metric(metric or "accuracy")
+        return of_counts, _matrix_intervals(result, of_counts, seed)
     if isinstance(result, Multilabel):
         of_sets = find_multilabel_metric(metric or "exact_match")
-        return multilabel_intervals(result, of_sets)(level)._named(of_sets.name)
-    if not isinstance(result, ConfusionMatrix | ByGroup):
-        raise InputError(f"interval takes a matrix, curves or groups, not {quoted(result)}.")
-    found = find_count_metric(metric or "accuracy")
-    if isinstance(result, ByGroup):
-        return _gap_interval(result, found, level, seed)._named(f"largest gap in {found.name}")
-    return matrix_intervals(result, found, seed)(level)._named(found.name)
+        return of_sets, multilabel_intervals(result, of_sets)
+    of_scores = find_score_metric(metric or "roc_auc")
+    return of_scores, score_intervals(result, of_scores, seed)
 
 
-def matrix_intervals(matrix: ConfusionMatrix[Label], metric: Metric, seed: int) -> Intervals:
+def _matrix_intervals(matrix: ConfusionMatrix[Label], metric: Metric, seed: int) -> Intervals:
     """The intervals of any metric of counts."""
     sampling, name, limits = matrix._sampling, metric.name, (metric.low, metric.high)
     refuse_weights(matrix.weighted and sampling is None and matrix.total > 0)
@@ -139,8 +154,7 @@ def _of_clusters(
 
 
 def _from_proportions(form: Form, outcomes: Outcomes, estimate: float, level: float) -> Interval:
-    ends = form.ends(outcomes, partial(wilson, level=level)) or ()
-    return Interval(estimate, min(*ends, estimate), max(*ends, estimate), "wilson", level)
+    return wilson_interval(estimate, form.ends(outcomes, partial(wilson, level=level)) or (), level)
 
 
 def _against_rest(outcomes: Outcomes, code: int) -> Cells:
@@ -166,17 +180,16 @@ def _gap_interval(groups: ByGroup[L], metric: Metric, level: float, seed: int) -
     found = []
     for group in defined:
         try:
-            found.append(matrix_intervals(groups[group], metric, seed))
+            found.append(_matrix_intervals(groups[group], metric, seed))
         except TooFewRowsError as error:
             raise TooFewRowsError(f"In the group {quoted(group_name(group))}: {error}") from None
 
     shared = correlations(found)
 
-    def bounds(confidence: float) -> list[Interval]:
-        return [intervals(confidence) for intervals in found]
-
-    def widest(intervals: list[Interval], sign: int) -> float:
-        value, low, high = np.array([(i.estimate, i.low, i.high) for i in intervals]).T
+    def widest(confidence: float, sign: int) -> float:
+        """The greatest of the pairs' lower ends (`sign` -1) or upper ends (1)."""
+        each = (intervals(confidence) for intervals in found)
+        value, low, high = np.array([(x.estimate, x.low, x.high) for x in each]).T
         first, second = (high - value, value - low)[::sign]
         squares = first[:, None] ** 2 + second**2 - 2 * shared * first[:, None] * second
         pairs = value[:, None] - value + sign * np.sqrt(squares.clip(0))
@@ -184,6 +197,6 @@ def _gap_interval(groups: ByGroup[L], metric: Metric, level: float, seed: int) -
         return float(pairs.max())
 
     # The widest of many pairs is wide by luck alone, so the lower end must hold for all at once.
-    low = widest(bounds(1 - (1 - level) / (len(defined) * (len(defined) - 1) / 2)), -1)
-    high = min(widest(bounds(level), 1), metric.high - metric.low)
+    low = widest(1 - (1 - level) / math.comb(len(defined), 2), -1)
+    high = min(widest(level, 1), metric.high - metric.low)
     return Interval(gap.value, low, high, "pairwise", level, clusters)

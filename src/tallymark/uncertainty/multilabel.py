@@ -29,12 +29,12 @@ from tallymark.counts.multilabel import (
     with_true_negatives,
 )
 from tallymark.counts.per_class import PerClass
-from tallymark.errors import InputError, Option, quoted
+from tallymark.errors import InputError, Option
 from tallymark.inputs.tables import column_names
 from tallymark.inputs.values import Label, as_labels
 from tallymark.metrics.formulas import Outcomes, share
-from tallymark.uncertainty.bounds import Interval, Intervals, wilson
-from tallymark.uncertainty.difference import Comparison, holm
+from tallymark.uncertainty.bounds import Interval, Intervals, finite_moves, wilson, wilson_interval
+from tallymark.uncertainty.difference import Comparison, each_candidate
 from tallymark.uncertainty.resampling import check_enough
 from tallymark.uncertainty.units import UnitSpread, unit_spread
 
@@ -65,8 +65,7 @@ def multilabel_intervals(result: Multilabel[Label], name: str | Metric | ScoreMe
     estimate, basis, counted = metric._of(result), metric.basis, result._counted
 
     def from_proportions(level: float) -> Interval:
-        ends = _wilson_ends(result, metric, level) or ()
-        return Interval(estimate, min(*ends, estimate), max(*ends, estimate), "wilson", level)
+        return wilson_interval(estimate, _wilson_ends(result, metric, level) or (), level)
 
     if estimate == estimate and _wilson_ends(result, metric, 0.5):  # at any level, or at none
         return from_proportions
@@ -108,17 +107,15 @@ def compare_multilabel(
     order = None if labels is None else as_labels(labels)
 
     def against(name: str, other: Any) -> Comparison:
-        rows = read_rows(
-            {"truth": truth, "baseline": baseline, name: other}, order, weights, missing
+        sides = {"truth": truth, "baseline": baseline, name: other}
+        return compare_rows(
+            read_rows(sides, order, weights, missing), "baseline", name, found, level
         )
-        return compare_rows(rows, "baseline", name, found, level)
 
     several = isinstance(candidate, Mapping)
     if several and column_names(baseline) is not None:  # then it may be one model's columns
         several = all(column_names(x) is not None for x in candidate.values())
-    if several:
-        return holm({key: against(f"candidate {quoted(key)}", x) for key, x in candidate.items()})
-    return against("candidate", candidate)
+    return each_candidate(against, candidate) if several else against("candidate", candidate)
 
 
 def compare_rows(
@@ -148,16 +145,9 @@ def compare_rows(
         PerClass(what, old.labels, old._as_counts((total / 2).clip(0)), *old._presence)
         for what, total in (("won", differ + gain), ("lost", differ - gain))
     )
-    tested = spread.interval(level, -reach, reach), spread.p_value()
+    tested, direction = spread.tested(level, reach), metric.higher_is_better
     return Comparison(
-        metric.name,
-        before,
-        after,
-        *tested,
-        metric.higher_is_better,
-        old.dropped,
-        won=won,
-        lost=lost,
+        metric.name, before, after, *tested, direction, old.dropped, won=won, lost=lost
     )
 
 
@@ -270,5 +260,4 @@ def _unseen(result: Multilabel[Label], metric: MultilabelMetric) -> Floats:
         labels = max(1, round(support.sum() / result.total))  # as many as a typical row has
         rows = labels * np.eye(3, 4)
         moves = weight * _ratio_moves(result, metric.basis, rows, np.full(4, weight))[:, None]
-    finite: Floats = np.nan_to_num(moves, posinf=0, neginf=0)
-    return finite
+    return finite_moves(moves)

@@ -31,6 +31,8 @@ from tallymark.uncertainty.bounds import (
     RECOMPUTATIONS,
     UNSEEN_ROWS,
     Spread,
+    contrast,
+    finite_moves,
     refuse_tiny_weights,
     row_weights,
     whole_rows,
@@ -102,9 +104,8 @@ class Sample(NamedTuple):
         def stepped(some: Array | slice, step: float) -> Floats:
             truth, *columns = (column[some] for column in codes)
             pairs = zip(self.matrices(), columns, strict=True)
-            return (
-                contrast([self.form.with_one_row(c, truth, x, step) for c, x in pairs]) - estimate
-            )
+            values = [self.form.with_one_row(cells, truth, called, step) for cells, called in pairs]
+            return contrast(values) - estimate
 
         if isinstance(steps, int):
             return stepped(slice(None), steps)
@@ -120,32 +121,19 @@ class Sample(NamedTuple):
         """The uncertainty of `value`."""
         refuse_tiny_weights([float(self.counts.sum())])
         each = 1 if self.squares is None else row_weights(self.counts, self.squares)
-        repeats, weighted = self.counts / each, self.squares is not None
-        estimate, rows = float(self.value()), round(repeats.sum())
-        self._check_enough(estimate, rows)
+        weighted, estimate = self.squares is not None, float(self.value())
+        self._check_enough(estimate, round((self.counts / each).sum()))
         unseen_codes, unseen = self._unseen_rows(estimate)
         degrees = np.inf
-        if self.squares is not None:
-            degrees = max(
-                float(self.counts.sum() / (self.counts @ each) * self.counts.sum()) - 1, 5
-            )
+        if weighted:  # the rows are worth so many of equal weight, by Kish's formula
+            total = self.counts.sum()
+            degrees = max(float(total / np.dot(self.counts, each) * total) - 1, 5)
+        # A metric that grows with the weights, such as a total, has no jackknife either.
         doubled = self._replace(counts=self.counts * 2)
         if self.form.recounts or (weighted and not self._agrees_with(doubled)):
-            chances, scale = repeats / repeats.sum(), each * repeats.sum() / rows if weighted else 1
-            resamples = (random.multinomial(rows, chances) * scale for _ in range(RECOMPUTATIONS))
-            values = np.array([self._replace(counts=counts).value() for counts in resamples])
-            return Spread.of_resamples(self.name, estimate, values, unseen)._replace(
-                degrees=degrees
-            )
-        moves = self.moves(self.codes, -each, estimate)
-        if np.isnan(moves).any():
-            raise TooFewRowsError(f"{self.name} hangs on a single row, so it has no interval.")
-        mean = float((moves * repeats).sum()) / rows
-        error = float(((moves - mean) ** 2 * repeats).sum() * (rows - 1) / rows) ** 0.5
-        bias = (rows - 1) * mean if rows < 1e9 else 0.0  # past that it is only rounding
-        if weighted:
-            # A heavy row moves a mean by more than its share, which is no bias.
-            bias = float((moves * repeats) @ (1 - each / self.counts.sum()))
+            spread = Spread.of_resamples(self.name, estimate, self._recounted(each, random), unseen)
+            return spread._replace(degrees=degrees)
+        bias, error = self._jackknife(each, estimate)
         spread = Spread(estimate, estimate - bias, error, unseen, "jackknife", degrees=degrees)
         if not (resample and len(self.counts) <= _MOST_RESAMPLED_CELLS):
             return spread
@@ -156,6 +144,27 @@ class Sample(NamedTuple):
         stretch = np.clip(error / plain.std(), 1, 2) if plain.std() > 0 else 1.0
         draws = (plain - plain.mean()) * stretch + (ends - plain)
         return spread._replace(method="bootstrap", draws=draws)
+
+    def _recounted(self, each: Floats | int, random: "np.random.Generator") -> Floats:
+        """The value on resamples of whole rows, where a row of a cell weighs `each`."""
+        repeats = self.counts / each
+        rows, chances = round(repeats.sum()), repeats / repeats.sum()
+        scale = 1 if self.squares is None else each * repeats.sum() / rows
+        resamples = (random.multinomial(rows, chances) * scale for _ in range(RECOMPUTATIONS))
+        return np.array([self._replace(counts=counts).value() for counts in resamples])
+
+    def _jackknife(self, each: Floats | int, estimate: float) -> tuple[float, float]:
+        """The bias and the standard error, from leaving out one row of each cell."""
+        moves, repeats = self.moves(self.codes, -each, estimate), self.counts / each
+        if np.isnan(moves).any():
+            raise TooFewRowsError(f"{self.name} hangs on a single row, so it has no interval.")
+        rows = round(repeats.sum())
+        mean = float((moves * repeats).sum()) / rows
+        error = float(((moves - mean) ** 2 * repeats).sum() * (rows - 1) / rows) ** 0.5
+        if self.squares is not None:
+            # A heavy row moves a mean by more than its share, which is no bias.
+            return float((moves * repeats) @ (1 - each / self.counts.sum())), error
+        return (rows - 1) * mean if rows < 1e9 else 0.0, error  # past that a bias is only rounding
 
     def _class_weights(self) -> Floats:
         """What an unseen row of each true class would weigh."""
@@ -175,7 +184,7 @@ class Sample(NamedTuple):
         guesses = sorted(classes) + [self.size] * (self.size == 1)
         rows = np.array([*product(sorted(classes), *[guesses] * (len(self.codes) - 1))], np.int32).T
         steps = 1 if self.squares is None else self._class_weights()[rows[0]]
-        moves = np.nan_to_num(self.moves(list(rows), steps, estimate), posinf=0, neginf=0)
+        moves = finite_moves(self.moves(list(rows), steps, estimate))
         return rows[:, [moves.argmin(), moves.argmax()]], (min(moves.min(), 0), max(moves.max(), 0))
 
     def _draws(
@@ -240,8 +249,3 @@ def _sensitive_classes(cells: Cells) -> list[int]:
     if len(present) == 1 and cells.size > 1:
         chosen.append((present[0] + 1) % cells.size)
     return [int(code) for code in chosen]
-
-
-def contrast(values: Sequence[Floats]) -> Floats:
-    """One model's values, or a candidate's less a baseline's."""
-    return values[0] if len(values) == 1 else values[1] - values[0]

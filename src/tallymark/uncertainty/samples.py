@@ -1,22 +1,14 @@
 """`compare_samples`: did a metric really change between two sets of different rows?"""
 
 import math
-from typing import Any, TypeAlias
 
-from tallymark.catalogue import Metric, ScoreMetric, find_count_metric, find_score_metric
-from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.multilabel import Multilabel, find_multilabel_metric
+from tallymark.catalogue import Metric, ScoreMetric
 from tallymark.errors import InputError, TooFewRowsError, quoted
-from tallymark.scores.by_class import CurvesByClass
-from tallymark.scores.curves import Curves
 from tallymark.uncertainty.bounds import Interval, Intervals, check_level
 from tallymark.uncertainty.difference import Difference
-from tallymark.uncertainty.intervals import matrix_intervals
-from tallymark.uncertainty.multilabel import multilabel_intervals
+from tallymark.uncertainty.intervals import RESULTS, Result, intervals_of
 from tallymark.uncertainty.overlap import correlations
-from tallymark.uncertainty.score_spread import score_intervals
 
-Result: TypeAlias = ConfusionMatrix[Any] | Curves[Any] | CurvesByClass[Any] | Multilabel[Any]
 _LEAST_P = 1e-9
 _HALVINGS = 24
 
@@ -54,49 +46,35 @@ def compare_samples(
     """
     check_level(level)
     _check_alike(baseline, candidate)
-    of_counts = isinstance(baseline, ConfusionMatrix)
-    found = (
-        find_multilabel_metric(metric or "exact_match")
-        if isinstance(baseline, Multilabel)
-        else find_count_metric(metric or "accuracy")
-        if of_counts
-        else find_score_metric(metric or "roc_auc")
-    )
 
-    def intervals(name: str, result: Any) -> Intervals:
+    def of(name: str, result: Result) -> tuple[Metric | ScoreMetric, Intervals]:
         try:
-            if isinstance(result, Multilabel):
-                return multilabel_intervals(result, found)
-            if isinstance(found, Metric):
-                return matrix_intervals(result, found, seed)
-            return score_intervals(result, found, seed)
+            return intervals_of(result, metric, seed)
         except TooFewRowsError as error:
             raise TooFewRowsError(f"In the {name}: ", error) from None
 
-    before, after = intervals("baseline", baseline), intervals("candidate", candidate)
+    (found, before), (_, after) = of("baseline", baseline), of("candidate", candidate)
     old, new = before(level), after(level)
     # Two samples may give the same ids to different clusters, so sharing never narrows the result.
     shared = min(float(correlations([before, after])[0, 1]), 0.0)
     difference = difference_between(old, new, shared)
+
+    def clear_at(p: float) -> bool:
+        return _excludes_zero(difference_between(before(1 - p), after(1 - p), shared))
+
     # The search starts from the verdict at this level, so that the two cannot disagree.
     clear = _excludes_zero(difference)
     low, high = (min(_LEAST_P, (1 - level) / 2), 1 - level) if clear else (1 - level, 1.0)
     for _ in range(_HALVINGS if difference.estimate else 0):
         middle = math.sqrt(low * high)
-        clear_there = _excludes_zero(
-            difference_between(before(1 - middle), after(1 - middle), shared)
-        )
-        low, high = (low, middle) if clear_there else (middle, high)
+        low, high = (low, middle) if clear_at(middle) else (middle, high)
+    values, p = (old.estimate, new.estimate), low if clear else high
     left_out = baseline.dropped + candidate.dropped, baseline.ignored + candidate.ignored
-    values = old.estimate, new.estimate
-    return Difference(
-        found.name, *values, difference, low if clear else high, found.higher_is_better, *left_out
-    )
+    return Difference(found.name, *values, difference, p, found.higher_is_better, *left_out)
 
 
 def _check_alike(baseline: object, candidate: object) -> None:
-    kinds = ConfusionMatrix, Curves, CurvesByClass, Multilabel
-    if not any(isinstance(baseline, kind) and isinstance(candidate, kind) for kind in kinds):
+    if not any(isinstance(baseline, kind) and isinstance(candidate, kind) for kind in RESULTS):
         raise InputError(
             "compare_samples takes two matrices or two curves of one kind, not a "
             f"{type(baseline).__name__} and a {type(candidate).__name__}. For two models' "

@@ -67,7 +67,7 @@ def safe_threshold(
     return _for_precision(curves, precision, 1 - confidence)
 
 
-def _luck(hits: Array, trials: Array | int, rate: float) -> Floats:
+def _binomial_tail(hits: Array, trials: Array | int, rate: float) -> Floats:
     """The chance of so many hits or more, if the true rate only just met the target."""
     from scipy.special import betainc
 
@@ -83,9 +83,11 @@ def _fewest_rows(rate: float, risk: float) -> int:
 def _for_recall(scores: Array, target: float, risk: float) -> float:
     """An order statistic of the positive scores, which is exact whatever their distribution."""
     rows = len(scores)
-    found = bisect_left(
-        range(rows + 1), True, key=lambda n: bool(_luck(np.array(n), rows, target) <= risk)
-    )
+
+    def is_enough(hits: int) -> bool:
+        return bool(_binomial_tail(np.array(hits), rows, target) <= risk)
+
+    found = bisect_left(range(rows + 1), True, key=is_enough)
     if found > rows:
         raise TooFewRowsError(
             f"Showing a recall of {target:g} with confidence {1 - risk:g} takes "
@@ -107,12 +109,12 @@ def _for_precision(curves: Curves[L], target: float, risk: float) -> float:
     if len(called) and called[-1] >= fewest:
         sizes = np.geomspace(fewest, called[-1], _CANDIDATES).clip(fewest, called[-1])
         chosen = np.unique(called.searchsorted(sizes))
-        luck = _luck(tp[chosen], called[chosen], target)
+        p_values = _binomial_tail(tp[chosen], called[chosen], target)
         starts = called[chosen].searchsorted(np.geomspace(fewest, called[-1], _STARTS + 1)[:-1])
         allowed, best = 0.0, None
         for first, stop in zip(starts, [*starts[1:], len(chosen)], strict=True):
             allowed += risk / _STARTS
-            passed = int(np.append(luck[first:stop] > allowed, True).argmax())
+            passed = int(np.append(p_values[first:stop] > allowed, True).argmax())
             best = chosen[first + passed - 1] if passed else best
             allowed *= passed == stop - first
         if best is not None:

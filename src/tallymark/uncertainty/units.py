@@ -61,6 +61,10 @@ class UnitSpread(NamedTuple):
         low, high = min(low, down), max(high, up)
         return attrs.evolve(straight, low=max(low, least), high=min(high, most))
 
+    def with_bias(self, bias: float) -> "UnitSpread":
+        """With this bias in place of the one that leaving out units gave."""
+        return self._replace(spread=self.spread._replace(centre=self.spread.estimate - bias))
+
     def beyond(self, moves: Floats, least: float, most: float) -> "UnitSpread":
         """With these moves of an unseen unit, on each side where the range has no end."""
         down = float(moves.min(initial=0)) * _LESS_DOUBT ** self.pulling[0]
@@ -108,10 +112,10 @@ def unit_spread(
         repeats: How many alike units each of these stands for, if not one.
     """
     times = np.ones(len(sizes)) if repeats is None else repeats.astype(np.float64)
-    equal_units = count_equal_units(name, sizes, times, "cluster" if clusters else "row")
+    unit = "cluster" if clusters else "row"
+    equal_units = _equal_units(name, sizes, times, unit)
     moves = left_out - estimate
     if not np.isfinite(moves).all():
-        unit = "cluster" if clusters else "row"
         raise TooFewRowsError(f"{name} hangs on a single {unit}, so it has no interval.")
     moves[np.abs(moves) < _ROUNDING * max(abs(estimate), 1)] = 0
     units = float(times @ (sizes > 0))
@@ -152,7 +156,7 @@ def resampled_units(
     It gets the bootstrap, which unlike the jackknife suits a metric that has jumps.
     """
     count = len(sizes)
-    equal_units = count_equal_units(name, sizes, np.ones(count))
+    equal_units = _equal_units(name, sizes, np.ones(count))
     drawn = (random.integers(count, size=count) for _ in range(RECOMPUTATIONS))
     values = np.array([value(np.bincount(some, minlength=count)) for some in drawn])
     resampled = Spread.of_resamples(name, estimate, values, (0.0, 0.0))
@@ -169,7 +173,7 @@ def resampled_units(
     return UnitSpread(spread, equal_units, (down, up), spread.unseen)
 
 
-def count_equal_units(name: str, sizes: Array, times: Floats, unit: str = "cluster") -> float:
+def _equal_units(name: str, sizes: Array, times: Floats, unit: str = "cluster") -> float:
     """Kish's effective number of units, or an error if there are too few."""
     if (units := int(times @ (sizes > 0))) < FEWEST_CLUSTERS:
         raise TooFewRowsError(

@@ -55,10 +55,9 @@ class _MeanCost(Form):
 
     def costly_classes(self) -> list[int]:
         answered = np.flatnonzero(self.keys % (self.size + 1) < self.size)
-        ends = answered[self.prices[answered].argsort()]
-        return [
-            int(x) for key in self.keys[[*ends[:1], *ends[-1:]]] for x in divmod(key, self.size + 1)
-        ]
+        by_price = self.keys[answered[self.prices[answered].argsort()]].tolist()
+        cheapest_and_dearest = by_price[:1] + by_price[-1:]
+        return [code for key in cheapest_and_dearest for code in divmod(key, self.size + 1)]
 
 
 def _bind(name: str, prices: _Prices, default: float, matrix: AnyMatrix) -> Form:

@@ -230,11 +230,8 @@ class WeightedKappa(Form):
         order = np.flatnonzero(answered)[cells.predicted[answered].argsort()]
         if len(order):
             origin = float(cells.predicted[order[0]])
-            true, called, calls = (
-                cells.truth - origin,
-                cells.predicted[order] - origin,
-                counts[order],
-            )
+            true, called = cells.truth - origin, cells.predicted[order] - origin
+            calls = counts[order]
             rows, moment = (np.append(0, x.cumsum()) for x in (calls, calls * called))
             if self.power == 1:
                 below = called.searchsorted(true)

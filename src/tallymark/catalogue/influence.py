@@ -100,10 +100,9 @@ def _placements(first: Ranked, second: Ranked) -> tuple[Floats, Floats]:
         return _placements(second, first)[::-1]
     under, up_to = _crossings(first.values, second.values)
     others = len(second.values)
-    if under is up_to:
-        return _below(second, under) / second.total, _below(
-            first, _passed(under, others)
-        ) / first.total
+    if under is up_to:  # there are no ties
+        beats, beaten = _below(second, under), _below(first, _passed(under, others))
+        return beats / second.total, beaten / first.total
     beats = _below(second, under) + _below(second, up_to)
     beaten = _below(first, _passed(under, others)) + _below(first, _passed(up_to, others))
     return beats / (2 * second.total), beaten / (2 * first.total)
@@ -113,10 +112,9 @@ def of_auc(positives: Ranked, negatives: Ranked, each: Each = (1, 1)) -> Influen
     """DeLong's placements."""
     rows = check_sides(positives, negatives, each)
     values = np.empty(len(positives.values) + len(negatives.values))
-    sides = (positives, negatives), _placements(positives, negatives), (1, -1)
-    for side, shares, sign, out in zip(
-        *sides, np.split(values, [len(positives.values)]), strict=True
-    ):
+    sides, placements = (positives, negatives), _placements(positives, negatives)
+    parts = np.split(values, [len(positives.values)])
+    for side, shares, sign, out in zip(sides, placements, (1, -1), parts, strict=True):
         shares -= np.average(shares, weights=side.weights)
         np.multiply(shares, sign / side.total, out=out)
     return Influence(values, "delong", trials=4 * (min(rows) + 1))
@@ -200,20 +198,20 @@ def of_mean(
 def at_operating_point(
     positives: Ranked,
     negatives: Ranked,
+    each: Each,
     threshold: float,
-    held: tuple[bool, bool],
     target: float,
     value_at: Callable[[float], float],
-    is_precision: bool,
-    each: Each = (1, 1),
+    held: tuple[bool, bool],
 ) -> Influence:
     """For recall or precision at the threshold where a share of some rows reaches a `target`.
 
-    `held` says whether those rows include the positives, and the negatives. A row counts twice: in
-    the value at a fixed threshold, and by moving the threshold. The slope of the value against the
-    target is taken across the target's own 95% interval, as in Woodruff's interval for a quantile.
+    `held` says whether those rows include the positives, and the negatives. The value is recall if
+    they are the negatives alone, and else precision. A row counts twice: in the value at a fixed
+    threshold, and by moving the threshold. The slope of the value against the target is taken
+    across the target's own 95% interval, as in Woodruff's interval for a quantile.
     """
-    hit_rows, _ = check_sides(positives, negatives, each)
+    hit_rows, is_precision = check_sides(positives, negatives, each)[0], held[0]
     counts = np.concatenate((_counts(positives), _counts(negatives)))
     positive = np.arange(len(counts)) < len(positives.values)
     scores = np.concatenate((positives.values, negatives.values))
@@ -232,10 +230,9 @@ def at_operating_point(
     reach = 1.96 * (target * (1 - target) / rows) ** 0.5
     before, here, after = (value_at(target + side * reach) for side in (-1, 0, 1))
     slope, stairs = (after - before) / (2 * reach), (0.0, 0.0)
-    ties = (scores == tie for tie in (np.float64(threshold), scores[~called].max(initial=-inf)))
-    if not all(held) and max(counts @ (tie & among) for tie in ties) > max(
-        reach, 3 / rows
-    ) * pool * (1 + 1e-9):
+    neighbours = np.float64(threshold), scores[~called].max(initial=-inf)
+    tied = 0 if all(held) else max(counts @ ((scores == score) & among) for score in neighbours)
+    if tied > max(reach, 3 / rows) * pool * (1 + 1e-9):
         # The metric is a staircase. It has no slope, but the true value may be on the next stair.
         slope, stairs = 0.0, (min(before, after) - here, max(before, after) - here)
     hits = positive & called

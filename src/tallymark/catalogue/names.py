@@ -1,6 +1,7 @@
 """From a name to a metric: ours, or one that the `tallymark.metrics` entry points offer."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -168,23 +169,9 @@ def _advice(name: str, installed: list[str]) -> str:
     if find_rate(name):
         return f"{name} has a value for each class. {_forms_of(name)}"
     missing = f"There is no metric {quoted(name)}."
-    match = _BRACKETS.fullmatch(name)
-    base, brackets = (match[1], f"[{match[2]}]") if match else (name, "")
-    base = re.sub(r"[\s-]", "_", base.strip().lower())
-    if numbered := re.fullmatch(
-        r"(top)_?(\d+)(?:_acc(?:uracy)?)?|(p|precision)(?:@|_at_)(\d+)", base
-    ):
-        base = "top_k_accuracy" if numbered[1] else "precision_at_k"
-        brackets = f"[{numbered[2] or numbered[4]}]"
-    words = base.split("_")
-    averages = [word for word in words if word in (*AVERAGES, "mean")]
-    rest = "_".join(word for word in words if word not in averages)
-    prefix = f"{averages[0].replace('mean', 'macro')}_" if averages else ""
-    for start, stem in (("", base), (prefix, rest), ("", rest if prefix == "macro_" else base)):
-        stem = stem if stem in _OURS_FOR else stem.removesuffix("_score").removeprefix("neg_")
-        stem = _OURS_FOR.get(stem, stem)
-        if _ours(start + stem + brackets):
-            return f"{missing} Here it is called {quoted(start + stem + brackets)}."
+    for prefix, stem, brackets in _readings(name):
+        if _ours(prefix + stem + brackets):
+            return f"{missing} Here it is called {quoted(prefix + stem + brackets)}."
         if stem in FAMILIES:
             return f"{missing} Give it a number, as in '{stem}[{FAMILIES[stem].example}]'."
         if find_rate(stem):
@@ -196,6 +183,24 @@ def _advice(name: str, installed: list[str]) -> str:
         f"micro_RATE or weighted_RATE, where RATE is {', '.join(RATES)}, or an F-beta such as f2. "
         f"For scores, choose {', '.join([*SCORE_METRICS, *families])}."
     ) + (f" Also installed: {listed(installed, 30)}." if installed else "")
+
+
+def _readings(name: str) -> Iterator[tuple[str, str, str]]:
+    """What another library's name could mean, best first: an average, our word, and brackets."""
+    match = _BRACKETS.fullmatch(name)
+    base, brackets = (match[1], f"[{match[2]}]") if match else (name, "")
+    base = re.sub(r"[\s-]", "_", base.strip().lower())
+    if top := re.fullmatch(r"top_?(\d+)(?:_acc(?:uracy)?)?", base):
+        base, brackets = "top_k_accuracy", f"[{top[1]}]"
+    elif top := re.fullmatch(r"(?:p|precision)(?:@|_at_)(\d+)", base):
+        base, brackets = "precision_at_k", f"[{top[1]}]"
+    words = base.split("_")
+    averages = [word for word in words if word in (*AVERAGES, "mean")]
+    rest = "_".join(word for word in words if word not in averages)
+    prefix = f"{averages[0].replace('mean', 'macro')}_" if averages else ""
+    for start, stem in (("", base), (prefix, rest), ("", rest if prefix == "macro_" else base)):
+        stem = stem if stem in _OURS_FOR else stem.removesuffix("_score").removeprefix("neg_")
+        yield start, _OURS_FOR.get(stem, stem), brackets
 
 
 def _forms_of(rate: str) -> str:

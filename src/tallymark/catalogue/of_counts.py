@@ -6,7 +6,7 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
-from math import inf
+from math import inf, sqrt
 from typing import Any, TypeAlias, get_args
 
 import attrs
@@ -54,7 +54,8 @@ def _ratio_ends(above: Quotient, below: Quotient, outcomes: Outcomes, bounds: Bo
 
     def least(top: float, top_low: float, bottom: float, bottom_high: float) -> float:
         shrunk, grown = top_low * (2 * top - top_low), bottom_high * (2 * bottom - bottom_high)
-        return top and shrunk / (top * bottom + max((top * bottom) ** 2 - shrunk * grown, 0) ** 0.5)
+        root = sqrt(max((top * bottom) ** 2 - shrunk * grown, 0))
+        return shrunk / (top * bottom + root) if top else 0.0
 
     return least(p, p_low, q, q_high), 1 / least(q, q_low, p, p_high)
 
@@ -117,10 +118,8 @@ class Rate:
     def _metric(
         self, name: str, bind: Callable[[Any], Form], text: str | None = None
     ) -> KnownMetric:
-        limits: dict[str, Any] = {"low": self.low, "high": self.high}
-        return KnownMetric(
-            name, bind, self.formula, text, higher_is_better=self.higher_is_better, **limits
-        )
+        up, low, high = self.higher_is_better, self.low, self.high
+        return KnownMetric(name, bind, self.formula, text, higher_is_better=up, low=low, high=high)
 
 
 def fbeta_rate(beta: float) -> Rate:

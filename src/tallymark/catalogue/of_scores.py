@@ -8,7 +8,9 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Floats
+from tallymark._engine.ranking import Ranked
 from tallymark.catalogue import influence
+from tallymark.catalogue.influence import Influence, at_operating_point
 from tallymark.catalogue.metric import AnyCurves, KnownScoreMetric
 from tallymark.catalogue.of_counts import code_of_text
 from tallymark.errors import InputError, quoted
@@ -23,8 +25,8 @@ SCORE_HEADLINES = (
 """The metrics of scores that a report shows by default. The last three need probabilities."""
 
 
-def _auc_influence(curves: AnyCurves) -> influence.Influence:
-    return influence.of_auc(curves.positives, curves.negatives, curves._row_weights)
+def _sides(curves: AnyCurves) -> tuple[Ranked, Ranked, influence.Each]:
+    return curves.positives, curves.negatives, curves._row_weights
 
 
 def _surprise_if_wrong(losses: Floats, _: int) -> Floats:
@@ -48,7 +50,7 @@ def _loss(
     def value(curves: AnyCurves) -> float:
         return float(getattr(curves, name))
 
-    def moves(curves: AnyCurves) -> influence.Influence:
+    def moves(curves: AnyCurves) -> Influence:
         values, counts, worst = losses(curves)
         columns = len(curves.labels) if hasattr(curves, "_true_labels") else 1
         wrong = if_wrong(values, columns)
@@ -74,23 +76,21 @@ SCORE_METRICS = {
             lambda curves: curves.roc_auc,
             "chance that a positive row outscores a negative one",
             by_class=lambda curves: curves.roc_auc.macro,
-            influence=_auc_influence,
+            influence=lambda curves: influence.of_auc(*_sides(curves)),
         ),
         KnownScoreMetric(
             "average_precision",
             lambda curves: curves.average_precision,
             "mean precision at the scores of the positive rows",
             by_class=lambda curves: curves.average_precision.macro,
-            influence=lambda c: influence.of_average_precision(
-                c.positives, c.negatives, c._row_weights
-            ),
+            influence=lambda curves: influence.of_average_precision(*_sides(curves)),
         ),
         KnownScoreMetric(
             "roc_auc_one_vs_one",
             lambda curves: curves.roc_auc,
             "mean AUC over all pairs of classes",
             by_class=lambda curves: curves.roc_auc_one_vs_one,
-            influence=_auc_influence,
+            influence=lambda curves: influence.of_auc(*_sides(curves)),
             influence_by_class=lambda curves: influence.of_pairwise_auc(*curves._rows),
         ),
         _loss(
@@ -139,48 +139,30 @@ def of_class(metric: KnownScoreMetric, text: str) -> KnownScoreMetric:
     return attrs.evolve(metric, name=name, function=value, by_class=by_class, text=text)
 
 
-def _at_point(
-    c: AnyCurves,
-    threshold: float,
-    held: tuple[bool, bool],
-    target: float,
-    value_at: Callable[[float], float],
-    *,
-    is_precision: bool,
-) -> influence.Influence:
-    return influence.at_operating_point(
-        c.positives, c.negatives, threshold, held, target, value_at, is_precision, c._row_weights
-    )
-
-
 def _recall_at_fpr(name: str, rate: float) -> KnownScoreMetric:
-    def moves(c: AnyCurves) -> influence.Influence:
+    def moves(c: AnyCurves) -> Influence:
         threshold = c._best_recall(rate)[1]
-        return _at_point(c, threshold, (False, True), rate, c.recall_at_fpr, is_precision=False)
+        return at_operating_point(*_sides(c), threshold, rate, c.recall_at_fpr, (False, True))
 
     return KnownScoreMetric(name, lambda curves: curves.recall_at_fpr(rate), influence=moves)
 
 
 def _precision_at_recall(name: str, recall: float) -> KnownScoreMetric:
-    def moves(c: AnyCurves) -> influence.Influence:
-        threshold = c._best_precision(recall)[1]
-        return _at_point(
-            c, threshold, (True, False), recall, c.precision_at_recall, is_precision=True
-        )
+    def moves(c: AnyCurves) -> Influence:
+        threshold, value_at = c._best_precision(recall)[1], c.precision_at_recall
+        return at_operating_point(*_sides(c), threshold, recall, value_at, (True, False))
 
     return KnownScoreMetric(name, lambda c: c.precision_at_recall(recall), influence=moves)
 
 
 def _precision_at_k(name: str, k: int) -> KnownScoreMetric:
-    def moves(c: AnyCurves) -> influence.Influence:
-        rows = c.positives.total + c.negatives.total
+    def moves(c: AnyCurves) -> Influence:
+        threshold, rows = c._top_precision(k)[1], c._total
 
         def value_at(top: float) -> float:
             return float(c._top_precision(top * rows)[0])
 
-        return _at_point(
-            c, c._top_precision(k)[1], (True, True), k / rows, value_at, is_precision=True
-        )
+        return at_operating_point(*_sides(c), threshold, k / rows, value_at, (True, True))
 
     return KnownScoreMetric(name, lambda curves: curves.precision_at_k(k), influence=moves)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tallymark._engine.arrays import Counts
 from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.per_class import PerClass
 from tallymark.errors import InputError, check_choice, listed, quoted
 from tallymark.inputs.containers import Column
 from tallymark.inputs.values import Label, codes_by_label
@@ -296,24 +297,23 @@ def class_likelihood_ratios(
     >>> class_likelihood_ratios([0, 0, 1, 1], [0, 1, 1, 1])
     (2.0, 0.0)
     """
-    stand_ins = _stand_ins(replace_undefined_by)
+    for_plus, for_minus = _stand_ins(replace_undefined_by)
     counted = count_labels(y_true, y_pred, sample_weight)
     matrix = _only(counted, labels)
     if len(counted.labels) > 2 or len(matrix.labels) != 2:
         raise InputError(f"Likelihood ratios need two classes, not {listed(counted.labels)}.")
-    calls = (
-        (matrix.recall, matrix.false_positive_rate),
-        (matrix.false_negative_rate, matrix.specificity),
+
+    def ratio(name: str, above: PerClass[Label], below: PerClass[Label], stand_in: float) -> float:
+        of_positives, of_negatives = float(above.array[1]), float(below.array[1])
+        value = of_positives / of_negatives if of_negatives > 0 else stand_in
+        if not of_negatives > 0 or value != value:
+            warn(f"{name} is undefined here, and {value} stands in.")
+        return value
+
+    return (
+        ratio("LR+", matrix.recall, matrix.false_positive_rate, for_plus),
+        ratio("LR-", matrix.false_negative_rate, matrix.specificity, for_minus),
     )
-    ratios = []
-    for name, (of_positives, of_negatives), stand_in in zip(
-        ("LR+", "LR-"), calls, stand_ins, strict=True
-    ):
-        below = float(of_negatives.array[1])
-        ratios.append(float(of_positives.array[1]) / below if below > 0 else stand_in)
-        if not below > 0 or ratios[-1] != ratios[-1]:
-            warn(f"{name} is undefined here, and {ratios[-1]} stands in.")
-    return ratios[0], ratios[1]
 
 
 def _stand_ins(given: float | Mapping[str, float]) -> tuple[float, float]:

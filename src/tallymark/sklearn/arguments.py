@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.errors import FILL_OR_REMOVE, InputError, RowError, quoted
+from tallymark.errors import InputError, quoted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, as_array_or_list, is_a, stacked
 from tallymark.inputs.labels import read_labels
@@ -86,10 +86,9 @@ def _as_matrix(container: Any, name: str) -> Array:
     except ValueError:
         raise InputError(f"The rows of {name} differ in length. Pass 2-D indicators.") from None
     # A frame of nullable or mixed types gives objects.
-    mixed = (
-        matrix.dtype == object and is_a(container, "pandas", "DataFrame") and matrix.shape[1] > 1
-    )
-    return read_numbers(matrix, name) if mixed else matrix
+    if matrix.dtype == object and is_a(container, "pandas", "DataFrame") and matrix.shape[1] > 1:
+        return read_numbers(matrix, name)
+    return matrix
 
 
 def read_column(container: Column, name: str) -> LabelColumn:
@@ -110,15 +109,13 @@ def read_sample_weight(sample_weight: Column | None, rows: int) -> Array | None:
     return weights
 
 
+def total_weight(weights: Array | None, rows: int) -> float:
+    return float(rows if weights is None else weights.sum(dtype=np.float64))
+
+
 def are_whole(sample_weight: Any) -> bool:
     """Whether counts under these weights come back as integers."""
-    return (
-        sample_weight is None
-        or np.asarray(
-            sample_weight[:1] if isinstance(sample_weight, np.ndarray) else sample_weight
-        ).dtype.kind
-        in "biu"
-    )
+    return sample_weight is None or np.asarray(sample_weight).dtype.kind in "biu"
 
 
 def read_label_list(labels: Iterable[object], present: Sequence[Label]) -> list[Label]:
@@ -131,8 +128,3 @@ def read_label_list(labels: Iterable[object], present: Sequence[Label]) -> list[
         raise InputError("labels must list at least one label, and no missing value.")
     of_one_kind([*listed, *present[:1]])
     return listed
-
-
-def without_our_options(error: RowError) -> RowError:
-    """The error, less advice about options that these functions lack."""
-    return RowError(error.problem, error.count, error.first, FILL_OR_REMOVE)

@@ -8,7 +8,7 @@ import numpy as np
 from tallymark._engine.arrays import Array
 from tallymark.counts.confusion import count_columns, count_small
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.errors import InputError, RowError, listed
+from tallymark.errors import FILL_OR_REMOVE, InputError, RowError, listed
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_shapes
 from tallymark.inputs.policy import DEFAULTS
@@ -28,10 +28,8 @@ def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Count
     flat = getattr(y_true, "ndim", 1) == 1  # here several columns are indicators, not a mask
     if flat and (small := count_small(y_true, y_pred, sample_weight, DEFAULTS)) is not None:
         return small
-    truth, predicted = (
-        arguments.read_target(y_true, "y_true"),
-        arguments.read_target(y_pred, "y_pred"),
-    )
+    truth = arguments.read_target(y_true, "y_true")
+    predicted = arguments.read_target(y_pred, "y_pred")
     if isinstance(truth, LabelColumn) != isinstance(predicted, LabelColumn):
         raise InputError("One of y_true and y_pred is multilabel and the other is not.")
     check_shapes(y_true=truth.shape, y_pred=predicted.shape)
@@ -40,8 +38,8 @@ def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Count
         return Indicators(_indexable(truth), _indexable(predicted), weights)
     try:
         return count_columns([truth, predicted], weights, DEFAULTS)
-    except RowError as error:
-        raise arguments.without_our_options(error) from None
+    except RowError as error:  # whose advice names options that these functions lack
+        raise RowError(error.problem, error.count, error.first, FILL_OR_REMOVE) from None
 
 
 def count_labels(
@@ -64,9 +62,8 @@ def outcomes_of(counted: Counted, labels: Iterable[object] | None) -> Outcomes:
     if labels is None:
         return Outcomes(tp[:-1], fp[:-1], fn[:-1], tn[:-1])
     # An absent label gets the outcomes of the missing prediction, which never occurs here.
-    codes = np.array(
-        [counted._codes.get(x, -1) for x in arguments.read_label_list(labels, counted.labels)]
-    )
+    chosen = arguments.read_label_list(labels, counted.labels)
+    codes = np.array([counted._codes.get(label, -1) for label in chosen])
     return Outcomes(tp[codes], fp[codes], fn[codes], tn[codes])
 
 
@@ -83,7 +80,7 @@ class Indicators(NamedTuple):
 
     @property
     def total(self) -> float:
-        return float(self.truth.shape[0] if self.weights is None else self.weights.sum(dtype=float))
+        return arguments.total_weight(self.weights, self.truth.shape[0])
 
     def only(self, labels: Iterable[object] | None) -> "Indicators":
         """The columns of some labels."""

@@ -17,11 +17,7 @@ from tallymark.inputs.containers import Column, check_shapes
 from tallymark.inputs.numbers import read_numbers
 from tallymark.metrics.formulas import share
 from tallymark.scores.multiclass import ClassScores, pairwise_auc
-from tallymark.sklearn.arguments import (
-    check_flags,
-    read_target,
-    warn,
-)
+from tallymark.sklearn.arguments import check_flags, read_target, warn
 from tallymark.sklearn.scoring import Indicated, Scored
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"]
@@ -105,8 +101,7 @@ def metric_at_thresholds(
     if not callable(metric_func):
         raise InputError(f"metric_func must be a function, not {quoted(metric_func)}.")
     rows = Scored.read(y_true, y_score, sample_weight)
-    if rows.scores.ndim != 1:
-        raise InputError(f"Pass the positive class's scores alone, not shape {rows.scores.shape}.")
+    rows.check_one_column()
     order, options = np.argsort(-rows.scores, kind="stable"), dict(metric_params or {})
     if rows.weights is not None:
         order = order[rows.weights[order] > 0]
@@ -175,9 +170,9 @@ def precision_recall_curve(
     """
     check_flags(drop_intermediate=drop_intermediate)
     table = _steps(Scored.read(y_true, y_score, sample_weight), pos_label)
-    thresholds, tp, fp = (
-        x[::-1] for x in (_without_level_runs(table) if drop_intermediate else table)
-    )
+    if drop_intermediate:
+        table = _without_level_runs(table)
+    thresholds, tp, fp = (column[::-1] for column in table)
     if not tp[0]:
         warn("y_true has no positive row, so 1 stands in for recall.", undefined=False)
     recall = tp / tp[0] if tp[0] else np.ones_like(tp)
@@ -214,11 +209,8 @@ def det_curve(
     thresholds, tp, fp = _without_level_runs(table) if drop_intermediate else table
     # From the last point with no false positive to the first with no false negative.
     part = slice(fp.searchsorted(0, "right") - 1, tp.searchsorted(tp[-1]) + 1)
-    return (
-        share(fp[part], fp[-1])[::-1],
-        share(tp[-1] - tp[part], tp[-1])[::-1],
-        thresholds[part][::-1],
-    )
+    false_alarms, misses = share(fp[part], fp[-1]), share(tp[-1] - tp[part], tp[-1])
+    return false_alarms[::-1], misses[::-1], thresholds[part][::-1]
 
 
 def auc(x: Column, y: Column) -> float:
@@ -424,26 +416,22 @@ def _averaged(
         repeated = None if weights is None else weights.repeat(truth.shape[1])
         return _warned(of(truth.ravel(), scores.ravel(), repeated))
     if average == "samples":
-        values, shares = (
-            np.array([of(*row, None) for row in zip(truth, scores, strict=True)]),
-            weights,
-        )
-    else:
-        labels, large = range(truth.shape[1]), len(truth) > 4096
-        values = np.array(
-            fan_out(lambda i: of(truth[:, i], scores[:, i], weights), labels, pays=large)
-        )
-        if average is None:
-            return _warned(values)
-        shares = None
-        if average == "weighted":
-            shares = truth.sum(axis=0) if weights is None else weights.astype(np.float64) @ truth
+        values = np.array([of(*row, None) for row in zip(truth, scores, strict=True)])
+        return _mean(values, weights)
+    labels, large = range(truth.shape[1]), len(truth) > 4096
+    values = np.array(fan_out(lambda i: of(truth[:, i], scores[:, i], weights), labels, pays=large))
+    if average == "weighted":
+        return _mean(values, truth.sum(0) if weights is None else weights.astype(float) @ truth)
+    return _warned(values) if average is None else _mean(values, None)
+
+
+def _mean(values: Floats, shares: Array | None) -> float:
+    """A value that has no share is left out, even if it is NaN."""
     _warned(values)
     if shares is None:
         return float(values.mean())
-    return (
-        float(np.average(values[shares > 0], weights=shares[shares > 0])) if shares.any() else 0.0
-    )
+    kept = shares > 0
+    return float(np.average(values[kept], weights=shares[kept])) if kept.any() else 0.0
 
 
 def _one_vs_one(rows: ClassScores, average: Average | None) -> float:

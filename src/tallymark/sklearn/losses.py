@@ -15,7 +15,7 @@ from tallymark.inputs.values import as_labels
 from tallymark.scores import multiclass
 from tallymark.scores.calibration import squared_shortfall, surprise, total_loss
 from tallymark.scores.reading import FLOAT16, narrow_precision
-from tallymark.sklearn.arguments import check_flags, read_target, warn
+from tallymark.sklearn.arguments import check_flags, read_target, total_weight, warn
 from tallymark.sklearn.scoring import Indicated, Scored
 
 
@@ -51,10 +51,6 @@ def _sorted(labels: Iterable[object] | None) -> Iterable[object] | None:
             undefined=False,
         )
     return sorted(given)
-
-
-def _total_weight(rows: Scored | Indicated) -> float:
-    return float(len(rows.scores) if rows.weights is None else rows.weights.sum(dtype=np.float64))
 
 
 def _resolution(given: Column, read: Array) -> float:
@@ -107,7 +103,7 @@ def log_loss(
         total = total_loss(rows.scores, rows.weights, happened, loss)
     else:
         total = multiclass.total_log_loss(rows.by_class(_sorted(labels)), loss)
-    return total / _total_weight(rows) if normalize else total
+    return total / total_weight(rows.weights, len(rows.scores)) if normalize else total
 
 
 def brier_score_loss(
@@ -151,7 +147,7 @@ def brier_score_loss(
         total = 2 * total_loss(rows.scores, rows.weights, happened.view(bool), squared_shortfall)
     two_classes = rows.scores.ndim == 1 or rows.scores.shape[1] == 2
     halved = two_classes if scale_by_half == "auto" else scale_by_half
-    return total / _total_weight(rows) / (2 if halved else 1)
+    return total / total_weight(rows.weights, len(rows.scores)) / (2 if halved else 1)
 
 
 def top_k_accuracy_score(
@@ -195,4 +191,4 @@ def top_k_accuracy_score(
         above, _, tied_later = multiclass.standings(scored)
         hits = above + tied_later < k
     found = float(np.bincount(hits, rows.weights, 2)[1])
-    return found / _total_weight(rows) if normalize else found
+    return found / total_weight(rows.weights, len(rows.scores)) if normalize else found

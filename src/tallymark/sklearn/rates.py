@@ -1,17 +1,9 @@
 """Precision, recall and their kin, averaged as scikit-learn does, and the report of them."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from numbers import Real
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Literal,
-    NamedTuple,
-    TypeAlias,
-    cast,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, cast, overload
 
 import numpy as np
 
@@ -104,9 +96,9 @@ class Averaging(NamedTuple):
             return values
         if weights is not None and weights.any():
             return float((values * weights).sum() / weights.sum(dtype=np.float64))
-        return float(
-            values[0] if len(values) == 1 else values.sum() / len(values) if len(values) else np.nan
-        )
+        if len(values) == 1:
+            return float(values[0])
+        return float(values.sum() / (len(values) or np.nan))
 
     def three_rates(
         self, beta: float, zero_division: ZeroDivision, warn_for: Collection[str] = WARNINGS
@@ -610,9 +602,8 @@ def _names(
 
 def _holds_floats(target: Any) -> bool:
     """Whether scikit-learn would name the labels as floats, as for pandas' nullable types."""
-    if str(getattr(target, "dtype", "")).startswith(("Int", "UInt", "boolean")) and hasattr(
-        target, "isna"
-    ):
+    nullable = str(getattr(target, "dtype", "")).startswith(("Int", "UInt", "boolean"))
+    if nullable and hasattr(target, "isna"):
         return True
     head = target.iloc[:1] if hasattr(target, "iloc") else target[:1]
     return np.asarray(head).dtype.kind == "f"
@@ -624,13 +615,12 @@ def _as_text(rows: list[_Row], summary: list[_Row], digits: int) -> str:
     def line(name: str, cells: Iterable[object]) -> str:
         return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
 
-    def block(some: list[_Row], blank_for: str | None) -> str:
-        lines = []
+    def block(some: list[_Row], one_figure: str | None) -> Iterator[str]:
         for name, (*rates, support) in some:
             shown = [f"{rate:.{digits}f}" for rate in rates]
-            lines.append(
-                line(name, ["", "", shown[2], support] if name == blank_for else [*shown, support])
-            )
-        return "".join(lines)
+            if name == one_figure:
+                shown[:2] = "", ""
+            yield line(name, [*shown, support])
 
-    return "\n".join((line("", _COLUMNS), block(rows, None), block(summary, "accuracy")))
+    blocks = [line("", _COLUMNS)], block(rows, None), block(summary, "accuracy")
+    return "\n".join(map("".join, blocks))

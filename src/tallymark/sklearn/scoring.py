@@ -46,11 +46,8 @@ class Indicated(NamedTuple):
 
     @classmethod
     def read(cls, truth: Any, y_score: Column, sample_weight: Column | None) -> "Indicated":
-        if (
-            is_sparse(truth)
-            or truth.dtype.kind not in "biuf"
-            or ((truth != 0) & (truth != 1)).any()
-        ):
+        dense_numbers = not is_sparse(truth) and truth.dtype.kind in "biuf"
+        if not dense_numbers or ((truth != 0) & (truth != 1)).any():
             raise InputError(f"{NOT_INDICATORS} It must be dense here.")
         scores, low, high = read_scores(y_score, len(truth))
         check_shapes(y_true=truth.shape, y_score=scores.shape)
@@ -83,12 +80,13 @@ class Scored(NamedTuple):
             raise InputError(f"y_true holds {listed(self.present)}. Pass pos_label= one of them.")
         return 1 if pos_label is None else pos_label
 
+    def check_one_column(self) -> None:
+        if len(shape := self.scores.shape) != 1:
+            raise InputError(f"Pass the positive class's scores alone, not shape {shape}.")
+
     def is_positive(self, pos_label: object) -> Array:
         """1 for the rows of this label and 0 for the others, for a single column of scores."""
-        if self.scores.ndim != 1:
-            raise InputError(
-                f"Pass the positive class's scores alone, not shape {self.scores.shape}."
-            )
+        self.check_one_column()
         return self.truth.spread(np.array([x == pos_label for x in self.truth.labels], np.int8))
 
     def sides(self, pos_label: object) -> tuple[Ranked, Ranked]:

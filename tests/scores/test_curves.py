@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -209,3 +210,17 @@ def test_far_apart_labels_are_coded_like_any_others():
     found = curves([10**12, 5, 10**12, 5], [0.9, 0.6, 0.4, 0.1], positive=10**12)
     assert found.roc_auc == 0.75
     assert "2 positive, 2 negative" in repr(found)
+
+
+def test_a_curve_shows_its_points_as_a_table_in_jupyter():
+    def text(curve):
+        return " ".join(re.sub("<[^>]*>", " ", curve._repr_html_()).split())
+
+    few, many = curves([0, 1], [0.25, 0.75]), curves([0, 1] * 500, range(1000))
+    assert text(few.roc) == (
+        "ROC curve threshold false_positive_rate true_positive_rate "
+        "inf 0.000 0.000 0.75 0.000 1.000 0.25 1.000 1.000"
+    )
+    assert text(few.precision_recall).endswith("precision recall 0.75 1.000 1.000 0.25 0.500 1.000")
+    assert text(many.roc).endswith("100 0.900 0.900 0 1.000 1.000 11 of 1,001 points")
+    assert text(curves([], []).precision_recall) == "Precision-recall curve"

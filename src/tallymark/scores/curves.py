@@ -41,6 +41,7 @@ from tallymark.scores.reading import (
 )
 
 _THRESHOLDS_AT_ONCE = 1 << 13
+_POINTS_SHOWN = 11
 _TINY = np.finfo(np.float64).tiny  # a square that underflows must not lose its row
 _SLACK = 1e-13  # 29 rows of 100 are a share of 0.29, although 0.29 * 100 is below 29
 
@@ -61,6 +62,9 @@ class RocCurve(NamedTuple):
     true_positive_rate: Floats
     thresholds: Floats
 
+    def _repr_html_(self) -> str:
+        return _points_table(self, "ROC curve").html()
+
 
 class PrecisionRecallCurve(NamedTuple):
     """The precision-recall curve, with a point for each distinct score.
@@ -77,6 +81,19 @@ class PrecisionRecallCurve(NamedTuple):
     precision: Floats
     recall: Floats
     thresholds: Floats
+
+    def _repr_html_(self) -> str:
+        return _points_table(self, "Precision-recall curve").html()
+
+
+def _points_table(curve: RocCurve | PrecisionRecallCurve, title: str) -> Table:
+    """A curve's points or, of many, a few at even steps from the first to the last."""
+    points = len(curve.thresholds)
+    shown = np.linspace(0, points - 1, min(points, _POINTS_SHOWN)).round().astype(int)
+    figures = np.column_stack([column[shown] for column in curve]).tolist()
+    rows = [[f"{threshold:g}", *map(number, rates)] for *rates, threshold in figures]
+    note = f"{len(shown)} of {points:,} points" if len(shown) < points else ""
+    return Table(["threshold", *curve._fields[:2]], rows, title, note, labelled=0)
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)

@@ -144,3 +144,11 @@ def test_equal_weights_give_about_the_interval_of_no_weights(name):
     rows = drawn(np.random.default_rng(9), 2000)
     plain, weighted = (interval(multilabel(*rows, weights=x), name) for x in (None, np.ones(2000)))
     assert (weighted.low, weighted.high) == pytest.approx((plain.low, plain.high), 0.003)
+
+
+def test_a_printed_comparison_counts_decisions_since_a_row_can_win_several():
+    truth, old = [{"sea", "sky"}, set()] * 10, [set()] * 20
+    for found in (compare(truth, old, truth), compare(truth, old, {"new": truth})["new"]):
+        text = " ".join(repr(found).split())
+        assert "label decisions won decisions lost sea 10 0 sky 10 0" in text
+        assert text.endswith("sum over labels 20 0")

@@ -105,7 +105,8 @@ class Comparison(Difference):
 
     Attributes:
         won: By true class, the rows that only the candidate got right, or their weight.
-        lost: By true class, the rows that only the baseline got right, or their weight.
+        lost: By true class, the rows that only the baseline got right, or their weight. With
+            several labels a row, both count each label's decisions, so a row may be under several.
 
     >>> import tallymark
     >>> truth = [0, 1] * 20
@@ -116,18 +117,20 @@ class Comparison(Difference):
 
     won: PerClass[Label] = attrs.field(kw_only=True)
     lost: PerClass[Label] = attrs.field(kw_only=True)
+    _multilabel: bool = attrs.field(default=False, kw_only=True)
 
     def _tables(self) -> list[Table]:
         won, lost = self.won.array, self.lost.array
-        what = "weight" if self.won._values.dtype.kind == "f" else "rows"
         top = np.sort(np.argsort(-abs(won - lost), kind="stable")[:_SHOWN])
         rows = [[str(self.won.labels[i]), amount(won[i]), amount(lost[i])] for i in top]
-        # In multilabel data a row counts under each of its labels, so the sum is not of rows.
-        footer = [["sum over classes", amount(won.sum()), amount(lost.sum())]]
-        return [
-            *Difference._tables(self),
-            Table(["class", f"{what} won", f"{what} lost"], rows, footer=footer),
-        ]
+        # With several labels a row, a model decides on each, so the sum is not of rows.
+        each, every, unit = (
+            ("label", "labels", "decisions") if self._multilabel else ("class", "classes", "rows")
+        )
+        unit = "weight" if self.won._values.dtype.kind == "f" else unit
+        footer = [[f"sum over {every}", amount(won.sum()), amount(lost.sum())]]
+        changes = Table([each, f"{unit} won", f"{unit} lost"], rows, footer=footer)
+        return [*Difference._tables(self), changes]
 
 
 D = TypeVar("D", bound=Difference)

@@ -145,10 +145,8 @@ def compare_rows(
         PerClass(what, old.labels, old._as_counts((total / 2).clip(0)), *old._presence)
         for what, total in (("won", differ + gain), ("lost", differ - gain))
     )
-    tested, direction = spread.tested(level, reach), metric.higher_is_better
-    return Comparison(
-        metric.name, before, after, *tested, direction, old.dropped, won=won, lost=lost
-    )
+    found = before, after, *spread.tested(level, reach), metric.higher_is_better, old.dropped
+    return Comparison(metric.name, *found, won=won, lost=lost, multilabel=True)
 
 
 def _wilson_ends(

@@ -13,7 +13,7 @@ import numpy as np
 from tallymark._engine import over_rows
 from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.ranking import Ranked
-from tallymark._engine.rows import blocks, given_probabilities
+from tallymark._engine.rows import given_probabilities
 from tallymark.errors import InputError, Option, check_choice, check_whole
 from tallymark.metrics.formulas import share
 from tallymark.render.frames import FrameColumns, Framed
@@ -121,8 +121,9 @@ def total_loss(scores: Array, weights: Array | None, happened: Array | bool, los
 
     def add(rows: slice) -> float:
         total, room = 0.0, np.empty(min(_AT_ONCE, len(scores)))
-        for some in blocks(rows, _AT_ONCE):
-            given = room[: some.stop - some.start]
+        for start in range(rows.start, rows.stop, _AT_ONCE):  # `blocks` would slow a small call
+            some = slice(start, min(start + _AT_ONCE, rows.stop))
+            given = room[: some.stop - start]
             outcomes = np.full(len(given), happened) if type(happened) is bool else happened[some]
             given_probabilities(np.ascontiguousarray(scores[some]), outcomes, given)
             losses = loss(given)

@@ -156,3 +156,20 @@ def test_pairing_by_row_says_so_when_the_ids_differ(ids, notes):
 def test_a_table_in_memory_has_no_truth_file():
     with pytest.raises(InputError, match="needs files"):
         score({"predicted": [1]}, truth_file="key.csv", pair_by_row=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "threshold"),
+    [
+        ([5, 2, 1, -1], [5, 4, 6, -1], 3),
+        (np.float32([0.7, 0.1, 0.2, 0.1]), np.float32([0.7, 0.7, 0.7, 0.1]), np.float64(0.7)),
+    ],
+)
+def test_a_threshold_cuts_the_scores_of_each_file_as_it_cuts_those_of_one(old, new, threshold):
+    truth = [1, 0, 1, 0]
+    files = [save("old.parquet", truth=truth, p=old), save("new.parquet", truth=truth, p=new)]
+    report = score(files, scores={1: "p"}, threshold=threshold, model_per_file=True)
+    assert matrices(report) == {
+        "old": confusion(truth, [1, 0, 0, 0]),
+        "new": confusion(truth, [1, 1, 1, 0]),
+    }

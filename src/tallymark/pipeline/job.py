@@ -108,21 +108,20 @@ class Job:
         """A chunk as rows under the policy. Predictions from one score still need `decided`."""
         tidies = self.tidies or [None] * len(chunk.labels)
         truth, *rest = (
-            relabelled(x, f) if f else x for x, f in zip(chunk.labels, tidies, strict=True)
+            relabelled(x, tidy) if tidy else x for x, tidy in zip(chunk.labels, tidies, strict=True)
         )
+        predictions, groups = rest[: len(self.predicted)], rest[len(self.predicted) :]
         numbers = dict(zip(self.numbers, chunk.numbers, strict=True))
-        models = {name: Outputs(column) for name, column in zip(self.predicted, rest, strict=False)}
-        for i, names in enumerate(zip(*self.scores.values(), strict=True)):
-            name = given[i] if (given := self.predicted or self.names) else ", ".join(names)
-            scores = dict(zip(self.scores, map(numbers.__getitem__, names), strict=True))
-            models[name] = Outputs(rest[i] if self.predicted else None, scores, names)
-        groups = dict(zip(self.by, rest[len(self.predicted) :], strict=True))
-        rules = self.rules if self.tags is None else Rules(missing=self.rules.missing)
+        models = dict(zip(self.predicted, map(Outputs, predictions), strict=True))
+        for i, columns in enumerate(zip(*self.scores.values(), strict=True)):
+            name = given[i] if (given := self.predicted or self.names) else ", ".join(columns)
+            scores = {label: numbers[x] for label, x in zip(self.scores, columns, strict=True)}
+            models[name] = Outputs(predictions[i] if predictions else None, scores, columns)
         rows = Rows(
             truth,
             models,
-            rules,
-            groups,
+            self.rules if self.tags is None else Rules(missing=self.rules.missing),
+            dict(zip(self.by, groups, strict=True)),
             chunk.weights,
             repeats,
             self.logits,
@@ -134,7 +133,10 @@ class Job:
         if self.predicted:
             return rows
         reached = dict(zip(self.numbers, chunk.reached, strict=False))
-        return rows.with_predictions({x: self._called(rows, x, reached.get(x)) for x in models})
+        for name, outputs in models.items():
+            predicted = self._called(rows, name, reached.get(outputs.score_names[0]))
+            models[name] = attrs.evolve(outputs, predicted=predicted)
+        return attrs.evolve(rows, models=models)
 
     def _called(self, rows: Rows, name: str, reached: Mask | None) -> LabelColumn:
         scores = rows.models[name].scores

@@ -152,13 +152,6 @@ class Rows:
         known = set(classes) - self.rules.ignore
         return attrs.evolve(self, models={x: y.called(known) for x, y in self.models.items()})
 
-    def with_predictions(self, columns: Mapping[str, LabelColumn | None]) -> "Rows":
-        """The same rows, with these predictions for each model."""
-        models = {
-            x: attrs.evolve(self.models[x], predicted=column) for x, column in columns.items()
-        }
-        return attrs.evolve(self, models=models)
-
     def counted(self) -> Mask:
         """Which rows are neither dropped nor ignored, once they are screened."""
         return ~self.truth.rows_with({None, *self.rules.ignore})

@@ -7,7 +7,7 @@ from tallymark.inputs.tables import Table
 from tallymark.models.dataset import Dataset, Objective
 from tallymark.paintings.ratio import RatioModel
 from tallymark.paintings.sample import sample_paintings
-from tallymark.pipeline.labelled import labelled
+from tallymark.pipeline.labelled import open_labelled
 
 with needs_extra("notebook"):
     import ipywidgets
@@ -109,5 +109,5 @@ def explore(
     300
     """
     data = sample_paintings() if table is None else table
-    with labelled([RatioModel()], data, truth) as read:
+    with open_labelled([RatioModel()], data, truth) as opened, opened.whole() as read:
         return Explorer(read.rows, objective)

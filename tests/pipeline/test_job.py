@@ -1,4 +1,4 @@
-"""Columns that hold several labels a row, or the ids of clusters."""
+"""Columns of several labels a row, of the ids of clusters, or of booleans beside bits."""
 
 import json
 
@@ -179,3 +179,11 @@ def test_groups_of_a_split_are_its_clusters(paintings):
         report.to_dict()
         == tallymark.benchmark("ratio", table, folds=3, clusters="artist").to_dict()
     )
+
+
+def test_booleans_and_bits_that_are_kept_apart_stay_so_beside_scores(write):
+    scores = {"truth": [0, 1], "predicted": [0, 1], "p": [0.2, 0.9]}
+    pd.DataFrame(scores | {"site": [True, True]}).to_parquet("a.parquet")
+    pd.DataFrame(scores | {"site": [1, 1], "predicted": [1, 1]}).to_parquet("b.parquet")
+    report = score("*.parquet", "truth", "predicted", scores={1: "p"}, by="site", spelling="keep")
+    assert dict(report.results["predicted"].by_group("accuracy")) == {"True": 1.0, "1": 0.5}

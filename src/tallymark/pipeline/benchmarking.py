@@ -3,8 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Unpack
 
 import attrs
@@ -24,12 +24,8 @@ from tallymark.models.folds import NO_REFITTING, UNFITTED, Plan, Turns, take_tur
 from tallymark.models.protocol import Fittable, Model, check_fittable, has_scores
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.sample import sample_paintings
-from tallymark.pipeline.labelled import (
-    DataOptions,
-    Labelled,
-    Opened,
-    open_labelled,
-)
+from tallymark.pipeline.in_memory import InMemory
+from tallymark.pipeline.labelled import DataOptions, Labelled, Opened, open_labelled
 from tallymark.pipeline.origin import hiding_secrets, origin_of, recorded
 from tallymark.pipeline.panel import Models, Panel
 from tallymark.pipeline.report import Report
@@ -37,9 +33,10 @@ from tallymark.pipeline.reporter import Reporter, ReportOptions
 from tallymark.pipeline.results import Settings, results_of
 from tallymark.pipeline.rows import Rows
 from tallymark.pipeline.schema import RowCounts, Run
-from tallymark.pipeline.sources import Data, InMemory, Path, Progress, as_names, take_options
+from tallymark.pipeline.sources import Data, Path, Progress, as_names, take_options
 from tallymark.pipeline.streaming import MOST_SCORES
 from tallymark.pipeline.trials import Trials, naming
+from tallymark.pipeline.truth import own_name
 
 _MOST_LISTED_ROWS = 1_000_000
 _MOST_DRAWN_ROWS = 1 << 18
@@ -147,42 +144,28 @@ def benchmark(
     split = _Split(folds, test, validation, groups or (clusters if fitting else None), balance)
     metric = _checked_metric(panel, split, fitting, objective, scheduler)
     clusters, settings = clusters or groups, reporter.settings(metric)
-    with ExitStack() as stack:
-        opened = open_labelled(
-            panel.models,
-            data,
-            truth,
-            stack,
-            groups=list(dict.fromkeys([*by, *as_names(split.groups)])),
-            clusters=clusters,
-            unlisted=unlisted,
-            **reading,
-        )
-        sources, selection = opened.sources, opened.reading.selection
-        reporter.check_outputs(files := [*sources.paths, *sources.truth_paths, *panel.files])
-        misses = opened.labelling.rules.missing == "wrong"
-        at_hand = isinstance(sources.rest, Sequence) and not sources.paths
-        at_hand &= opened.reading.frame is None
-        trainings = {name: saving.training_of(model) for name, model in panel.models.items()}
+    columns = list(dict.fromkeys([*by, *as_names(split.groups)]))
+    reading |= {"groups": columns, "clusters": clusters, "unlisted": unlisted}
+    with open_labelled(panel.models.values(), data, truth, **reading) as opened:
+        sources, selection, labelling = opened.sources, opened.reading.selection, opened.labelling
+        reporter.check_outputs(files := [*sources.all_paths, *panel.files])
+        misses = labelling.rules.missing == "wrong"
+        room = math.inf if exact or clusters or opened.reading.at_hand else MOST_SCORES
+        asking = Asking(not misses, batch_size)
         trials = Trials(
             panel,
-            opened.labelling,
-            Asking(not misses, batch_size),
+            labelling,
+            asking,
             tuple(by),
             missing_group,
             positive,
-            math.inf if exact or clusters or at_hand else MOST_SCORES,
-            {name: x.rows for name, x in trainings.items() if x and isinstance(x.rows, int)},
+            room,
+            _training_rows(panel),
         )
         trials.scored  # noqa: B018  (a class that is not there is refused before the work)
-        if fitting or (not scheduler and _is_small(opened, at_hand)):
-            with opened.whole(panel.models.values()) as read:
-                digests = {
-                    name: [saving.row_digests(read.rows, panel.models[name])]
-                    for name, rows in trials.training_rows.items()
-                    if rows == len(read.rows)
-                }
-                notes = _training_notes(panel, digests, training_score)
+        if fitting or (not scheduler and _is_small(opened)):
+            with opened.whole() as read:
+                notes = _training_notes(panel, _digests(trials, read.rows), training_score)
                 plan = _plan(trials, read, split if fitting else None, settings.seed)
                 found = _in_turns(trials, read, plan, objective, settings, progress)
         else:
@@ -194,7 +177,7 @@ def benchmark(
         notes.append("Scores are not judged, since a row that counts as a miss would have none.")
     origin = origin_of(
         files,
-        truth=selection.labels[0].removesuffix(" (truth)"),
+        truth=own_name(selection.labels[0]),
         features=dict.fromkeys(feature.name for feature in selection.features),
         by=by,
         groups=groups,
@@ -202,16 +185,9 @@ def benchmark(
         clusters=clusters,
         id=reading.get("id"),
     )
-    return reporter.finish(
-        found.rows,
-        sources.title,
-        [found.notes[0], *sources.notes, *notes, *found.notes[1:], *found.rows.unlisted_notes()],
-        metric,
-        found.runs,
-        origin,
-        spelling=opened.labelling.spelling,
-        **found.fields,
-    )
+    notes = [found.notes[0], *sources.notes, *notes, *found.notes[1:], *found.rows.unlisted_notes()]
+    fields = found.fields | {"spelling": labelling.spelling}
+    return reporter.finish(found.rows, sources.title, notes, origin, metric, found.runs, **fields)
 
 
 def _checked_metric(
@@ -236,10 +212,10 @@ def _checked_metric(
     return next(filter(None, (objective_of(x, objective) for x in fittable)), "accuracy")
 
 
-def _is_small(opened: Opened, at_hand: bool) -> bool:
+def _is_small(opened: Opened) -> bool:
     """Whether the rows are one table, or so few paintings that they are kept for their picture."""
     sources, types = opened.sources, {x.name: x.type for x in opened.reading.selection.features}
-    if at_hand:
+    if opened.reading.at_hand:
         return isinstance(sources.first, InMemory) and sources.first.number is None
     if not types.keys() >= set(FEATURES) or {"bytes", "vector"} & {*types.values()}:
         return False
@@ -358,13 +334,24 @@ def save_fitted(
     panel = Panel.of(model)
     check_fittable(loaded := panel.only)
     saving.check_can_be_saved(loaded)
-    with ExitStack() as stack:
-        opened = open_labelled(panel.models, data, truth, stack, **options)
-        check_outputs([out], [*opened.sources.paths, *opened.sources.truth_paths])
-        with opened.whole([loaded]) as (rows, _):
+    with open_labelled([loaded], data, truth, **options) as opened:
+        check_outputs([out], opened.sources.all_paths)
+        with opened.whole() as (rows, _):
             saving.write_model(rows.fit(loaded, objective), out, saving.entry_of(loaded), rows)
     dropped, ignored = rows.counts()
     return RowCounts(len(rows), len(rows) - dropped - ignored, dropped, ignored)
+
+
+def _training_rows(panel: Panel) -> dict[str, int]:
+    """For each model that was saved after fitting, how many rows it had."""
+    trainings = {name: saving.training_of(model) for name, model in panel.models.items()}
+    return {name: x.rows for name, x in trainings.items() if x and isinstance(x.rows, int)}
+
+
+def _digests(trials: Trials, rows: Dataset) -> dict[str, list[Array]]:
+    """The digests of the rows, for each model that was fitted on as many."""
+    names = (name for name, size in trials.training_rows.items() if size == len(rows))
+    return {name: [saving.row_digests(rows, trials.panel.models[name])] for name in names}
 
 
 def _training_notes(panel: Panel, digests: Mapping[str, list[Array]], allowed: bool) -> list[str]:

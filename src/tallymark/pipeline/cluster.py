@@ -14,8 +14,9 @@ from typing import Any, cast
 from tallymark.errors import InputError, TallymarkError, needs_extra
 from tallymark.files.chunks import Selection
 from tallymark.inputs.containers import SHUFFLE
+from tallymark.pipeline.in_memory import InMemory
 from tallymark.pipeline.reading import C, Reading, cut
-from tallymark.pipeline.sources import InMemory, Sources
+from tallymark.pipeline.sources import Sources
 
 with needs_extra("dask"):
     import dask
@@ -115,7 +116,7 @@ def _tasks(reading: Reading, new: Any, threads: int) -> list[Any]:
         return [collect(number, part, new) for number, part in enumerate(parts)]
     size = min(_ROWS_PER_TASK, (sources.rows or 0) // (_TASKS_PER_THREAD * threads) + 1)
     return [
-        dask.delayed(partial(_collect_piece, opener, piece, selection, reading.max_classes))(new)
+        dask.delayed(partial(_collect_piece, opener, piece, selection))(new)
         for table, opener in zip(sources.files, sources.openers(selection), strict=True)
         for piece in cut(table.pieces(), -(-(table.rows or 1) // size))
     ]
@@ -127,15 +128,11 @@ def _collect_table(selection: Selection, number: int, table: Any, new: Callable[
 
 
 def _collect_piece(
-    opener: Callable[[ExitStack], Sources],
-    piece: range,
-    selection: Selection,
-    max_classes: int | None,
-    new: Callable[[], C],
+    opener: Callable[[ExitStack], Sources], piece: range, selection: Selection, new: Callable[[], C]
 ) -> C:
     with ExitStack() as stack:
         sources = opener(stack)
-        return Reading(sources, selection, max_classes).collect(sources.first, new(), piece)
+        return Reading(sources, selection).collect(sources.first, new(), piece)
 
 
 def _added(new: Callable[[], C], parts: list[C]) -> C:

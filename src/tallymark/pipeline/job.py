@@ -1,11 +1,8 @@
 """Which column of a `score` job is what, and the way from those columns to labelled rows."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
 from numbers import Real
-from typing import cast
 
 import attrs
 import numpy as np
@@ -13,23 +10,17 @@ import numpy as np
 from tallymark._engine.arrays import Array, Mask
 from tallymark.counts.coding import Distinct
 from tallymark.errors import InputError, Option, listed, quoted
-from tallymark.files.chunks import Chunk, Selection, is_set_text, set_items, set_text
-from tallymark.files.spelling import Spelling, refuse_booleans_beside_bits
-from tallymark.files.table import FileError, matches
+from tallymark.files.chunks import Chunk, Selection
 from tallymark.inputs.column import LabelColumn, decoder
-from tallymark.inputs.numbers import refusal
 from tallymark.inputs.policy import Rules
-from tallymark.inputs.values import Label, as_labels, of_one_kind
-from tallymark.pipeline.labels import Speller, refuse_ids, relabelled, values_of
-from tallymark.pipeline.reading import Reading
+from tallymark.inputs.values import Label
+from tallymark.pipeline.labels import relabelled, values_of
 from tallymark.pipeline.rows import Outputs, Rows
 from tallymark.scores.calibration import ROUNDING
 from tallymark.scores.reading import narrow_precision
 
 _BELOW, _IMPROBABLE = 1, 2
 """The bits of what one column of scores says of a row, until the other class is known."""
-_MARK = re.compile(r"[01](\.0*)?|true|false", re.IGNORECASE)
-_PRINTED = re.compile(r"\s*(\[[^\]]*\]|\{[^}]*\}|(set|c)?\([^)]*\))\s*")
 Tidy = Callable[[Label | None], Label | None]
 
 
@@ -85,6 +76,11 @@ class Job:
     @property
     def numbers(self) -> list[str]:
         return list(dict.fromkeys(name for names in self.scores.values() for name in names))
+
+    @property
+    def outputs(self) -> list[str]:
+        """The columns of all that the models said."""
+        return [*self.predicted, *self.numbers]
 
     @property
     def named(self) -> tuple[Label, ...]:
@@ -168,7 +164,7 @@ class Job:
             raise InputError(Option("threshold"), problem)
         found, notes = {}, {}
         for name, column in zip(rows.models, rows.predictions, strict=True):
-            clear = {*values_of([column])} <= {0, _BELOW}
+            clear = {*values_of(column)} <= {0, _BELOW}
             known = clear and len(others) == 1
             found[name] = attrs.evolve(
                 rows.models[name], predicted=None, below=column if clear else None
@@ -181,208 +177,8 @@ class Job:
             )
         return attrs.evolve(rows, models=found).called(true), list(notes.values())
 
-    def spelled(
-        self,
-        reading: Reading,
-        read: Chunk,
-        rows: int,
-        policy: Spelling | None,
-        separator: str | None,
-    ) -> "Job":
-        """The job once all the values of its label columns are known.
-
-        Files, for which there is a `policy`, only then have labels. Cells of several labels are
-        told by their values too.
-        """
-        split, found = 1 + len(self.predicted), [values_of([column]) for column in read.labels]
-        sets = separator is not None or any(map(is_set_text, chain(*found[:split])))
-        if not (sets or policy):
-            return self
-        try:
-            for name, values in list(zip(reading.selection.labels, found, strict=True))[
-                split * sets :
-            ]:
-                if policy:
-                    refuse_ids(name, set(values), reading.max_classes, rows)
-            groups = [
-                policy and Speller([values], policy, classes=False) for values in found[split:]
-            ]
-            if sets and policy and separator is None:
-                _refuse_lists_of_one(reading.selection.labels, found[:split])
-            if sets:
-                job, tidy = self._of_sets(reading, found[:split], policy, separator)
-            else:
-                job, tidy = self._of_spellings(reading, found[:split], cast(Spelling, policy))
-        except FileError:
-            raise
-        except InputError as error:
-            raise (FileError(f"{reading.sources.title}: ", error) if policy else error) from None
-        return attrs.evolve(job, tidies=[*[tidy] * split, *groups])
-
-    def _of_spellings(
-        self, reading: Reading, found: list[list[Label | None]], policy: Spelling
-    ) -> tuple["Job", Tidy]:
-        order, void = self.rules.order, list(self.rules.ignore)
-        _refuse_split_names([*self.named, *void], found)
-        answers = len(self.predicted) * (self.rules.unlisted == "wrong")
-        spell = Speller(found, policy, named=[*self.named, *void], void=void, answers=answers)
-        if order is None:
-            _refuse_repeated_header(reading, found)
-            for name, values in zip(self.predicted, found[1:], strict=True):
-                _refuse_disjoint(reading.selection.labels[0], found[0], name, values, spell)
-            if policy == "ask":
-                refuse_booleans_beside_bits(map(spell, chain(*found)))
-        scored = as_labels(map(spell, self.scores), "scores")
-        unscored = {*map(spell, found[0])} - {None, *scored, *map(spell, void)}
-        if unscored and self.names and order is None and [*self.scores][:2] == [0, 1]:
-            raise InputError(
-                f"the truth holds {listed(sorted(unscored, key=str))}, and an array does not say "
-                "which class each of its scores is for. List the classes in that order as ",
-                Option("labels"),
-                ".",
-            )
-        labels, ignore = order and map(spell, order.labels), cast(Iterable[Label], map(spell, void))
-        rules = Rules.of(labels, self.rules.missing, ignore, self.rules.unlisted)
-        scores = dict(zip(scored, self.scores.values(), strict=True))
-        return attrs.evolve(self, scores=scores, rules=rules), spell
-
-    def _of_sets(
-        self,
-        reading: Reading,
-        found: list[list[Label | None]],
-        policy: Spelling | None,
-        separator: str | None,
-    ) -> tuple["Job", Tidy]:
-        """Each cell becomes the text of its sorted labels, so that equal sets are equal labels."""
-        if (
-            self.scores
-            or self.rules.ignore
-            or "wrong" in (self.rules.missing, self.rules.unlisted)
-            or reading.selection.clusters
-        ):
-            options = (
-                *((Option(x), ", ") for x in ("scores", "ignore", "clusters", "unlisted")),
-                "or ",
-                Option("missing", "wrong"),
-            )
-            raise InputError("Rows of several labels each do not take ", options, ".")
-        _refuse_repeated_header(reading, found)
-        blank: list[Label] | None = (
-            [] if any(file.delimiter for file in reading.sources.files) else None
-        )
-        cells = {x: blank if x is None else _items(x, separator) for x in chain(*found)}
-        items = dict.fromkeys(x for some in cells.values() for x in some or ())
-        _refuse_marks([some for some in cells.values() if some], items)
-        for name, values in zip(reading.selection.labels, found, strict=False):
-            _refuse_printed_lists(name, values)
-        spell = Speller([items], policy, named=self.named) if policy else lambda x: x
-        named = as_labels(map(spell, self.named))
-        of_one_kind({*map(spell, items)} - {None})  # type: ignore[arg-type]
-        texts = {
-            cell: None if some is None else set_text(sorted({*map(spell, some)} - {None}, key=repr))
-            for cell, some in cells.items()
-        }
-        rules = Rules.of(named or None, self.rules.missing, None)
-        return attrs.evolve(self, rules=rules, tags=named), texts.get
-
-
-def _items(cell: Label, separator: str | None) -> list[Label]:
-    if is_set_text(cell):
-        return set_items(str(cell))
-    if separator is None or not isinstance(cell, str):
-        return [cell]
-    return [item for item in map(str.strip, cell.split(separator)) if item]
-
-
-def _refuse_marks(cells: Sequence[list[Label]], items: Iterable[Label]) -> None:
-    """Refuse a 0 or a 1 for each label, which would be read as the two labels 0 and 1."""
-    if not all(_MARK.fullmatch(str(item)) for item in items):
-        return
-    lengths = set(map(len, cells))
-    if any(len({*some}) < len(some) for some in cells) or (len(lengths) == 1 and lengths != {1}):
-        raise InputError(
-            "the lists hold only 0 and 1, so they may mark labels and not name them. List the "
-            "names of each row's labels, or pass the marks to tallymark.multilabel."
-        )
-
-
-def _refuse_lists_of_one(names: Sequence[str], found: Sequence[list[Label | None]]) -> None:
-    """Refuse lists of one answer beside plain labels, which are hardly meant as sets."""
-    lists = [[set_items(str(x)) for x in values if is_set_text(x)] for values in found]
-    if not all(lists) and all(len(items) <= 1 for some in lists for items in some):
-        name = next(name for name, some in zip(names, lists, strict=False) if some)
-        raise InputError(
-            f"{quoted(name)} holds a list of one label in each row. Name that label as "
-            f"{quoted(name.removesuffix(' (truth)') + '[0]')} or, for sets of labels, pass ",
-            Option("multilabel", ","),
-            ".",
-        )
-
-
-def _refuse_split_names(named: Sequence[Label], found: Sequence[list[Label | None]]) -> None:
-    """Refuse a list of labels that was cut at the comma inside one of them."""
-    texts = [str(name).strip() for name in named]
-    values = {str(x).strip() for x in chain(*found)} if named[1:] else set[str]()
-    for value in sorted(x for x in values if "," in x and x not in texts):
-        parts = [part.strip() for part in value.split(",")]
-        if {*parts} <= {*texts} and not {*parts} <= values:
-            raise InputError(
-                f"the label {quoted(value)} has a comma, and its parts were named as labels. In a "
-                f"list on the command line, put it in double quotes: '\"{value[:60]}\"'."
-            )
-
-
-def _refuse_printed_lists(name: str, values: Sequence[Label | None]) -> None:
-    texts = [x for x in values if isinstance(x, str) and not is_set_text(x)]
-    if texts and all(map(_PRINTED.fullmatch, texts)):
-        raise InputError(
-            f"{quoted(name)} holds lists that were printed with their brackets ({listed(texts)}). "
-            "Join each row's labels with only a separator, or save the lists as Parquet or JSON "
-            "Lines."
-        )
-
 
 def _reaches(threshold: float, container: object, scores: Array) -> Mask:
     """Compare at the precision of the scores, which joining them to others would lose."""
     narrow = narrow_precision(container)
     return scores >= float(narrow.rounded(threshold) if narrow else threshold)
-
-
-def _refuse_repeated_header(reading: Reading, found: Sequence[list[Label | None]]) -> None:
-    # The first name of a file that was appended to another still has its byte-order mark.
-    own = [
-        [x for x in values if isinstance(x, str) and matches([x.strip('\ufeff"')], name)]
-        for name, values in zip(reading.selection.labels, found, strict=False)
-    ]
-
-    def refuse(chunk: Chunk) -> None:
-        if (rows := chunk.labels[0].rows_with(own[0])).any():
-            remedy = (
-                "Pass the parts as separate files, pass ",
-                Option("header", False),
-                " if there is no header, ",
-                Option("header", True),
-                " if the columns are named by numbers or, if that is a class, list it in ",
-            )
-            problem = f"{chunk.labels[0].name} holds its own name, as if the header were repeated,"
-            raise refusal(rows, problem, (remedy, Option("labels"), "."))
-
-    layout = reading.sources.layout
-    numbered = layout.sure_header and all(map(str.isdigit, reading.selection.labels[: len(own)]))
-    if all(own) and layout.header and not numbered:
-        reading.locate(refuse)
-
-
-def _refuse_disjoint(
-    truth: str, true: list[Label | None], name: str, called: list[Label | None], spell: Speller
-) -> None:
-    ours, theirs = (
-        {x: None for x in map(spell, values) if x is not None} for values in (true, called)
-    )
-    if ours and theirs and ours.keys().isdisjoint(theirs):
-        raise InputError(
-            f"{quoted(truth)} holds {listed(ours)} and {quoted(name)} holds {listed(theirs)}: no "
-            "label in common. Spell them alike or, if every row really is wrong, list them all in ",
-            Option("labels"),
-            ".",
-        )

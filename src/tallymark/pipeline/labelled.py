@@ -1,15 +1,14 @@
 """Open the data that models are to run on, and turn its chunks into features and true labels."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any, NamedTuple, TypeVar, Unpack
 
 import attrs
 
 from tallymark._engine import expecting
-from tallymark.errors import InputError, check_choice, quoted
+from tallymark.errors import InputError, RowError, check_choice, quoted
 from tallymark.files.chunks import Chunk, Selection, is_set_text
 from tallymark.files.spelling import SPELLINGS, Spelling
 from tallymark.inputs.column import LabelColumn
@@ -19,23 +18,21 @@ from tallymark.inputs.tables import column_of
 from tallymark.inputs.values import Label, as_labels
 from tallymark.models.dataset import Dataset
 from tallymark.models.protocol import Model, describe, features_of
+from tallymark.pipeline.in_memory import InMemory
 from tallymark.pipeline.labels import Speller, relabelled, values_of
-from tallymark.pipeline.reading import Counts, Reading
+from tallymark.pipeline.reading import Reading
 from tallymark.pipeline.sources import (
-    TRUTH_NAMES,
     Data,
-    InMemory,
     Path,
     ReadOptions,
+    Source,
     Sources,
     as_names,
-    blaming,
     open_sources,
     refuse_keywords,
-    refuse_vector,
     take_read_options,
-    truth_column,
 )
+from tallymark.pipeline.truth import Pairing, refuse_vector, take_truth, truth_column, truth_names
 
 R = TypeVar("R")
 
@@ -131,7 +128,7 @@ class Labelling:
         return Labelled(rows, dict(zip(self.selection.labels[1:], groups, strict=True)))
 
     def spellers_of(self, groups: Iterable[LabelColumn]) -> list[Speller]:
-        return [Speller([values_of([x])], self.spelling or "ask", classes=False) for x in groups]
+        return [Speller([values_of(x)], self.spelling or "ask", classes=False) for x in groups]
 
     def _truth(self, column: LabelColumn) -> LabelColumn:
         if column.decode is None:  # its key -1 is a label, and would come to mean a missing one
@@ -158,13 +155,14 @@ class Opened(NamedTuple):
 
     reading: Reading
     labelling: Labelling
+    models: Collection[Model]
 
     @property
     def sources(self) -> Sources:
         return self.reading.sources
 
     @contextmanager
-    def whole(self, models: Iterable[Model]) -> Iterator[Labelled]:
+    def whole(self) -> Iterator[Labelled]:
         """Every row. An error in the block names the place of a bad row."""
         reading = attrs.evolve(self.reading, progress=None)
         if reading.frame is not None:
@@ -176,9 +174,9 @@ class Opened(NamedTuple):
         chunk, sizes = typed(reading, Reading.whole)
         with self.sources.first.blamed():
             read = self.labelling.read(chunk)
-            values_of([read.rows.truth])  # which spells it
-        with blaming(sizes):
-            read.rows.known_truth(*models)
+            values_of(read.rows.truth)  # which spells it
+        with _blaming(sizes):
+            read.rows.known_truth(*self.models)
             yield read
 
     def settled(self) -> Labelling:
@@ -186,9 +184,23 @@ class Opened(NamedTuple):
         if not (self.labelling.spelling and (names := self.reading.selection.labels[1:])):
             return self.labelling
         groups = attrs.evolve(self.reading, selection=Selection(names, classes=0), progress=None)
-        found = groups.gather(partial(Counts, names)).result()[0].labels
+        found = groups.count()[0].labels
         with self.sources.first.blamed():
             return attrs.evolve(self.labelling, spellers=self.labelling.spellers_of(found))
+
+
+@contextmanager
+def _blaming(sizes: Sequence[tuple[Source, int]]) -> Iterator[None]:
+    """Name the source, and the place in it, of a bad row among all of theirs."""
+    try:
+        yield
+    except RowError as error:
+        first = error.first
+        for source, rows in sizes:
+            if first < rows:
+                raise source.error(error.at(first)) from None
+            first -= rows
+        raise
 
 
 def typed(reading: Reading, job: Callable[[Reading], R]) -> R:
@@ -214,11 +226,11 @@ def typed(reading: Reading, job: Callable[[Reading], R]) -> R:
             ]
 
 
+@contextmanager
 def open_labelled(
-    models: Mapping[str, Model],
+    models: Collection[Model],
     data: Data,
     truth: str | None,
-    stack: ExitStack,
     *,
     groups: Sequence[str] = (),
     clusters: str | None = None,
@@ -232,51 +244,42 @@ def open_labelled(
     pair_by_row: bool = False,
     spelling: Spelling = "ask",
     **options: Unpack[ReadOptions],
-) -> Opened:
+) -> Iterator[Opened]:
     """Open some data, and find the columns that the models and the options need."""
     check_choice("spelling", spelling, SPELLINGS)
     how = take_read_options(options)
     refuse_keywords(options)
-    rules, features = Rules.of(labels, missing, ignore, unlisted), features_of(models.values())
-    known = list(dict.fromkeys(x for model in models.values() for x in describe(model)[1]))
+    rules, features = Rules.of(labels, missing, ignore, unlisted), features_of(models)
+    known = list(dict.fromkeys(x for model in models for x in describe(model)[1]))
     used, extras = [x.name for x in features], [*groups, *as_names(weights), *as_names(clusters)]
-    wanted: list[Sequence[str]] = [[name] for name in (*used, *extras, *as_names(id))]
-    wanted[:0] = [] if truth_file else [TRUTH_NAMES if truth is None else as_names([truth])]
-    frame = data if is_a(data, "dask.dataframe", "DataFrame") else None
-    sources = open_sources(getattr(frame, "_meta", data), wanted, stack, how)
-    pairing: dict[str, Any] = {"id": id, "pair_by_row": pair_by_row, "used": used, "extras": extras}
-    truth = sources.take_truth(truth_file, truth, stack, unanswered=missing == "wrong", **pairing)
-    first, truth = sources.first, truth_column(sources.first, truth, "label")
-    for table in sources.files:
-        refuse_vector(table, truth)
-    for name in () if frame is None else (truth, *used, *extras):
-        column_of(getattr(frame, "_meta", None), name)
-    if first.find(truth) in map(first.find, used):
-        raise first.error(
-            f"{quoted(truth)} is both the truth and a feature: the model could copy it."
-        )
-    if sources.paths:
-        rules = _spelled(rules, known, spelling)
-    selection = Selection([truth, *groups], (), weights, features, clusters=clusters)
-    labelling = Labelling(selection, rules, known, spelling if sources.paths else None)
-    return Opened(Reading(sources, selection, sys.maxsize, frame=frame), labelling)
+    pairing = Pairing(truth_file, id, pair_by_row, extras, missing == "wrong")
+    wanted: list[Sequence[str]] = [] if truth_file else [truth_names(truth)]
+    wanted += [[name] for name in (*used, *pairing.columns)]
+    frame: Any = data if is_a(data, "dask.dataframe", "DataFrame") else None
+    with ExitStack() as stack:
+        sources = open_sources(data if frame is None else frame._meta, wanted, stack, how)
+        truth = take_truth(sources, truth, pairing, used, stack)
+        first, truth = sources.first, truth_column(sources.first, truth, "label")
+        for table in sources.files:
+            refuse_vector(table, truth)
+        for name in () if frame is None else (truth, *used, *extras):
+            column_of(frame._meta, name)
+        if first.find(truth) in map(first.find, used):
+            raise first.error(
+                f"{quoted(truth)} is both the truth and a feature: the model could copy it."
+            )
+        if sources.paths:
+            rules = _spelled(rules, known, spelling)
+        selection = Selection([truth, *groups], (), weights, features, clusters=clusters)
+        labelling = Labelling(selection, rules, known, spelling if sources.paths else None)
+        yield Opened(Reading(sources, selection, sys.maxsize, frame=frame), labelling, models)
 
 
 def _spelled(rules: Rules, known: Sequence[Label], policy: Spelling) -> Rules:
     """The user's labels and void labels, spelled as the models' labels are."""
-    listed, policy = (
-        rules.order.labels if rules.order else (),
-        "keep" if policy == "keep" else "ask",
-    )
+    listed = rules.order.labels if rules.order else ()
+    policy = "keep" if policy == "keep" else "ask"
     spell = Speller([[*listed, *rules.ignore]], policy, known, classes=False, stored=True)
     labels = rules.order and as_labels(map(spell, listed))
     void = as_labels(map(spell, rules.ignore)) if rules.ignore else None
     return Rules.of(labels, rules.missing, void, rules.unlisted)
-
-
-@contextmanager
-def labelled(models: Sequence[Model], data: Data, truth: str | None) -> Iterator[Labelled]:
-    """Every row that some models need, with the default options."""
-    named = {str(number): model for number, model in enumerate(models)}
-    with ExitStack() as stack, open_labelled(named, data, truth, stack).whole(models) as read:
-        yield read

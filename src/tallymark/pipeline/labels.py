@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
-from typing import cast
 
 import numpy as np
 
 from tallymark._engine.arrays import Array
+from tallymark.counts.accumulator import _Vocabulary
 from tallymark.counts.coding import Distinct
 from tallymark.counts.moments import one_spelling
-from tallymark.errors import InputError, Option, listed, quoted
-from tallymark.files.chunks import is_set_text, set_values
+from tallymark.errors import InputError, Option, quoted
+from tallymark.files.chunks import is_set_text
 from tallymark.files.spelling import Spelling, missing_markers, refuse_scores, spelling_one_of, tidy
 from tallymark.inputs.column import LabelColumn, Order, decoder
-from tallymark.inputs.policy import DEFAULTS
 from tallymark.inputs.values import Label
 
 MOST_CLASSES = 1_000_000
@@ -25,23 +24,22 @@ class Gathered:
     """Every row of a column, copied batch by batch. Its batches need not share their keys."""
 
     def __init__(self, columns: Iterable[LabelColumn] = ()) -> None:
-        self.labels: dict[Label | None, int] = {}
-        self._name, self._keys = "", [np.zeros(0, np.int32)]
-        self._orders: dict[Order, None] = {}
+        self._name, self._keys, self._known = "", [np.zeros(0, np.int32)], _Vocabulary()
         for column in columns:
             self.add(column)
 
+    @property
+    def labels(self) -> Collection[Label | None]:
+        return self._known.labels
+
     def add(self, column: LabelColumn) -> None:
-        found, known = Distinct.of(column), self.labels
-        codes = np.array([known.setdefault(label, len(known)) for label in found.labels], np.int32)
-        self._name = self._name or column.name
-        self._keys.append(found.spread(codes))
-        self._orders |= dict.fromkeys(filter(None, [column.order]))
+        found, self._name = Distinct.of(column), self._name or column.name
+        self._keys.append(found.spread(self._known.add(found.labels, [column.order])))
 
     def column(self) -> LabelColumn:
         keys: Array = np.concatenate(self._keys)
-        order = DEFAULTS.arrange((), self._orders) if self._orders else None
-        return LabelColumn(self._name, keys, keys.shape, decoder(list(self.labels)), order)
+        decode = decoder(tuple(self._known.labels))
+        return LabelColumn(self._name, keys, keys.shape, decode, self._known.order())
 
 
 class Speller:
@@ -90,13 +88,9 @@ def _spelling(value: object) -> str:
     return "" if value is None else one_spelling(str(value))
 
 
-def values_of(columns: Iterable[LabelColumn]) -> list[Label | None]:
-    """The distinct values of each column, and the ordered categories that no row has."""
-    return [
-        value
-        for column in columns
-        for value in (*Distinct.of(column).labels, *(column.order.labels if column.order else ()))
-    ]
+def values_of(column: LabelColumn) -> list[Label | None]:
+    """The distinct values of a column, and the ordered categories that no row has."""
+    return [*Distinct.of(column).labels, *(column.order.labels if column.order else ())]
 
 
 def relabelled(column: LabelColumn, new: Callable[[Label | None], Label | None]) -> LabelColumn:
@@ -104,32 +98,9 @@ def relabelled(column: LabelColumn, new: Callable[[Label | None], Label | None])
     found, order = Distinct.of(column), column.order
     keys = found.spread(np.arange(len(found.labels), dtype=np.int32))
     if order is not None:
-        labels = dict.fromkeys(filter(lambda x: x is not None, map(new, order.labels)))
-        order = Order(cast(tuple[Label, ...], tuple(labels)), order.declared)
+        labels = dict.fromkeys(x for x in map(new, order.labels) if x is not None)
+        order = Order(tuple(labels), order.declared)
     return LabelColumn(column.name, keys, keys.shape, decoder([*map(new, found.labels)]), order)
-
-
-def refuse_sequences(name: str, column: LabelColumn) -> None:
-    """Refuse lists that are no sets of labels: those of scores, and those that repeat a label."""
-    name = name.removesuffix(" (truth)")
-    lists = [set_values(str(x)) for x in Distinct.of(column).labels if is_set_text(x)]
-    if len({*map(len, lists)}) == 1 and all(x in (0, 1) for items in lists for x in items):
-        return  # a mark for each label has a refusal of its own
-    for items in lists:
-        if any(isinstance(x, float) and 0 < x % 1 < 1 for x in items):
-            raise InputError(
-                f"{quoted(name)} holds a list of scores in each row. Name each class's with ",
-                Option("scores"),
-                f", from {quoted(f'{name}[0]')} to {quoted(f'{name}[{len(items) - 1}]')}.",
-            )
-        if len({*map(repr, items)}) < len(items):
-            raise InputError(
-                f"{quoted(name)} has a list that repeats a label ({listed(items, 6)}), so it is a "
-                "sequence and no set. Save a row for each item, as pandas' explode does given both "
-                "columns. Or pass ",
-                Option("multilabel", ","),
-                " if the lists are sets, whose order and repeats mean nothing.",
-            )
 
 
 def refuse_ids(

@@ -12,11 +12,11 @@ from tallymark.files.formats import wholes
 from tallymark.files.table import FileTable
 from tallymark.inputs.values import Label
 from tallymark.pipeline.job import Job
-from tallymark.pipeline.sources import (
-    Path,
-    Sources,
-    as_names,
-    check_pairing,
+from tallymark.pipeline.sources import Sources
+from tallymark.pipeline.truth import (
+    Pairing,
+    open_truth,
+    refuse_truth_options,
     refuse_vector,
     truth_column,
     usual_or_only,
@@ -55,16 +55,7 @@ def with_own_columns(job: Job, table: FileTable, besides: Sequence[str] | None) 
 
 
 def model_of_each_file(
-    sources: Sources,
-    jobs: Sequence[Job],
-    truth_file: Path | None,
-    truth: str | None,
-    stack: ExitStack,
-    *,
-    id: str | None,
-    pair_by_row: bool,
-    extras: Sequence[str],
-    unanswered: bool,
+    sources: Sources, jobs: Sequence[Job], truth: str | None, pairing: Pairing, stack: ExitStack
 ) -> tuple[Job, str]:
     """Put the files side by side, each with its job. Returns the whole job and the truth's name.
 
@@ -72,60 +63,66 @@ def model_of_each_file(
     files must then be the same, which also shows that their rows pair up.
     """
     from tallymark.files.extended import Stacked
-    from tallymark.files.joining import ByRow, join, refuse_differences
 
-    if id and pair_by_row:
-        check_pairing(truth_file, id, pair_by_row)
+    if pairing.id and pairing.by_row:
+        pairing.check()
     files, shapes = sources.files, {(len(x.predicted), *x.scores) for x in jobs}
     if len(shapes) > 1 or max(map(len, [jobs[0].predicted, *jobs[0].scores.values()])) > 1:
         problem = " takes one model from each file, and the same kind of columns from all."
         raise InputError(Option("model_per_file", True), problem)
     sources.title  # noqa: B018  (it is of the files as they were named)
-    used = [name for job in jobs for name in (*job.predicted, *job.numbers)]
+    used = [name for job in jobs for name in job.outputs]
     paths, parts = zip(*wholes(sources.patterns, sources.paths), strict=True)
     jobs = [jobs[some[0]] for some in parts]
     files = [
         Stacked(path, [files[i] for i in some]) if some[1:] else files[some[0]]
         for path, some in zip(paths, parts, strict=True)
     ]
-    if truth_file:
-        table, truth = sources.open_truth(truth_file, truth, [*as_names(id), *extras], used, stack)
+    if pairing.truth_file:
+        table, truth = open_truth(sources, pairing.truth_file, truth, pairing.columns, used, stack)
     else:
-        sources.refuse_truth_options()
-        table, truth = files[0], truth_column(files[0], truth, "truth")
-    models = _model_names(paths, [truth, *extras, *as_names(id)])
+        refuse_truth_options(sources)
+        table, truth = files[0], truth_column(files[0], truth)
+    models = _model_names(paths, [truth, *pairing.columns])
     scores: dict[Label, list[str]] = {label: [] for label in jobs[0].scores}
     for model, file, job in zip(models, files, jobs, strict=True):
-        names = dict.fromkeys([model] * len(job.predicted), "".join(job.predicted))
-        names |= {f"{model}: {name}": name for name in job.numbers}
-        if (
-            not truth_file
-            and file.has(truth)
-            and file.find(truth) in map(file.find, names.values())
-        ):
-            problem = (
-                "the truth and a prediction name the same column. If the truth is apart, pass "
-            )
-            raise file.error(problem, Option("truth_file"), ".")
-        names |= {name: name for name in extras if not table.has(name)}
-        shared = [truth] * (not truth_file) + ["id"] * (not id and not pair_by_row)
-        shared = [x for x in shared if file is not table and file.has(x) and table.has(x)]
-        names |= {f"{model}: {name}": name for name in shared}
-        if id is None:
-            table = ByRow(table, file, names)
-        else:
-            (table,) = join([table], file, id, names, unanswered=unanswered, of_truth=False)
-        for name in shared:
-            remedy = (
-                "The files must have the same rows: if their orders differ, pass ",
-                Option("id"),
-            )
-            refuse_differences(table, name, f"{model}: {name}", (remedy, "."))
+        table = _beside(table, file, model, job, truth, pairing)
         for label, (name,) in job.scores.items():
             scores[label].append(f"{model}: {name}")
-    sources.first, sources.rest = table, []
+    sources.replace([table])
     predicted = models if jobs[0].predicted else []
     return attrs.evolve(jobs[0], predicted=predicted, scores=scores, names=models), truth
+
+
+def _beside(
+    table: FileTable, file: FileTable, model: str, job: Job, truth: str, pairing: Pairing
+) -> FileTable:
+    """The table with the columns of one model's file, under that model's name."""
+    from tallymark.files.joining import ByRow, join, refuse_differences
+
+    names = {model: job.predicted[0]} if job.predicted else {}
+    names |= {f"{model}: {name}": name for name in job.numbers}
+    shared = []  # what must be the same in both, which shows that their rows pair up
+    if not pairing.truth_file and file.has(truth):
+        if file.find(truth) in map(file.find, names.values()):
+            problem = "the truth and a prediction name the same column."
+            raise file.error(problem, " If the truth is apart, pass ", Option("truth_file"), ".")
+        shared.append(truth)
+    if not (pairing.id or pairing.by_row) and file.has("id"):
+        shared.append("id")
+    shared = [name for name in shared if file is not table and table.has(name)]
+    names |= {name: name for name in pairing.extras if not table.has(name)}
+    names |= {f"{model}: {name}": name for name in shared}
+    if pairing.id is None:
+        table = ByRow(table, file, names)
+    else:
+        (table,) = join(
+            [table], file, pairing.id, names, unanswered=pairing.unanswered, of_truth=False
+        )
+    remedy = "The files must have the same rows: if their orders differ, pass ", Option("id"), "."
+    for name in shared:
+        refuse_differences(table, name, f"{model}: {name}", remedy)
+    return table
 
 
 def _model_names(paths: Sequence[str], taken: Sequence[str]) -> list[str]:

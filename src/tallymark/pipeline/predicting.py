@@ -21,7 +21,7 @@ from tallymark.models.batches import Asking
 from tallymark.models.protocol import Model, check_has_scores, describe, own_features
 from tallymark.pipeline.labelled import typed
 from tallymark.pipeline.panel import Panel
-from tallymark.pipeline.reading import Reading
+from tallymark.pipeline.reading import Reading, concatenated
 from tallymark.pipeline.schema import RowCounts
 from tallymark.pipeline.sources import (
     Data,
@@ -84,7 +84,7 @@ def all_answers(
         reading = _open(model, data, options, stack)
         question = _Question(Panel.of(model), asking.reporting(progress, reading.sources.rows))
         found = typed(reading, lambda x: x.gather(partial(_Answers, question)))
-    return list(map(np.concatenate, zip(*found.parts, strict=True)))
+    return concatenated(found.parts)
 
 
 def save_predictions(
@@ -198,4 +198,4 @@ class _Sent:
             parts.append([x[:rows] for x in self._left])
             self._left = [x[rows:] for x in self._left]
             rows -= len(parts[-1][0])
-        return list(map(np.concatenate, zip(*parts, strict=True)))
+        return concatenated(parts)

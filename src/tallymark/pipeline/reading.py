@@ -2,9 +2,9 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol, Self, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -37,32 +37,32 @@ class Collector(Protocol):
 C = TypeVar("C", bound=Collector)
 
 
-class Counts:
+Watch: TypeAlias = Callable[[Chunk, Sequence[Collection[Label | None]]], object]
+"""Called with a chunk that brought new labels, and with all the labels of each column so far."""
+
+
+class _Counts:
     """The distinct rows of the label columns."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._total = Accumulator(list(map(quoted, names)))
+    def __init__(self, names: Sequence[str], watch: Watch) -> None:
+        self.total, self._watch = Accumulator(list(map(quoted, names))), watch
 
     @property
     def rows(self) -> int:
-        return self._total.rows
+        return self.total.rows
 
     @property
-    def labels(self) -> list[Collection[Label | None]]:
-        return list(map(self._total.labels, range(len(self._total.names))))
+    def _labels(self) -> list[Collection[Label | None]]:
+        return list(map(self.total.labels, range(len(self.total.names))))
 
     def add(self, chunk: Chunk) -> None:
-        self._total.add(chunk.labels, chunk.weights, chunk.clusters)
+        before = sum(map(len, self._labels))
+        self.total.add(chunk.labels, chunk.weights, chunk.clusters)
+        if sum(map(len, self._labels)) > before:
+            self._watch(chunk, self._labels)
 
-    def absorb(self, other: "Counts") -> None:
-        self._total.absorb(other._total)
-
-    def result(self) -> tuple[Chunk, Array]:
-        """Each distinct row once, and how often it occurs."""
-        columns, repeats, weights = self._total.result()
-        return Chunk(
-            columns, [], weights, [], (), self._total.clusters(), self._total.squares()
-        ), repeats
+    def absorb(self, other: "_Counts") -> None:
+        self.total.absorb(other.total)
 
 
 class Kept(NamedTuple):
@@ -87,8 +87,24 @@ class Reading:
     """A Dask frame whose partitions are the rows. `sources` then has only its columns."""
     _vectors: dict[int, Array] = attrs.field(factory=dict, init=False)
 
-    def gather(self, new: Callable[[], C], begun: Chunk | None = None) -> C:
-        """All the rows in a collector. `begun` are those that `keep` took from an iterator."""
+    @property
+    def at_hand(self) -> bool:
+        """Whether all the rows are in memory already."""
+        return self._repeatable and not self.sources.paths and self.frame is None
+
+    def count(self) -> tuple[Chunk, Array]:
+        """Each distinct row of the label columns once, and how often it occurs."""
+        reading = attrs.evolve(self, selection=self.selection._replace(numbers=()))
+        new = partial(_Counts, self.selection.labels, self._watch)
+        total = reading.gather(new, threads=thread_count()).total
+        columns, repeats, weights = total.result()
+        return Chunk(columns, [], weights, [], (), total.clusters(), total.squares()), repeats
+
+    def gather(self, new: Callable[[], C], begun: Chunk | None = None, threads: int = 1) -> C:
+        """All the rows in a collector. `begun` are those that `keep` took from an iterator.
+
+        Each of the `threads` has a collector of its own, which pays only if those are small.
+        """
         total, sources = new(), self.sources if begun is None else self.sources.rest
         if begun is not None:
             total.add(begun)
@@ -97,9 +113,8 @@ class Reading:
 
             total, sources = gather(self, new), ()
         for source in sources:
-            # Collectors of scores are large, so only counts are worth one for each thread.
-            apart = isinstance(source, FileTable) and isinstance(total, Counts)
-            pieces = cut(cast(FileTable, source).pieces(), thread_count()) if apart else []
+            apart = threads > 1 and isinstance(source, FileTable)
+            pieces = cut(cast(FileTable, source).pieces(), threads) if apart else []
             if len(pieces) < 2:
                 self.collect(source, total)
                 continue
@@ -113,11 +128,6 @@ class Reading:
         done, chunks = 0, self._chunks(source, piece)
         for chunk in chunks:
             with source.blamed():
-                if isinstance(total, Counts):
-                    before = sum(map(len, total.labels))
-                    total.add(chunk)
-                    self._watch(chunk, total.labels, before)
-                    continue
                 try:
                     total.add(chunk)
                 except RowError as error:
@@ -157,8 +167,7 @@ class Reading:
         Files then give none, and an iterator what it has given so far. Tables that are in memory
         already are always kept.
         """
-        stays = most is None or (self._repeatable and not self.sources.paths)
-        room = math.inf if stays else cast(int, most) / len(self.selection.numbers)
+        room = math.inf if most is None or self.at_hand else most / len(self.selection.numbers)
         if (self.sources.rows or 0) > 1.2 * room:
             return Kept(None, [], whole=False)
         labels = [Gathered() for _ in self.selection.labels]
@@ -171,7 +180,8 @@ class Reading:
                     before = sum(len(gathered.labels) for gathered in labels)
                     for gathered, column in zip(labels, chunk.labels, strict=True):
                         gathered.add(column)
-                    self._watch(chunk, [gathered.labels for gathered in labels], before)
+                    if sum(len(gathered.labels) for gathered in labels) > before:
+                        self._watch(chunk, [gathered.labels for gathered in labels])
                 kept.append(chunk._replace(labels=[]) if self._repeatable else _copied(chunk))
                 rows, room = rows + chunk.rows, room - chunk.rows
                 if room < 0 and self.sources.paths:
@@ -181,18 +191,20 @@ class Reading:
             if room < 0:
                 break
         self.refuse_none(sum(rows for _, rows in sizes))
-        numbers = list(map(np.concatenate, zip(*(chunk.numbers for chunk in chunks), strict=True)))
+        return Kept(self._joined(labels, chunks), sizes, room >= 0)
+
+    def _joined(self, labels: Sequence[Gathered], chunks: Sequence[Chunk]) -> Chunk:
         weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
-        features = [
-            joined_feature([chunk.features[i] for chunk in chunks], feature.name)
-            for i, feature in enumerate(self.selection.features)
-        ]
-        columns = [gathered.column() for gathered in labels]
-        reached = list(map(np.concatenate, zip(*(chunk.reached for chunk in chunks), strict=True)))
-        joined = np.concatenate(weights) if weights else None
+        features = zip(*(chunk.features for chunk in chunks), strict=True)
         ids = [chunk.clusters for chunk in chunks if chunk.clusters]
-        clusters = Clusters.joined(ids) if ids else None
-        return Kept(Chunk(columns, numbers, joined, features, reached, clusters), sizes, room >= 0)
+        return Chunk(
+            [gathered.column() for gathered in labels],
+            concatenated(chunk.numbers for chunk in chunks),
+            np.concatenate(weights) if weights else None,
+            list(map(joined_feature, features, (x.name for x in self.selection.features))),
+            concatenated(chunk.reached for chunk in chunks),
+            Clusters.joined(ids) if ids else None,
+        )
 
     def whole(self) -> tuple[Chunk, list[tuple[Source, int]]]:
         """Every row, and how many each source has."""
@@ -226,12 +238,19 @@ class Reading:
     def _repeatable(self) -> bool:
         return isinstance(self.sources.rest, Sequence)
 
-    def _watch(self, chunk: Chunk, labels: Sequence[Collection[Label | None]], before: int) -> None:
-        if self.sources.paths:
-            for name, values in zip(self.selection.labels, labels, strict=True):
-                refuse_ids(name, values, self.max_classes)
-        elif not self._repeatable and sum(map(len, labels)) > before:
-            self.check(chunk)  # a new label may be a bad one, and this table will not come again
+    @property
+    def _watch(self) -> Watch:
+        if self.sources.paths:  # this goes to a cluster's workers, so it holds no file
+            return partial(_refuse_ids, self.selection.labels, self.max_classes)
+        # A new label may be a bad one, and an iterator's table will not come again.
+        return lambda chunk, _: self._repeatable or self.check(chunk)
+
+
+def _refuse_ids(
+    names: Sequence[str], most: int | None, _: Chunk, labels: Sequence[Collection[Label | None]]
+) -> None:
+    for name, values in zip(names, labels, strict=True):
+        refuse_ids(name, values, most)
 
 
 def _is_long(table: FileTable) -> bool:
@@ -250,6 +269,11 @@ def _copied(chunk: Chunk) -> Chunk:
     numbers, features = ([x.copy() for x in arrays] for arrays in (chunk.numbers, chunk.features))
     weights = None if chunk.weights is None else chunk.weights.copy()
     return Chunk([], numbers, weights, features, chunk.reached, copy.deepcopy(chunk.clusters))
+
+
+def concatenated(parts: Iterable[Sequence[Array]]) -> list[Array]:
+    """Several columns, from parts that each hold some rows of all of them."""
+    return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def cut(pieces: int, parts: int) -> list[range]:

@@ -11,7 +11,7 @@ from tallymark.errors import InputError, Option, check_whole, listed, quoted
 from tallymark.files.atomic import check_outputs, replacing
 from tallymark.inputs.policy import Ignore, label_set
 from tallymark.pipeline import schema
-from tallymark.pipeline.origin import Origin, origin_of
+from tallymark.pipeline.origin import Origin
 from tallymark.pipeline.report import Report, account
 from tallymark.pipeline.requirements import Checks, Requirement, configured_rules
 from tallymark.pipeline.results import AnyMetric, Settings, results_of, verdict_notes
@@ -104,9 +104,9 @@ class Reporter:
         rows: Rows,
         title: str,
         notes: Sequence[str],
+        origin: Origin,
         metric: str = "accuracy",
         runs: Mapping[str, schema.Run] | None = None,
-        origin: Origin | None = None,
         **fields: Any,
     ) -> Report:
         """The report of some rows. `origin` is what `origin_of` gives in a `recorded` call."""
@@ -122,10 +122,8 @@ class Reporter:
         results = results_of(rows, settings, runs)
         notes = [*notes, *settings.notes, *verdict_notes(results)]
         counts = account(results.values(), len(rows))
-        fields |= {"origin": origin or origin_of()}
-        return self.deliver(
-            Report(title, results, counts, tuple(notes), settings=settings, data=rows, **fields)
-        )
+        fields |= {"origin": origin, "settings": settings, "data": rows}
+        return self.deliver(Report(title, results, counts, tuple(notes), **fields))
 
     def deliver(self, report: Report) -> Report:
         """Judge the requirements, and write the files that were asked for."""

@@ -5,7 +5,6 @@ The code that reads files and iterables is imported only when the data is not on
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import numpy as np
@@ -157,17 +156,8 @@ def evaluate(
     from tallymark.pipeline.trials import Trials
 
     panel, named = Panel.of(model), _by_name(truth=truth, weights=weights, clusters=clusters)
-    with ExitStack() as stack:
-        opened = open_labelled(
-            panel.models,
-            table,
-            stack=stack,
-            labels=labels,
-            missing=missing,
-            ignore=ignore,
-            **named,
-            **options,
-        )
+    named |= {"labels": labels, "missing": missing, "ignore": ignore, **options}
+    with open_labelled([model], table, **named) as opened:
         record = Trials(panel, opened.labelling, asking).streamed(opened, scheduler, progress)
     (name,) = panel.models
     return cast(ConfusionMatrix[Label], record.stream.result().screened().matrices(name)[0])
@@ -216,19 +206,9 @@ def fit(
     from tallymark.pipeline.labelled import open_labelled
 
     named = _by_name(truth=truth, weights=weights)
-    with ExitStack() as stack:
-        opened = open_labelled(
-            {"": model},
-            table,
-            stack=stack,
-            labels=labels,
-            missing=missing,
-            ignore=ignore,
-            **named,
-            **options,
-        )
-        with opened.whole([model]) as (rows, _):
-            return rows.fit(model, objective)
+    named |= {"labels": labels, "missing": missing, "ignore": ignore, **options}
+    with open_labelled([model], table, **named) as opened, opened.whole() as (rows, _):
+        return rows.fit(model, objective)
 
 
 def _is_one_table(data: object) -> bool:

@@ -3,48 +3,47 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import attrs
 
 from tallymark._engine import expecting
 from tallymark._engine.arrays import Mask
-from tallymark.errors import (
-    InputError,
-    Option,
-    RowError,
-    check_choice,
-    check_whole,
-    plural,
-)
+from tallymark.errors import InputError, Option, RowError, check_choice, check_whole, plural
 from tallymark.files.chunks import Chunk
 from tallymark.files.formats import writer_of
 from tallymark.files.spelling import SPELLINGS, Spelling
 from tallymark.inputs.policy import Ignore, Missing, Rules, Unlisted
 from tallymark.inputs.values import Label
 from tallymark.pipeline.job import Job
-from tallymark.pipeline.labels import refuse_sequences
 from tallymark.pipeline.origin import origin_of, recorded
 from tallymark.pipeline.pairing import model_of_each_file, with_own_columns
-from tallymark.pipeline.reading import Counts, Reading
+from tallymark.pipeline.reading import Reading
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.reporter import Reporter, ReportOptions
 from tallymark.pipeline.rows import Rows
 from tallymark.pipeline.sources import (
-    TRUTH_NAMES,
     Data,
     Path,
     Progress,
     ReadOptions,
+    Sources,
     as_names,
     open_sources,
-    refuse_vector,
     take_read_options,
-    truth_column,
 )
+from tallymark.pipeline.spelling import spelled
 from tallymark.pipeline.streaming import MOST_SCORES, Stream
+from tallymark.pipeline.truth import (
+    Pairing,
+    own_name,
+    refuse_vector,
+    take_truth,
+    truth_column,
+    truth_names,
+)
 
 
 class ScoreOptions(ReportOptions, ReadOptions, total=False):
@@ -144,22 +143,16 @@ def score(
         raise InputError(Option("multilabel"), " is the text that stands between a cell's labels.")
     if scheduler and (truth_file or model_per_file or errors or (columns and clusters)):
         needs = Option("truth_file"), ", ", Option("model_per_file"), ", ", Option("errors")
-        raise InputError(
-            needs,
-            " and ",
-            Option("clusters"),
-            " with scores need one machine, not ",
-            Option("scheduler"),
-            ".",
-        )
+        problem = " and ", Option("clusters"), " with scores need one machine, not "
+        raise InputError(needs, problem, Option("scheduler"), ".")
     if wrong := errors and os.fspath(errors):
         writer_of(wrong)
     reporter = Reporter(options, [errors])
     extras = [*job.by, *as_names(weights), *as_names(clusters)]
-    others = [*job.predicted, *job.numbers, *extras, *as_names(id)]
-    wanted: list[Sequence[str]] = [[name] for name in others]
+    pairing = Pairing(truth_file, id, pair_by_row, extras, missing == "wrong")
+    wanted: list[Sequence[str]] = [[x] for x in (*job.outputs, *pairing.columns)]
     if not (truth_file and (predicted or columns or id)):  # else the truth is not looked for there
-        wanted.insert(0, TRUTH_NAMES if truth is None else [truth])
+        wanted.insert(0, truth_names(truth))
     with ExitStack() as stack:
         sources = open_sources(data, wanted, stack, how)
         of_files = {"errors": errors, "scheduler": scheduler, "model_per_file": model_per_file}
@@ -167,27 +160,15 @@ def score(
             sources.need_files(name)
         if multilabel:
             sources.keep_empty_rows()
-        besides = [*extras, *as_names(id)] if truth_file and not predicted else None
-        jobs = [
-            with_own_columns(job, x, besides)
-            for x in sources.files[: None if model_per_file else 1]
-        ] or [job]
-        pairing: dict[str, Any] = {"id": id, "pair_by_row": pair_by_row, "extras": extras}
-        pairing["unanswered"] = missing == "wrong"
+        besides = pairing.columns if truth_file and not predicted else None
+        files = sources.files if model_per_file else sources.files[:1]
+        jobs = [with_own_columns(job, file, besides) for file in files] or [job]
         if model_per_file:
-            job, truth = model_of_each_file(sources, jobs, truth_file, truth, stack, **pairing)
+            job, truth = model_of_each_file(sources, jobs, truth, pairing, stack)
         else:
-            job, used = jobs[0], [*jobs[0].predicted, *jobs[0].numbers]
-            truth = sources.take_truth(truth_file, truth, stack, used=used, **pairing)
-        reporter.check_outputs([*sources.paths, *sources.truth_paths])
-        truth = truth_column(sources.first, truth, "truth")
-        for table in sources.files:
-            refuse_vector(table, truth)
-        for source in sources if sources.paths else [sources.first]:
-            if source.find(truth) in map(source.find, [*job.predicted, *job.numbers]):
-                raise source.error(
-                    "the truth and a prediction name the same column, which would score perfectly."
-                )
+            job, truth = jobs[0], take_truth(sources, truth, pairing, jobs[0].outputs, stack)
+        reporter.check_outputs(sources.all_paths)
+        _check_truth(sources, job, truth := truth_column(sources.first, truth))
         # Until sets are told from labels, a table can only be checked for what both forbid.
         check = attrs.evolve(job, rules=Rules(missing=missing, ignore=rules.ignore)).rows
         most = max_classes or (sys.maxsize if multilabel or unlisted == "wrong" else None)
@@ -205,9 +186,9 @@ def score(
     columns_of = (x for own in jobs for x in zip(*own.scores.values(), strict=True))
     scored = zip(rows.models, columns_of, strict=False)
     origin = origin_of(
-        [*sources.paths, *sources.truth_paths],
+        sources.all_paths,
         ((name, *pair) for name, own in scored for pair in zip(job.scores, own, strict=True)),
-        truth=truth.removesuffix(" (truth)") if truth_file else truth,
+        truth=own_name(truth) if truth_file else truth,
         predicted=dict.fromkeys(name for own in jobs for name in own.predicted),
         by=job.by,
         weights=weights,
@@ -215,9 +196,17 @@ def score(
         id=id,
     )
     notes = [*sources.notes, *notes]
-    return reporter.finish(
-        rows, sources.title, notes, origin=origin, named=job.named, spelling=policy
-    )
+    return reporter.finish(rows, sources.title, notes, origin, named=job.named, spelling=policy)
+
+
+def _check_truth(sources: Sources, job: Job, truth: str) -> None:
+    for table in sources.files:
+        refuse_vector(table, truth)
+    for source in sources if sources.paths else [sources.first]:
+        if source.find(truth) in map(source.find, job.outputs):
+            raise source.error(
+                "the truth and a prediction name the same column, which would score perfectly."
+            )
 
 
 def _read(
@@ -228,14 +217,9 @@ def _read(
     if job.scores and not reading.scheduler:
         read, _, whole = reading.keep(None if exact else MOST_SCORES)
     if read is None:  # the labels come first, since their spellings settle what the scores are of
-        only_labels = attrs.evolve(reading, selection=reading.selection._replace(numbers=()))
-        read, repeats = only_labels.gather(partial(Counts, reading.selection.labels)).result()
+        read, repeats = reading.count()
     size = read.rows if repeats is None else int(repeats.sum())
-    classes = read.labels[: 0 if separator else reading.selection.classes]
-    with reading.sources.first.blamed() if policy else nullcontext():
-        for name, column in zip(reading.selection.labels, classes, strict=False):
-            refuse_sequences(name, column)
-    job = job.spelled(reading, read, size, policy, separator)
+    job = spelled(job, reading, read, size, policy, separator)
     try:
         if whole:
             return job, job.rows(read, repeats)

@@ -2,44 +2,33 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, TypeAlias, TypedDict, cast
 
 import attrs
-import numpy as np
 
-from tallymark.counts.clusters import read_clusters
-from tallymark.counts.moments import read_groups
 from tallymark.errors import (
     InputError,
-    ModelError,
     Option,
-    RowError,
-    Wording,
     check_choice,
     listed,
     plural,
     quoted,
 )
-from tallymark.files.chunks import Chunk, Selection, set_text
+from tallymark.files.chunks import Chunk, Selection
 from tallymark.files.formats import expand, folder_values, open_table, skipped_note
-from tallymark.files.table import FileError, FileTable, Layout, NoSuchPartError, Wanted, matches
-from tallymark.inputs.column import LabelColumn
-from tallymark.inputs.containers import check_indexes, check_shapes, is_a, native
-from tallymark.inputs.labels import read_labels
-from tallymark.inputs.numbers import read_numbers, read_weights, type_name
-from tallymark.inputs.tables import Table, column_names, column_of, read_features
-from tallymark.inputs.values import Label, as_label
+from tallymark.files.table import FileTable, Layout, Wanted
+from tallymark.inputs.tables import Table, column_names
+from tallymark.pipeline.in_memory import InMemory
 
 Path: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = Table | Path | Iterable[Table] | Iterable[Path]
 """A table, an iterable of tables, or a path, glob or folder, or a list of them."""
 Progress: TypeAlias = Callable[[int, int | None], None]
 """Called with each number of rows that has been read, and with the total if it is roughly known."""
-TRUTH_NAMES = "truth", "label"
 
 
 class ReadOptions(TypedDict, total=False):
@@ -101,89 +90,6 @@ def refuse_keywords(unknown: Collection[str]) -> None:
         raise TypeError(f"There is no keyword {listed(sorted(unknown))}.")
 
 
-@attrs.frozen
-class InMemory:
-    """A table, which is one of several if it has a number."""
-
-    table: Any
-    number: int | None = None
-
-    def has(self, name: str) -> bool:
-        return name in (column_names(self.table) or ())
-
-    def find(self, name: str) -> str:
-        return name
-
-    def read(self, selection: Selection) -> Chunk:
-        columns = {name: column_of(self.table, name) for name in selection.names}
-        check_indexes(**{quoted(name): column for name, column in columns.items()})
-        labels = [
-            (_read_classes if i < selection.classes else read_groups)(columns[name], quoted(name))
-            for i, name in enumerate(selection.labels)
-        ]
-        numbers = {quoted(x): read_numbers(columns[x], quoted(x)) for x in selection.numbers}
-        features = read_features(self.table, selection.features) if selection.features else {}
-        shapes = {column.name: column.shape for column in labels}
-        shapes |= {name: array.shape for name, array in numbers.items()}
-        shapes |= {name: array.shape[:1] for name, array in features.items()}
-        check_shapes(**shapes)
-        name, shape = next(iter(shapes.items()))
-        if shape[0] != np.prod(shape):
-            raise InputError(f"{name} must have one value for each row, not the shape {shape}.")
-        weights = columns[selection.weights] if selection.weights else None
-        flat = [native(numbers[quoted(name)]) for name in selection.numbers]
-        return Chunk(
-            labels,
-            flat,
-            read_weights(weights, shape, quoted(selection.weights)),
-            list(features.values()),
-            selection.reached(map(columns.get, selection.numbers), flat),
-            read_clusters(columns.get(selection.clusters or ""), shape, selection.clusters),
-        )
-
-    def error(self, *problem: Wording) -> InputError:
-        if self.number is not None:
-            return FileError(f"In table {self.number} (counting from 0): ", problem)
-        return problem[0] if isinstance(problem[0], InputError) else InputError(*problem)
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            if self.number is None or isinstance(error, FileError | ModelError):
-                raise
-            raise self.error(error) from None
-
-
-def _read_classes(column: Any, name: str) -> LabelColumn:
-    """A column of labels, or of a list or set of them in each row."""
-    rows = (
-        column.to_pylist()
-        if hasattr(column, "to_pylist") and "list" in str(column.type)
-        else column
-    )
-    nested = isinstance(rows, list | tuple) or re.search("object|list|array", type_name(rows))
-    first = (
-        next((x for x in rows if x is not None and not isinstance(x, float)), None)
-        if nested
-        else None
-    )
-    if not (
-        isinstance(first, list | tuple | Set)
-        or is_a(first, "polars", "Series")
-        or getattr(first, "ndim", 0) == 1
-    ):
-        return read_labels(column, name)
-    return read_labels([_as_set_text(row, name) for row in rows], name)
-
-
-def _as_set_text(row: Any, name: str) -> Label | None:
-    if isinstance(row, str) or not isinstance(row, Iterable):
-        return as_label(row, name)
-    return set_text([as_label(item, name) for item in row])
-
-
 Source: TypeAlias = InMemory | FileTable
 
 
@@ -196,13 +102,13 @@ class Sources:
     paths: Sequence[str] = ()
     notes: Sequence[str] = ()
     decimal: str | None = None
-    empty_rows: bool = False
     layout: Layout = attrs.Factory(Layout)
     folders: Sequence[Mapping[str, str | None]] = ()
     """For each file, the columns that the names of its folders give it."""
-    truth_paths: Sequence[str] = ()
     patterns: Sequence[str] = ()
     """The paths, globs and folders as they were named."""
+    empty_rows: bool = False
+    truth_paths: Sequence[str] = ()
     of_truth: Mapping[str, Any] = attrs.Factory(dict)
     """The fields of the `layout` that were given for the truth file alone."""
 
@@ -219,6 +125,11 @@ class Sources:
     def files(self) -> list[FileTable]:
         """The open files, which are none for tables in memory."""
         return cast(list[FileTable], list(self)) if self.paths else []
+
+    @property
+    def all_paths(self) -> list[str]:
+        """Every file that is read, with those of the truth."""
+        return [*self.paths, *self.truth_paths]
 
     @cached_property
     def title(self) -> str:
@@ -260,122 +171,10 @@ class Sources:
             partial(_reopen, x, own, *options) for x, own in zip(paths, self.folders, strict=True)
         ]
 
-    def open_truth(
-        self,
-        path: Path,
-        truth: str | None,
-        others: Iterable[str],
-        used: Sequence[str],
-        stack: ExitStack,
-    ) -> tuple[FileTable, str]:
-        """The table of a file, glob or folder that has the truth, and the truth's column there.
-
-        That may not be one of the `used` columns of the data itself.
-        """
-        from tallymark.files.extended import Stacked
-
-        self.need_files("truth_file")
-        others = list(others)
-        wanted = [TRUTH_NAMES if truth is None else [truth], *([name] for name in others)]
-        layout = self.layout._replace(wanted=wanted, prefix="truth_", **self.of_truth)
-        paths = as_paths(path)
-        key = None
-        with suppress(NoSuchPartError):
-            key = _open_files(paths, layout, None, stack)
-        if key is None or (
-            (layout.sheet or layout.array) and not any(map(key.first.has, wanted[0]))
-        ):
-            # The sheet or array that was named is that of the predictions.
-            layout = layout._replace(sheet=None, array=None)._replace(**self.of_truth)
-            key = _open_files(paths, layout, None, stack)
-        if not layout.header:  # a column that is only numbered may hold its own name
-            self.layout = self.layout._replace(header=False)
-        self.truth_paths, self.notes = key.paths, [*self.notes, *key.notes]
-        table = Stacked(paths[0], key.files) if key.files[1:] else key.files[0]
-        named = truth_column(table, truth, "truth")
-        truth = named if truth else usual_or_only(table, named, others)
-        refuse_vector(table, truth)
-        theirs = key._identities()
-        for file, identity in zip(self.files, self._identities(), strict=True):
-            same = identity in theirs and file.has(truth)
-            if same and file.find(truth) in map(file.find, filter(file.has, used)):
-                part = file.part and file.part.name
-                raise file.error(
-                    f"{quoted(truth)} is paired with itself, which would score perfectly. Name ",
-                    (f"the truth's {part} with ", Option(f"truth_{part}"), ", or ") if part else "",
-                    "the file that has the truth with ",
-                    Option("truth_file"),
-                    ".",
-                )
-        return table, truth
-
-    def _identities(self) -> list[object]:
-        """What is the same for two tables if they are one, by whatever path they were named."""
-        stats = (os.stat(x) if os.path.isfile(x) else None for x in self.paths)  # noqa: PTH113, PTH116
-        return [
-            (x.st_dev, x.st_ino, file.part) if x else file
-            for x, file in zip(stats, self.files, strict=True)
-        ]
-
-    def refuse_truth_options(self) -> None:
-        """Refuse the options of a truth file, where there is none."""
-        for name in self.of_truth:
-            raise InputError(Option(f"truth_{name}"), " needs ", Option("truth_file"), ".")
-
-    def take_truth(
-        self,
-        path: Path | None,
-        truth: str | None,
-        stack: ExitStack,
-        *,
-        id: str | None = None,
-        pair_by_row: bool = False,
-        used: Sequence[str] = (),
-        extras: Sequence[str] = (),
-        unanswered: bool = False,
-    ) -> str | None:
-        """Give the files the truth of another file, paired by `id` or by row.
-
-        Args:
-            path: The truth's file, glob or folder. With None, only the options are checked.
-            truth: Its column there, if the user named one.
-            stack: What closes the files.
-            id: The column that both have. It should be among those wanted of the data.
-            pair_by_row: Whether row n goes with row n instead.
-            used: The files' own columns that the job reads, whose names the truth may not take.
-            extras: Columns, such as groups, to take from there too if the files lack them.
-            unanswered: Whether an id with no row in the files gets one, of missing values.
-
-        Returns:
-            The name of the truth's column in the files, which is `truth` without a `path`.
-        """
-        check_pairing(path, id, pair_by_row)
-        if path is None:
-            self.refuse_truth_options()
-            return truth
-        from tallymark.files.joining import ByRow, join
-
-        key, truth = self.open_truth(path, truth, [*as_names(id), *extras], used, stack)
-        name = f"{truth} (truth)" if matches([*used, *extras], truth) else truth
-        lacking = (x for x in extras if not self.first.has(x) or (unanswered and key.has(x)))
-        names = {name: truth} | {x: x for x in lacking}
-        if id is not None:
-            self.first, *self.rest = join(self.files, key, id, names, unanswered=unanswered)
-        elif len(self.paths) == 1:
-            paired = ByRow(self.files[0], key, names)
-            said = "The files were paired by row, although their 'id' columns differ."
-            self.first, self.notes = paired, [*self.notes, *[said] * paired.differ_in("id")]
-        else:
-            raise InputError(
-                Option("pair_by_row", True),
-                " takes one file, since several have no sure order. Pair them by ",
-                Option("id"),
-                " or, if each is one model's, pass ",
-                Option("model_per_file", True),
-                ".",
-            )
+    def replace(self, tables: Sequence[FileTable]) -> None:
+        """Read these tables from now on, which are the files paired with others."""
+        self.first, *self.rest = tables
         vars(self).pop("rows", None)
-        return name
 
     def need_files(self, option: str) -> None:
         """Refuse an option that tables in memory cannot serve."""
@@ -402,16 +201,17 @@ def open_sources(
     decimal = told.pop("decimal", None)
     of_truth = {x: told.pop(f"truth_{x}", None) for x in ("header", "sheet", "array")}
     layout = Layout(wanted, **told, sure_header=told.get("header", False))
-    sources = _open_files(as_paths([first, *items]), layout, decimal, stack)
+    sources = open_files(as_paths([first, *items]), layout, stack, decimal)
     sources.of_truth = {name: value for name, value in of_truth.items() if value is not None}
     if of_truth["header"] is not None:
         sources.of_truth["sure_header"] = of_truth["header"]
     return sources
 
 
-def _open_files(
-    patterns: Sequence[str], layout: Layout, decimal: str | None, stack: ExitStack
+def open_files(
+    patterns: Sequence[str], layout: Layout, stack: ExitStack, decimal: str | None = None
 ) -> Sources:
+    """Open the files that some paths, globs and folders name."""
     paths, skipped = expand(patterns)
     named = list(map(folder_values, paths))
     # A folder that all the files are in, such as lr=0.1, is a column only if it is asked for.
@@ -419,9 +219,7 @@ def _open_files(
     idle = {pair for pair in idle if not layout.found(pair[:1])}
     folders = [{x: value for x, value in some.items() if (x, value) not in idle} for some in named]
     head, *tail = (open_table(x, layout, stack, own) for x, own in zip(paths, folders, strict=True))
-    return Sources(
-        head, tail, paths, skipped_note(skipped), decimal, False, layout, folders, (), patterns
-    )
+    return Sources(head, tail, paths, skipped_note(skipped), decimal, layout, folders, patterns)
 
 
 def _reopen(
@@ -433,47 +231,10 @@ def _reopen(
     stack: ExitStack,
 ) -> Sources:
     table = open_table(path, layout, stack, folders)
-    sources = Sources(table, [], [path], (), decimal, False, layout, [folders])
+    sources = Sources(table, [], [path], (), decimal, layout, [folders])
     if empty_rows:
         sources.keep_empty_rows()
     return sources
-
-
-def check_pairing(truth_file: Path | None, id: str | None, pair_by_row: bool) -> None:
-    """Refuse a truth file with no way to pair its rows, or with two, or such a way without one."""
-    if (id is not None) + bool(pair_by_row) != (truth_file is not None):
-        raise InputError(
-            Option("truth_file"),
-            " and ",
-            Option("id"),
-            " go together: name the other file, and the column that both have. If row n goes with "
-            "row n, pass ",
-            Option("pair_by_row", True),
-            " in place of the column.",
-        )
-
-
-def usual_or_only(table: FileTable, usual: str, besides: Iterable[str]) -> str:
-    """The usual column or, in a file that lacks it, the only one `besides` those of other uses."""
-    taken = {i for name in besides for i in matches(table.header, name)}
-    rest = [name for i, name in enumerate(table.header) if i not in taken and name.strip()]
-    rest = [name for name in rest if not matches([name], "id")] or rest
-    if table.has(usual) or table.guessed_header or len(rest) != 1:
-        return usual
-    return rest[0]
-
-
-def refuse_vector(table: FileTable, name: str) -> None:
-    """Refuse an array of two dimensions as labels: it may be one-hot rows, a top five or a mask."""
-    if vector := table.vector(name):
-        (rows,) = next(table.batches([table.find(name)]), [None])
-        marks = vector[1] or not rows or {*rows[:100].flatten().to_pylist()} <= {0, 1}
-        ranked = f" If each row ranks labels, best first, name {quoted(f'{name}[0]')}."
-        raise table.error(
-            f"{quoted(name)} has {vector[0]:,} values in each row, and not a label. If the rows "
-            "are one-hot or scores, save the array's argmax(axis=1). If every value is a label, as "
-            f"in a mask, save its ravel().{'' if marks else ranked}"
-        )
 
 
 def _is_several(data: object) -> bool:
@@ -501,24 +262,3 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     if len(set(several)) < len(several):
         raise InputError(f"The same column is given twice in {quoted(several)}.")
     return several
-
-
-def truth_column(source: Source, truth: str | None, usual: str) -> str:
-    """The column of true labels: the one named, else `truth` or `label`, the usual one first."""
-    if truth is not None:
-        return as_names([truth])[0]
-    return next(filter(source.has, (usual, *TRUTH_NAMES)), usual)
-
-
-@contextmanager
-def blaming(sizes: Sequence[tuple[Source, int]]) -> Iterator[None]:
-    """Name the source, and the place in it, of a bad row among all of theirs."""
-    try:
-        yield
-    except RowError as error:
-        first = error.first
-        for source, rows in sizes:
-            if first < rows:
-                raise source.error(error.at(first)) from None
-            first -= rows
-        raise

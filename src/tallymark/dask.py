@@ -83,9 +83,9 @@ def confusion(
         "missing": missing,
         "ignore": rules.ignore,
     }
-    columns = {"truth": truth, "predicted": predicted} | (
-        {} if weights is None else {"weights": weights}
-    )
+    columns = {"truth": truth, "predicted": predicted}
+    if weights is not None:
+        columns["weights"] = weights
     columns, shape = _chunked_alike(columns)
     id_axes = 0
     if clusters is not None:
@@ -95,7 +95,7 @@ def confusion(
         _refuse_one_hot(columns["truth"], columns["predicted"])
     shared = dask.delayed(options, traverse=False)
     parts = [
-        dask.delayed(_count_partition)(number, shared, pieces, len(shape) > 1, id_axes)
+        dask.delayed(_count_partition)(number, shared, [*columns], pieces, len(shape) > 1, id_axes)
         for number, pieces in enumerate(partitions)
     ]
     matrix = cast(ConfusionMatrix[Label], in_a_tree(ConfusionMatrix.merged, parts).compute())
@@ -188,9 +188,8 @@ def predict(
 
 def _predicted(table: Any, panel: "Panel", column: str, batch_size: int | None) -> Any:
     with panel.lock:
-        return _with_labels(
-            table, column, running.predict(panel.only, table, batch_size=batch_size)
-        )
+        labels = running.predict(panel.only, table, batch_size=batch_size)
+    return _with_labels(table, column, labels)
 
 
 def _with_labels(table: Any, column: str, labels: Any) -> Any:
@@ -206,24 +205,25 @@ def _checked(frame: Any) -> Any:
 
 
 def _count_partition(
-    number: int, options: dict[str, Any], pieces: Sequence[Any], flatten: bool, id_axes: int
+    number: int,
+    options: dict[str, Any],
+    names: Sequence[str],
+    pieces: Sequence[Any],
+    flatten: bool,
+    id_axes: int,
 ) -> ConfusionMatrix[Label]:
-    shape, ids = getattr(pieces[0], "shape", None), pieces[-1] if id_axes else None
-    pieces = pieces[:-1] if id_axes else pieces
-    if flatten:  # a chunk's shape says nothing of the array's, which is judged as a whole
-        pieces = [piece.ravel() for piece in pieces]
-    truth, predicted = pieces[:2]
-    weights = pieces[2] if len(pieces) > 2 else None
+    columns = dict(zip(names, pieces, strict=True))
+    ids = columns.pop("clusters", None)
     try:
-        if flatten and ids is not None and shape is not None:
-            once = (slice(None),) * id_axes + (slice(1),) * (len(shape) - id_axes)
-            ids = read_clusters(ids[once], shape) if truth.size else None
-        matrix: ConfusionMatrix[Label] = count(
-            truth, predicted, weights=weights, clusters=ids, **options
-        )
+        if flatten:  # a chunk's shape says nothing of the array's, which is judged as a whole
+            shape = columns["truth"].shape
+            columns = {name: piece.ravel() for name, piece in columns.items()}
+            if ids is not None:
+                once = (slice(None),) * id_axes + (slice(1),) * (len(shape) - id_axes)
+                ids = read_clusters(ids[once], shape) if prod(shape) else None
+        return cast(ConfusionMatrix[Label], count(**columns, clusters=ids, **options))
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None
-    return matrix
 
 
 def _chunked_alike(columns: dict[str, Any]) -> tuple[dict[str, Any], tuple[int, ...]]:
@@ -262,9 +262,8 @@ def _refuse_one_hot(truth: Any, predicted: Any) -> None:
     """Refuse arrays that are one-hot as wholes. The first row clears nearly all others."""
     for axis in dict.fromkeys((truth.ndim - 1, 1)) if truth.size else ():
         first_row = tuple(slice(None if i == axis else 1) for i in range(truth.ndim))
-        if _are_one_hot(axis, truth[first_row], predicted[first_row]) and _are_one_hot(
-            axis, truth, predicted
-        ):
+        suspect = _are_one_hot(axis, truth[first_row], predicted[first_row])
+        if suspect and _are_one_hot(axis, truth, predicted):
             raise one_hot_error("truth", "predicted", truth.shape, axis)
 
 

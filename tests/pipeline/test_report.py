@@ -133,3 +133,12 @@ def test_a_class_that_a_group_lacks_is_remembered_without_a_matrix():
     report = score(table, scores={1: "p"}, by="g")
     for found in (report, Report.from_json(report.to_json())):
         assert [check.passed for check in found.check("log_loss<=1")] == [True, True, False]
+
+
+@pytest.mark.parametrize(("lost", "kept"), [("Dog", "dog"), ("dog", "Dog")])
+def test_a_class_that_one_shard_lost_is_found_in_another_under_any_spelling(write, lost, kept):
+    for name, row in {"a": f"{lost},", "b": f"{kept},0.1"}.items():
+        path = write(f"{name}.csv", f"truth,p\n{row}\ncat,0.9\nfox,0.2\nowl,0.3\n")
+        write(f"{name}.json", score(path, scores={"cat": "p"}, missing="drop").to_json())
+    (check,) = tallymark.merge(["a.json", "b.json"], spelling="merge").check("roc_auc>=1")
+    assert (check.passed, check.detail) == (True, "1")

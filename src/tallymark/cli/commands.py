@@ -38,11 +38,8 @@ def fit(**options: Any) -> int:
     dropped = f", {plural(rows.dropped, 'row')} dropped for a missing value" * bool(rows.dropped)
     dropped += f", {rows.ignored:,} ignored" * bool(rows.ignored)
     what = " for ".join(options[x] for x in ("model", "objective") if x in options)
-    print(
-        printable(
-            f"Fitted {what} on a table of {plural(rows.read, 'row')}{dropped}: {options['out']}"
-        )
-    )
+    size = plural(rows.read, "row")
+    print(printable(f"Fitted {what} on a table of {size}{dropped}: {options['out']}"))
     return 0
 
 
@@ -60,9 +57,8 @@ def models(json: bool) -> int:
         [x, i.distribution, i.version, i.target] for x, i in tallymark.available_models().items()
     ]
     if json:
-        print(
-            to_json({"format": FORMAT, "models": [dict(zip(header, x, strict=True)) for x in rows]})
-        )
+        records = [dict(zip(header, row, strict=True)) for row in rows]
+        print(to_json({"format": FORMAT, "models": records}))
     else:
         _print([Table(header, rows, labelled=len(header), widest=200)])
     return 0
@@ -91,9 +87,8 @@ def _show(report: "tallymark.Report", json: bool) -> int:
     if json:
         print(report.to_json())
         if failed:
-            print(
-                f"tallymark: {failed:,} of {len(report.checks):,} checks failed.", file=sys.stderr
-            )
+            said = f"tallymark: {failed:,} of {len(report.checks):,} checks failed."
+            print(said, file=sys.stderr)
     else:
         _print(report._tables())
     return 1 if failed else 0

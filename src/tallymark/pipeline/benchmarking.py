@@ -29,10 +29,10 @@ from tallymark.pipeline.labelled import DataOptions, Labelled, Opened, open_labe
 from tallymark.pipeline.origin import hiding_secrets, origin_of, recorded
 from tallymark.pipeline.panel import Models, Panel
 from tallymark.pipeline.report import Report
-from tallymark.pipeline.reporter import Reporter, ReportOptions
-from tallymark.pipeline.results import Settings, results_of
+from tallymark.pipeline.reporter import Reporter, ReportOptions, results_of
 from tallymark.pipeline.rows import Rows
 from tallymark.pipeline.schema import RowCounts, Run
+from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.sources import Data, Path, Progress, as_names, take_options
 from tallymark.pipeline.streaming import MOST_SCORES
 from tallymark.pipeline.trials import Trials, naming

@@ -1,6 +1,7 @@
 """Reports added up: whole where they have their rows, and else by what they stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Unpack
 
 import attrs
@@ -9,15 +10,16 @@ from tallymark.errors import InputError, Option, check_choice, for_any_reader, l
 from tallymark.files.formats import expand, reading_json, skipped_note
 from tallymark.files.spelling import SPELLINGS, Spelling, refuse_booleans_beside_bits
 from tallymark.inputs.values import Label
-from tallymark.pipeline import storing
 from tallymark.pipeline.origin import Origin, origin_of, origin_of_sum, recorded
 from tallymark.pipeline.report import Report, account, restored
-from tallymark.pipeline.reporter import Reporter, ReportOptions
+from tallymark.pipeline.reporter import Reporter, ReportOptions, results_of, verdict_notes
 from tallymark.pipeline.requirements import Checks
-from tallymark.pipeline.results import AnyMetric, Result, Settings, results_of, verdict_notes
+from tallymark.pipeline.results import Result
 from tallymark.pipeline.rows import Rows
 from tallymark.pipeline.schema import Check
+from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.sources import Path, as_paths
+from tallymark.pipeline.summing import group_speller, respeller, summed
 
 _LASTING_NOTES = "training score", "Predicted: ", "refitting"
 """Notes with these words say how far to trust the figures, and so hold for a sum too."""
@@ -59,21 +61,18 @@ def _sum(
             problem = "The reports leave different classes out of their averages. Give them one "
             raise InputError(problem, Option("without"), ".")
         settings = attrs.evolve(settings, without=left_out.pop())
-    matrices = [x.matrix for shard in shards for x in shard if x.matrix is not None]
+    every = [result for shard in shards for result in shard]
     named = [label for part in parts for label in part._named]
     # A sum of two orders would forget that its classes were named.
-    named += [label for matrix in matrices if matrix.declared_order for label in matrix.labels]
-    every = [result for shard in shards for result in shard]
+    named += [x for y in every if y.matrix and y.matrix.declared_order for x in y.matrix.labels]
     labels = [*named, *(label for result in every for label in _classes(result))]
-    respell = storing.respeller(labels, spelling)
+    respell = respeller(labels, spelling)
     if spelling == "ask":
         refuse_booleans_beside_bits(map(respell, labels))
     groups = [group for shard in shards for group in shard[0].group_names]
-    regroup = storing.group_speller(groups, spelling)
-    kept_notes = (
-        x for part in parts for x in part.notes if any(mark in x for mark in _LASTING_NOTES)
-    )
-    notes, rows = [*dict.fromkeys(kept_notes), *settings.notes], None
+    regroup = group_speller(groups, spelling)
+    notes = [x for part in parts for x in part.notes if any(mark in x for mark in _LASTING_NOTES)]
+    notes, rows = [*dict.fromkeys(notes), *settings.notes], None
     whole = [part._data for part in parts if part._data is not None and part._data.whole]
     joinable = len(whole) == len(parts) and all(repr(respell(x)) == repr(x) for x in labels)
     joinable = joinable and all(repr(regroup(x)) == repr(x) for x in groups)
@@ -83,66 +82,57 @@ def _sum(
         results = results_of(rows, settings)
         notes += verdict_notes(results)
     else:
-        tags = all(x.multilabel for shard in shards for x in shard)
-        settings = attrs.evolve(settings, multilabel=tags)
-        by_model = zip(models, zip(*shards, strict=True), strict=True)
-        results = {
-            name: storing.summed(name, some, respell, regroup, settings) for name, some in by_model
-        }
-        first = results[models[0]]
-        kept = [x for x in settings.metrics if _applies(x, first)] or [_usual_metric(first)]
-        settings = attrs.evolve(settings, metrics=kept)
+        settings = attrs.evolve(settings, multilabel=all(x.multilabel for x in every))
+        own = dict(zip(models, zip(*shards, strict=True), strict=True))
+        results = {name: summed(name, own[name], respell, regroup, settings) for name in models}
+        settings = _applicable(settings, results[models[0]])
         results = {name: attrs.evolve(x, settings=settings) for name, x in results.items()}
-        if matrices and not all(x.matrix for x in results.values()):
-            problem = (
-                "A part has no confusion matrix, so the sum has none. If that part has a single "
-                "class, list both in "
-            )
-            notes.append(for_any_reader((problem, Option("labels"), ".")))
-        if any(x.comparison for shard in shards for x in shard):
-            notes.append("Verdicts need the rows themselves, and are left out.")
-        if any(
-            "roc_auc" in x.metrics and results[y].curves is None
-            for shard in shards
-            for x, y in zip(shard, models, strict=True)
-        ):
-            notes.append("The scores of some parts were not kept, or not alike, and are left out.")
+        notes += _losses(own, results)
     sizes = [part.rows.read for part in parts]
     counts = account(results.values(), None)
     if counts.read is None and None not in sizes:
         counts = account(results.values(), sum(filter(None, sizes)))
-    title = (
-        f"The sum of {plural(len(parts), 'result' if len(whole) == len(parts) else 'saved result')}"
-    )
-    named = list(dict.fromkeys(map(respell, named)))
+    noun = "result" if len(whole) == len(parts) else "saved result"
     return Report(
-        title,
+        f"The sum of {plural(len(parts), noun)}",
         results,
         counts,
         tuple(notes),
         settings=settings,
-        named=tuple(named),
+        named=tuple(dict.fromkeys(map(respell, named))),
         spelling=spelling,
         data=rows,
     )
 
 
+def _losses(shards: Mapping[str, Sequence[Result]], sums: Mapping[str, Result]) -> Iterator[str]:
+    """Notes on what each model's shards had, and their sum has not."""
+    every = [(shard, sums[name]) for name, some in shards.items() for shard in some]
+    if any(shard.matrix for shard, _ in every) and not all(x.matrix for x in sums.values()):
+        problem = "A part has no confusion matrix, so the sum has none."
+        remedy = " If that part has a single class, list both in ", Option("labels"), "."
+        yield for_any_reader((problem, remedy))
+    if any(shard.comparison for shard, _ in every):
+        yield "Verdicts need the rows themselves, and are left out."
+    if any("roc_auc" in shard.metrics and total.curves is None for shard, total in every):
+        yield "The scores of some parts were not kept, or not alike, and are left out."
+
+
 def _classes(result: Result) -> list[Label]:
-    counts = result.matrix or result.multilabel
+    counts = result._counts_of(None)
     own = counts.labels if counts else result._true_classes(None)
     lost = (x for group in (None, *result.group_names) for x in result._lost_classes(group))
     return [label for label in (*own, *lost) if label is not None]
 
 
-def _applies(metric: AnyMetric, result: Result) -> bool:
-    try:
-        return result.has(metric)
-    except InputError:  # a user's own, of which only the name was stored
-        return False
-
-
-def _usual_metric(result: Result) -> str:
-    return "accuracy" if result.matrix else "micro_f1" if result.multilabel else "roc_auc"
+def _applicable(settings: Settings, result: Result) -> Settings:
+    """The settings, with only the metrics that a sum can give."""
+    kept = []
+    for metric in settings.metrics:
+        with suppress(InputError):  # a user's own, of which only the name was stored
+            kept += [metric] if result.has(metric) else []
+    usual = "accuracy" if result.matrix else "micro_f1" if result.multilabel else "roc_auc"
+    return attrs.evolve(settings, metrics=kept or [usual])
 
 
 def _alike(

@@ -76,8 +76,12 @@ class Panel:
         """The saved models that were read."""
         return [os.fspath(source) for source in self._sources.values() if is_saved(source)]
 
+    def check_can_be_sent(self) -> None:
+        """Refuse a model that cannot be pickled, before Dask would do so in its own words."""
+        _ = self._recipes
+
     @cached_property
-    def recipes(self) -> tuple[_Recipe, ...]:
+    def _recipes(self) -> tuple[_Recipe, ...]:
         """What the workers are sent."""
         return tuple(_Recipe(x, self._source(x), describe(m)) for x, m in self.models.items())
 
@@ -97,10 +101,10 @@ class Panel:
     @cached_property
     def _loaded(self) -> tuple[dict[str, Model], threading.Lock]:
         with _loading:
-            return _on_this_worker(self._job, self.recipes)
+            return _on_this_worker(self._job, self._recipes)
 
     def __getstate__(self) -> dict[str, object]:
-        return {"_job": self._job, "recipes": self.recipes}
+        return {"_job": self._job, "_recipes": self._recipes}
 
     def __dask_tokenize__(self) -> bytes:
         return self._job

@@ -11,12 +11,12 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.errors import Option, quoted
+from tallymark.errors import Option, check_choice, quoted
 from tallymark.files.atomic import check_outputs, is_added_to
 from tallymark.files.chunks import Chunk, Selection
 from tallymark.files.formats import writer_of
 from tallymark.files.table import Batch, FileTable
-from tallymark.inputs.policy import Missing, Rules
+from tallymark.inputs.policy import MISSING_POLICIES, Missing
 from tallymark.models.batches import Asking
 from tallymark.models.protocol import Model, check_has_scores, describe, own_features
 from tallymark.pipeline.labelled import typed
@@ -130,9 +130,8 @@ def save_predictions(
     if with_scores:
         check_has_scores(panel.only)
     names = [column, *(f"{column}_{label}" for label in labels if with_scores)]
-    question = _Question(
-        panel, Asking(with_scores, batch_size), Rules.of(None, missing, None).missing
-    )
+    check_choice("missing", missing, MISSING_POLICIES)
+    question = _Question(panel, Asking(with_scores, batch_size), missing)
     with ExitStack() as stack:
         reading = attrs.evolve(_open(panel.only, data, options, stack), scheduler=scheduler)
         reading.sources.need_files("out")
@@ -185,7 +184,7 @@ class _Sent:
     def __init__(self, reading: Reading, question: _Question, stack: ExitStack) -> None:
         from tallymark.pipeline.cluster import in_order
 
-        question.panel.recipes  # noqa: B018  (a model that cannot be sent is refused here)
+        question.panel.check_can_be_sent()
         tasks = stack.enter_context(closing(in_order(reading, partial(_Answers, question))))
         self._coming: Iterator[list[Array]] = (part for task in tasks for part in task.parts)
         self._left: list[Array] = []

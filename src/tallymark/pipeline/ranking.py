@@ -5,8 +5,9 @@ from math import comb, isnan
 
 from tallymark.catalogue import MetricError
 from tallymark.errors import InputError
-from tallymark.pipeline.results import AnyMetric, Result
+from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import Place
+from tallymark.pipeline.settings import AnyMetric
 
 
 def rank(results: Sequence[Result], metric: AnyMetric) -> tuple[Place, ...]:

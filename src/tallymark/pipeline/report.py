@@ -19,9 +19,10 @@ from tallymark.pipeline import schema, storing
 from tallymark.pipeline.origin import Origin
 from tallymark.pipeline.ranking import rank
 from tallymark.pipeline.requirements import Checks, Requirement
-from tallymark.pipeline.results import Result, Settings
+from tallymark.pipeline.results import Result
 from tallymark.pipeline.rows import Rows
 from tallymark.pipeline.schema import Place, RowCounts, StoredPlace
+from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.sources import Path
 from tallymark.render.tables import Block, Record, Shown
 from tallymark.uncertainty.bounds import check_level
@@ -285,9 +286,9 @@ class Report(Shown):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
-        return (
-            self._text(None) == other._text(None) if isinstance(other, Report) else NotImplemented
-        )
+        if not isinstance(other, Report):
+            return NotImplemented
+        return self._text(None) == other._text(None)
 
     def __hash__(self) -> int:
         return hash((self.title, self.rows))
@@ -335,10 +336,11 @@ def restored(document: object) -> Report:
         stored.without,
     )
     results = storing.restore(stored, settings)
-    counted = first.matrix is not None and not stored.rows
-    rows = (
-        account(results.values(), None) if counted else stored.rows or RowCounts(None, None, 0, 0)
-    )
+    rows = stored.rows
+    if rows is None:
+        rows = (
+            RowCounts(None, None, 0, 0) if first.matrix is None else account(results.values(), None)
+        )
     checks = Checks(stored.requirements, rows)
     return Report(
         stored.title,

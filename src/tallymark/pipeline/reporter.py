@@ -1,5 +1,6 @@
 """The steps that every job takes around its work: its options, its rules and its files."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TypedDict
@@ -7,19 +8,30 @@ from typing import Any, TypedDict
 import attrs
 
 from tallymark.catalogue.of_counts import codes_of_texts
-from tallymark.errors import InputError, Option, check_whole, listed, quoted
+from tallymark.errors import (
+    InputError,
+    Option,
+    TooFewRowsError,
+    check_whole,
+    for_any_reader,
+    listed,
+    quoted,
+)
 from tallymark.files.atomic import check_outputs, replacing
 from tallymark.inputs.policy import Ignore, label_set
 from tallymark.pipeline import schema
 from tallymark.pipeline.origin import Origin
 from tallymark.pipeline.report import Report, account
 from tallymark.pipeline.requirements import Checks, Requirement, configured_rules
-from tallymark.pipeline.results import AnyMetric, Settings, results_of, verdict_notes
+from tallymark.pipeline.results import Part, Result
 from tallymark.pipeline.rows import Rows
+from tallymark.pipeline.settings import AnyMetric, Settings
 from tallymark.pipeline.sources import Path, refuse_keywords
 from tallymark.uncertainty.bounds import check_level
+from tallymark.uncertainty.difference import Difference, holm
 
 _PICTURES = "png", "svg", "pdf", "jpg", "jpeg"
+_NO_ROWS = "no rows are left to score: all were dropped, void or weightless."
 
 
 class ReportOptions(TypedDict, total=False):
@@ -112,7 +124,7 @@ class Reporter:
         """The report of some rows. `origin` is what `origin_of` gives in a `recorded` call."""
         weights = rows.weights
         if not rows.counted()[slice(None) if weights is None else weights > 0].any():
-            raise InputError("no rows are left to score: all were dropped, void or weightless.")
+            raise InputError(_NO_ROWS)
         tags = rows.tags is not None
         settings = self.settings(
             "micro_f1" if tags else metric if rows.predictions else "roc_auc", tags
@@ -129,7 +141,19 @@ class Reporter:
         """Judge the requirements, and write the files that were asked for."""
         options, first = self._options, next(iter(report.results.values()))
         if first.matrix is not None and not first.matrix.total:
-            raise InputError("no rows are left to score: all were dropped, void or weightless.")
+            raise InputError(_NO_ROWS)
+        self._check_without(report)
+        for metric in self._metrics:
+            first.value(metric)
+        own = tuple(report.check(*self._rules)) if self._rules else ()
+        judged = {check.rule for check in own}
+        outcomes = (*own, *(check for check in report.checks if check.rule not in judged))
+        checks = Checks(outcomes, report.rows) if outcomes else Checks()
+        report = attrs.evolve(report, title=options.get("title") or report.title, checks=checks)
+        self._write(report)
+        return report
+
+    def _check_without(self, report: Report) -> None:
         matrices = (x.matrix for x in report.results.values() if x.matrix and self._without)
         labels = {label: 0 for matrix in matrices for label in matrix.labels}
         for name in self._without:
@@ -141,27 +165,57 @@ class Reporter:
                     Option("labels"),
                     ".",
                 )
-        for metric in self._metrics:
-            first.value(metric)
-        own = tuple(report.check(*self._rules)) if self._rules else ()
-        judged = {check.rule for check in own}
-        outcomes = (*own, *(check for check in report.checks if check.rule not in judged))
-        checks = Checks(outcomes, report.rows) if outcomes else Checks()
-        report = attrs.evolve(report, title=options.get("title") or report.title, checks=checks)
+
+    def _write(self, report: Report) -> None:
         with ExitStack() as files:  # no file is replaced unless all can be
-            if path := options.get("plot"):
+            if path := self._options.get("plot"):
                 from tallymark.plot.figures import save
 
                 save(report.plot(), files.enter_context(replacing(path)), _ending(path))
-            for path, text in (
-                (options.get("html"), report.to_html),
-                (options.get("junit"), checks.to_junit),
-            ):
+            html, junit = self._options.get("html"), self._options.get("junit")
+            for path, text in ((html, report.to_html), (junit, report.checks.to_junit)):
                 if path:
-                    files.enter_context(replacing(path)).write(
-                        text().encode(errors="backslashreplace")
-                    )
-        return report
+                    file = files.enter_context(replacing(path))
+                    file.write(text().encode(errors="backslashreplace"))
+
+
+def results_of(
+    rows: Rows, settings: Settings, runs: Mapping[str, schema.Run] | None = None
+) -> dict[str, Result]:
+    """A result for each model, compared with the first where the rows allow it."""
+    results, lost = {}, defaultdict(list)
+    for group, label in rows.lost:
+        lost[group].append(label)
+    for name, outputs in rows.models.items():
+        parts = {group: Part(tally) for group, tally in outputs.tallies.items()}
+        for group in (None, *rows.members) if rows.tags is not None else ():
+            parts[group] = Part(multilabel=rows.of_group(group).multilabel(name))
+        parts |= {x: parts.get(x, Part())._replace(lost_classes=y) for x, y in lost.items()}
+        curves = outputs.tallies[None].curves if outputs.tallies else rows.curves(name)
+        run, by = (runs or {}).get(name, schema.Run()), tuple(rows.groups)
+        results[name] = Result(
+            name, *rows.matrices(name), curves, None, run, by, settings, parts, rows
+        )
+    tests: dict[str, Difference | str] = {}
+    for result in list(results.values())[1:]:
+        try:
+            tests[result.name] = result.difference(settings.metrics[0])
+        except TooFewRowsError as reason:
+            tests[result.name] = for_any_reader(reason)
+    corrected = holm({name: x for name, x in tests.items() if isinstance(x, Difference)})
+    return {
+        name: attrs.evolve(x, comparison=corrected.get(name), uncorrected=tests.get(name))
+        for name, x in results.items()
+    }
+
+
+def verdict_notes(results: Mapping[str, Result]) -> list[str]:
+    """What a report says of the comparisons that were refused."""
+    names = defaultdict(list)
+    for name, result in results.items():
+        if isinstance(result._uncorrected, str):
+            names[result._uncorrected].append(name)
+    return [f"There is no verdict on {listed(some)}. {reason}" for reason, some in names.items()]
 
 
 def _ending(path: Path) -> str:

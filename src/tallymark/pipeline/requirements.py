@@ -19,8 +19,9 @@ from tallymark.counts.exact import exact_value
 from tallymark.counts.invented import Counts, two_readings
 from tallymark.errors import InputError, Option, Wording, for_any_reader, listed, quoted
 from tallymark.inputs.values import Label
-from tallymark.pipeline.results import Result, Settings
+from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import Check, RowCounts
+from tallymark.pipeline.settings import Settings
 from tallymark.render.tables import Block, Shown
 from tallymark.uncertainty.bounds import Interval
 
@@ -163,7 +164,7 @@ class Requirement:
     def _judge(self, subject: str, found: Number | Interval) -> Check:
         value: Number
         if isinstance(found, Interval):
-            value, detail = found.low if ">" in self.operator else found.high, str(found)
+            value, detail = self._worse(found.low, found.high), str(found)
         else:
             value, detail = found, f"{float(found):.6g}" if found == found else "undefined"
             if detail == f"{float(self.bound):.6g}" and found != self.bound:
@@ -179,16 +180,18 @@ class Requirement:
             return result.difference(self.metric, group).difference
         if self.form == "interval":
             return result.interval(self.metric, group)
-        low, high = result.value_range(self.metric, group)  # of pooled scores, the worse end
-        return self._settled(
-            low if ">" in self.operator else high, lambda: self._exactly(result, group)
-        )
+        value = self._worse(*result.value_range(self.metric, group))  # they differ if pooled
+        return self._settled(value, lambda: self._exactly(result, group))
+
+    def _worse(self, low: float, high: float) -> float:
+        """The end of a range at which the rule would fail first."""
+        return low if ">" in self.operator else high
 
     def _exactly(self, result: Result, group: Group | None) -> Fraction | None:
         matrix = result.matrix_of(group)
-        return (
-            exact_value(matrix, self.metric) if matrix and isinstance(self.metric, Metric) else None
-        )
+        if matrix is None or not isinstance(self.metric, Metric):
+            return None
+        return exact_value(matrix, self.metric)
 
     def _settled(self, value: float, exactly: Callable[[], Fraction | None]) -> Number:
         """A value that rounding has not put on the wrong side of the bound.
@@ -212,16 +215,10 @@ class Requirement:
                 self._refuse_vanished(result, group, named)
             except InputError as reason:
                 raise InputError(f"In {quoted(group)}: ", reason) from None
-
-        lows, highs = (
-            zip(*(result.value_range(self.metric, x) for x in values), strict=True)
-            if isinstance(self.metric, ScoreMetric)
-            else ((), ())
-        )
-        if lows != highs:
-            return (
-                max(highs) - min(lows) if "<" in self.operator else max(max(lows) - min(highs), 0)
-            )
+        if isinstance(self.metric, ScoreMetric):
+            lows, highs = zip(*(result.value_range(self.metric, x) for x in values), strict=True)
+            if lows != highs:  # the scores were pooled
+                return self._worse(max(max(lows) - min(highs), 0), max(highs) - min(lows))
 
         def exactly() -> Fraction | None:
             ends = values.array.min() + _IN_DOUBT, values.array.max() - _IN_DOUBT
@@ -249,13 +246,12 @@ class Requirement:
         elif isinstance(found, Interval):
             # The interval is stretched as the distance from a perfect score is.
             best = metric.high if metric.higher_is_better else metric.low
-            end, short = found.low if ">" in self.operator else found.high, found.estimate - best
+            end, short = self._worse(found.low, found.high), found.estimate - best
             found = value + (end - found.estimate) * max(1, (value - best) / (short or math.inf))
         else:
             found = self._settled(value, lambda: None)
         if not self._judge("", found).passed:
-            counts = result.matrix_of(part) or result.multilabel_of(part)
-            raise InputError(two_readings(cast(Counts, counts), metric, value))
+            raise InputError(two_readings(cast(Counts, result._counts_of(part)), metric, value))
 
     def _refuse_vanished(self, result: Result, group: Group | None, named: Sequence[Label]) -> None:
         """A class that was named or lost, and has no rows, would drop out of a mean."""
@@ -300,9 +296,10 @@ def _rules_in(path: Path, *, needed: bool) -> list[str] | None:
     if isinstance(tools, dict) and "tallymark" not in tools and not needed:
         return None
     settings = tools.get("tallymark", {}) if isinstance(tools, dict) else None
-    known = isinstance(settings, dict) and settings.keys() <= {"require"}
-    rules = settings.get("require", []) if isinstance(settings, dict) and known else None
-    if not (isinstance(rules, list) and {*map(type, rules)} <= {str} and (settings or not needed)):
+    rules = None
+    if isinstance(settings, dict) and settings.keys() <= {"require"}:
+        rules = settings.get("require", None if needed else [])
+    if not (isinstance(rules, list) and all(isinstance(rule, str) for rule in rules)):
         raise InputError(
             f'{path}: [tool.tallymark] takes one setting, such as require = ["macro_f1>=0.7"].'
         )

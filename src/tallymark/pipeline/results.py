@@ -1,18 +1,15 @@
 """`Result`: all that is known of one model."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import attrs
 import numpy as np
 
 from tallymark.catalogue import HEADLINES, SCORE_HEADLINES, Metric, ScoreMetric, find_metric
-from tallymark.catalogue.metric import KnownMetric
-from tallymark.catalogue.of_counts import codes_of_texts, leaving_out
+from tallymark.catalogue.of_counts import codes_of_texts
 from tallymark.counts.by_group import ByGroup, Group, PerGroup
 from tallymark.counts.display import detail_tables
 from tallymark.counts.invented import unflattered
@@ -21,73 +18,29 @@ from tallymark.counts.multilabel import (
     MULTILABEL_HEADLINES,
     Multilabel,
     MultilabelMetric,
-    find_multilabel_metric,
 )
 from tallymark.errors import (
     InputError,
-    TooFewRowsError,
     UnknownKeyError,
     check_choice,
-    for_any_reader,
     listed,
     quoted,
 )
 from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
 from tallymark.pipeline.rows import AnyCurves, Rows
+from tallymark.pipeline.settings import AnyMetric, Settings, metric_name
 from tallymark.render.tables import Block, Record, Table, number
 from tallymark.scores.curves import Curves
 from tallymark.scores.pooling import value_range
 from tallymark.scores.tally import ScoreTally
 from tallymark.uncertainty.bounds import Interval
-from tallymark.uncertainty.difference import Difference, holm
+from tallymark.uncertainty.difference import Difference
 from tallymark.uncertainty.intervals import interval
 
-AnyMetric: TypeAlias = str | Metric | ScoreMetric
 V = TypeVar("V")
-_OF_SETS = re.compile("exact_match$|hamming_loss$|samples_")
 _OF_PAIRS = "roc_auc_one_vs_one"  # which for two classes only repeats the AUC
-OF_SCORES = tuple(dict.fromkeys((*SCORE_HEADLINES[:2], _OF_PAIRS, *SCORE_HEADLINES)))
-
-
-@attrs.frozen
-class Settings:
-    """How results are judged. Models and groups are compared on the first of the `metrics`."""
-
-    metrics: Sequence[AnyMetric] = ("accuracy",)
-    level: float = 0.95
-    seed: int = 0
-    multilabel: bool | None = False
-    """Whether the rows have several labels each. None until they are read."""
-    without: tuple[str, ...] = ()
-    """The classes that averages leave out, as text."""
-
-    def __attrs_post_init__(self) -> None:
-        own = {x.name: x for x in self.metrics if not isinstance(x, str)}
-        for metric in self.metrics:
-            if not isinstance(metric, str) and own[metric.name] != metric:
-                raise InputError(f"Two metrics are named {quoted(metric.name)}. Rename one.")
-
-    @property
-    def names(self) -> list[str]:
-        return [metric if isinstance(metric, str) else metric.name for metric in self.metrics]
-
-    def find(self, metric: AnyMetric) -> Metric | ScoreMetric:
-        """A metric of the catalogue, or one of the user's own that was passed to the job."""
-        own = {x.name: x for x in self.metrics if not isinstance(x, str)}
-        metric = own.get(metric, metric) if isinstance(metric, str) else metric
-        if self.multilabel is None and isinstance(metric, str) and _OF_SETS.match(metric):
-            return find_multilabel_metric(metric)
-        found = (find_multilabel_metric if self.multilabel else find_metric)(metric)
-        if self.without and isinstance(found, KnownMetric):
-            return leaving_out(found, self.without)
-        return found
-
-    @property
-    def notes(self) -> list[str]:
-        """What a report says of these settings."""
-        said = f"The macro_, micro_ and weighted_ metrics leave out {listed(self.without)}"
-        return [f"{said}, whose rows still count."] if self.without else []
+_OF_SCORES = tuple(dict.fromkeys((*SCORE_HEADLINES[:2], _OF_PAIRS, *SCORE_HEADLINES)))
 
 
 class _Figures(Mapping[str, V], Record):
@@ -162,7 +115,7 @@ class Result(Record):
     by: tuple[str, ...] = attrs.Factory(
         lambda self: self.groups.by if self.groups else (), takes_self=True
     )
-    _settings: Settings = Settings()
+    _settings: Settings = attrs.Factory(Settings)
     _parts: Mapping[Group | None, Part] = attrs.Factory(dict)
     _rows: Rows | None = None
     _stored: schema.Result | None = None
@@ -181,16 +134,16 @@ class Result(Record):
         names = list(HEADLINES if self.matrix else MULTILABEL_HEADLINES if self.multilabel else ())
         names += ["micro_f1"] * bool(self._settings.without)  # as relation extraction reports it
         if self._stored is not None:
-            names += [name for name in OF_SCORES if name in self._stored.metrics]
+            names += [name for name in _OF_SCORES if name in self._stored.metrics]
         elif self.curves is not None:
-            names += [x for x in OF_SCORES if x != _OF_PAIRS or len(self.curves.labels) > 2]
+            names += [x for x in _OF_SCORES if x != _OF_PAIRS or len(self.curves.labels) > 2]
         names += [name for name in self._settings.names if self.has(name)]
 
         def shown(name: str) -> float:
             try:
                 return self.value(name)
             except InputError:  # such as a log loss of scores that are no probabilities
-                if name not in OF_SCORES or name not in names:
+                if name not in _OF_SCORES or name not in names:
                     raise
                 return np.nan
 
@@ -272,7 +225,7 @@ class Result(Record):
         if self._stored is not None and _stored_name(metric) in self._stored.metrics:
             return True
         of_scores = isinstance(self._settings.find(metric), ScoreMetric)
-        return (self.curves if of_scores else self.matrix or self.multilabel) is not None
+        return (self.curves if of_scores else self._counts_of(None)) is not None
 
     def value(self, metric: AnyMetric, group: Group | None = None) -> float:
         """Any metric, of all the rows or of one group.
@@ -354,7 +307,7 @@ class Result(Record):
         """
         if not self.by:
             raise InputError("The rows were not grouped.")
-        name, stored = metric if isinstance(metric, str) else metric.name, self._stored_groups
+        name, stored = metric_name(metric), self._stored_groups
         with suppress(UnknownKeyError):  # a stored metric of the user's may not be at hand
             if self.groups is not None and isinstance(found := self._settings.find(metric), Metric):
                 return self.groups.metric(found)
@@ -454,15 +407,11 @@ class Result(Record):
         if group is None:
             return self.curves
         if group not in self._curves:
-            tally, rows = self._parts.get(group, Part()).tally, self._rows
-            self._curves[group] = (
-                tally.curves
-                if tally
-                else None
-                if rows is None
-                else rows.of_group(group).curves(self.name)
-            )
-        return self._curves[group]
+            if tally := self._part(group).tally:
+                self._curves[group] = tally.curves
+            elif self._rows is not None:
+                self._curves[group] = self._rows.of_group(group).curves(self.name)
+        return self._curves.get(group)
 
     def multilabel_of(self, group: Group | None) -> Multilabel[Label] | None:
         """The result of one group, or of all the rows, where each row has several labels.
@@ -478,7 +427,13 @@ class Result(Record):
         >>> result.multilabel_of("y").exact_match
         1.0
         """
-        return self._parts.get(group, Part()).multilabel
+        return self._part(group).multilabel
+
+    def _part(self, group: Group | None) -> Part:
+        return self._parts.get(group, Part())
+
+    def _counts_of(self, group: Group | None) -> ConfusionMatrix[Label] | Multilabel[Label] | None:
+        return self.matrix_of(group) or self.multilabel_of(group)
 
     @cached_property
     def _curves(self) -> dict[Group, AnyCurves | None]:
@@ -494,14 +449,14 @@ class Result(Record):
         if group is not None and group not in self._group_set:
             known = listed(self.group_names)
             raise UnknownKeyError(f"There is no group {quoted(group)}. The groups are {known}.")
-        of_scores = isinstance(metric, ScoreMetric)
-        counts = None if of_scores else self.matrix_of(group) or self.multilabel_of(group)
-        if (subject := self.curves_of(group) if of_scores else counts) is None:
-            lacking = "scores, which this saved result does not keep" if self._stored else "scores"
-            if not of_scores:
+        if not isinstance(metric, ScoreMetric):
+            if (counts := self._counts_of(group)) is None:
                 raise UnknownKeyError(f"There are no predicted labels, which {metric.name} needs.")
+            return counts
+        if (curves := self.curves_of(group)) is None:
+            lacking = "scores, which this saved result does not keep" if self._stored else "scores"
             raise UnknownKeyError(f"{metric.name} needs {lacking}.")
-        return subject
+        return curves
 
     @cached_property
     def _group_set(self) -> frozenset[Group]:
@@ -516,12 +471,12 @@ class Result(Record):
 
     def _lost_classes(self, group: Group | None) -> tuple[Label, ...]:
         """The classes whose true rows were all dropped, or weigh nothing."""
-        lost = self._parts.get(group, Part()).lost_classes
+        lost = self._part(group).lost_classes
         return tuple(sorted({*lost}.difference(self._true_classes(group)), key=str)) if lost else ()
 
     def _unflattered(self, metric: Metric | ScoreMetric, group: Group | None) -> float | None:
         """A metric's value without the help of labels that are never true, if they do help."""
-        counts = self.matrix_of(group) or self.multilabel_of(group)
+        counts = self._counts_of(group)
         return unflattered(counts, metric) if counts and isinstance(metric, Metric) else None
 
     def _true_classes(self, group: Group | None) -> Collection[Label | None]:
@@ -532,7 +487,7 @@ class Result(Record):
             return {label for label, rows in tags.support.items() if rows}
         if self._rows is not None:
             return self._rows.of_group(group).true_classes()
-        return self._parts.get(group, Part()).true_classes
+        return self._part(group).true_classes
 
     def _tables(self) -> list[Block]:
         spans = dict(self.intervals)
@@ -551,44 +506,5 @@ def _stored_name(metric: AnyMetric) -> str:
     """The name of a metric's stored figures. A user's object has none: it may be another now."""
     with suppress(UnknownKeyError):
         if isinstance(metric, str | MultilabelMetric) or find_metric(metric.name) == metric:
-            return metric if isinstance(metric, str) else metric.name
+            return metric_name(metric)
     return ""
-
-
-def results_of(
-    rows: Rows, settings: Settings, runs: Mapping[str, schema.Run] | None = None
-) -> dict[str, Result]:
-    """A result for each model, compared with the first where the rows allow it."""
-    results, lost = {}, defaultdict(list)
-    for group, label in rows.lost:
-        lost[group].append(label)
-    for name, outputs in rows.models.items():
-        parts = {group: Part(tally) for group, tally in outputs.tallies.items()}
-        for group in (None, *rows.members) if rows.tags is not None else ():
-            parts[group] = Part(multilabel=rows.of_group(group).multilabel(name))
-        parts |= {x: parts.get(x, Part())._replace(lost_classes=y) for x, y in lost.items()}
-        curves = outputs.tallies[None].curves if outputs.tallies else rows.curves(name)
-        run, by = (runs or {}).get(name, schema.Run()), tuple(rows.groups)
-        results[name] = Result(
-            name, *rows.matrices(name), curves, None, run, by, settings, parts, rows
-        )
-    tests: dict[str, Difference | str] = {}
-    for result in list(results.values())[1:]:
-        try:
-            tests[result.name] = result.difference(settings.metrics[0])
-        except TooFewRowsError as reason:
-            tests[result.name] = for_any_reader(reason)
-    corrected = holm({name: x for name, x in tests.items() if isinstance(x, Difference)})
-    return {
-        name: attrs.evolve(x, comparison=corrected.get(name), uncorrected=tests.get(name))
-        for name, x in results.items()
-    }
-
-
-def verdict_notes(results: Mapping[str, Result]) -> list[str]:
-    """What a report says of the comparisons that were refused."""
-    names = defaultdict(list)
-    for name, result in results.items():
-        if isinstance(result._uncorrected, str):
-            names[result._uncorrected].append(name)
-    return [f"There is no verdict on {listed(some)}. {reason}" for reason, some in names.items()]

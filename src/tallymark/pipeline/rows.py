@@ -167,14 +167,12 @@ class Rows:
     def unlisted_notes(self) -> list[str]:
         """What a report says of the predictions that are misses for being outside `labels`."""
         notes, known = [], {None, *self.rules.ignore, *(self.rules.allowed or ())}
-        for name, outputs in self.models.items() if self.rules.unlisted == "wrong" else ():
-            if outputs.predicted:
+        for name, outputs in self.models.items():
+            if self.rules.unlisted == "wrong" and outputs.predicted:
                 rows = self.counted() & ~outputs.predicted.rows_with(known)
-                count = int(rows.sum() if self.repeats is None else self.repeats[rows].sum())
-                said = (
-                    f"{name}: {plural(count, 'prediction')} outside the labels, counted as wrong."
-                )
-                notes += [said] * bool(count)
+                if count := int(rows.sum() if self.repeats is None else self.repeats[rows].sum()):
+                    said = f"{plural(count, 'prediction')} outside the labels, counted as wrong."
+                    notes.append(f"{name}: {said}")
         return notes
 
     def true_classes(self) -> set[Label | None]:
@@ -203,45 +201,35 @@ class Rows:
 
     def curves(self, name: str) -> AnyCurves | None:
         """One model's curves."""
-        if len(scores := self.models[name].scores) > 1:
-            return curves_by_class(
-                self.truth,
-                scores,
-                None,
-                self.weights,
-                clusters=self.clusters,
-                **self._score_options,
-            )
-        for positive, column in scores.items():
-            return curves(
-                self.truth,
-                column,
-                positive,
-                self.weights,
-                clusters=self.clusters,
-                **self._score_options,
-            )
-        return None
+        if not (scores := self.models[name].scores):
+            return None
+        options = self._score_options(weights=self.weights, clusters=self.clusters)
+        if len(scores) > 1:
+            return curves_by_class(self.truth, scores, **options)
+        ((positive, column),) = scores.items()
+        return curves(self.truth, column, positive, **options)
 
     def tallied(self, name: str, capacity: int | None = None, exact: bool = False) -> Tallies:
         """One model's scores in tallies, which add. Tallies know no clusters, so those get none."""
-        tallies: Tallies = {}
-        for group in (
-            (None, *self.members) if self.models[name].scores and not self.clusters else ()
-        ):
-            rows = self.of_group(group)
-            scores, truth = rows.models[name].scores, rows.truth
-            options: dict[str, Any] = {**self._score_options, "exact": exact}
-            options["capacity"] = (capacity or _POOLS) if group is None else _POOLS_OF_A_GROUP
-            if len(scores) > 1:
-                tallies[group] = ScoreTally(labels=scores, **options)
-                tallies[group].update(truth, scores, rows.weights)
-            for positive, column in scores.items() if len(scores) == 1 else ():
-                tallies[group] = ScoreTally(positive, **options)
-                if group is not None:  # a group may lack the positive class
-                    truth = truth._replace(order=Order((positive,), declared=False))
-                tallies[group].update(truth, column, rows.weights)
-        return tallies
+        if self.clusters or not self.models[name].scores:
+            return {}
+        sizes = {None: capacity or _POOLS} | dict.fromkeys(self.members, _POOLS_OF_A_GROUP)
+        return {x: self.of_group(x)._tally(name, size, exact) for x, size in sizes.items()}
+
+    def _tally(self, name: str, capacity: int, exact: bool) -> ScoreTally[Any]:
+        scores, truth = self.models[name].scores, self.truth
+        options = self._score_options(capacity=capacity, exact=exact)
+        tally: ScoreTally[Any]
+        if len(scores) > 1:
+            tally = ScoreTally(labels=scores, **options)
+            tally.update(truth, scores, self.weights)
+            return tally
+        ((positive, column),) = scores.items()
+        if self._all is not None:  # a group may lack the positive class
+            truth = truth._replace(order=Order((positive,), declared=False))
+        tally = ScoreTally(positive, **options)
+        tally.update(truth, column, self.weights)
+        return tally
 
     def sets(self, *names: str) -> SetRows:
         """The truth and some models' predictions, where each is a set of labels."""
@@ -251,10 +239,8 @@ class Rows:
             sets = [None if x is None else frozenset(set_items(str(x))) for x in found.labels]
             return [sets[i] for i in found.spread(np.arange(len(sets))).tolist()]
 
-        columns = {f"model {x}": cast(LabelColumn, self.models[x].predicted) for x in names}
-        sides = {
-            side: sets_of(column) for side, column in ({"truth": self.truth} | columns).items()
-        }
+        sides = {"truth": sets_of(self.truth)}
+        sides |= {f"model {x}": sets_of(cast(LabelColumn, self.models[x].predicted)) for x in names}
         own = (self._all or self)._own_tags
         labels = self.tags or sorted(of_one_kind({x for name in names for x in own[name]}))
         amounts = Repeats(cast(Array, self.repeats), self.weights, self.squares)
@@ -291,17 +277,16 @@ class Rows:
         if isinstance(metric, Metric) or not (old.scores and new.scores):
             needs = "predicted labels" if isinstance(metric, Metric) else "scores"
             raise TooFewRowsError(f"A comparison on {metric.name} needs {needs} from both models.")
-        options: dict[str, Any] = {**self._score_options, "level": level, "seed": seed}
-        options |= {"weights": self.weights, "clusters": self.clusters}
+        options = self._score_options(weights=self.weights, clusters=self.clusters)
+        options |= {"level": level, "seed": seed}
         sides: list[Any] = [old.scores, new.scores]
         if len(old.scores) == 1:
             (options["positive"],) = old.scores
             sides = [scores[options["positive"]] for scores in sides]
         return cast(Difference, compare(self.truth, sides[0], sides[1], metric, **options))
 
-    @property
-    def _score_options(self) -> dict[str, Any]:
-        return {"missing": "drop", "ignore": self.rules.ignore, "logits": self.logits}
+    def _score_options(self, **more: object) -> dict[str, Any]:
+        return {"missing": "drop", "ignore": self.rules.ignore, "logits": self.logits, **more}
 
     def _entries(self, columns: Sequence[LabelColumn]) -> tuple[Entries, Order]:
         entries = count_entries(
@@ -335,26 +320,17 @@ class Rows:
         if self.tags is None:
             truth = truth._replace(order=self._classes)  # a group may lack a class
         models = {name: outputs.rows(rows) for name, outputs in self.models.items()}
-        weights, repeats, squares = (None if x is None else x[rows] for x in self._amounts)
-        clusters = self.clusters and self.clusters.rows(rows)
-        return Rows(
-            truth,
-            models,
-            self.rules,
-            {},
-            weights,
-            repeats,
-            self.logits,
-            None,
-            self.tags,
-            clusters,
-            squares,
-            all=self,
+        amounts: dict[str, Any] = {name: x[rows] for name, x in self._amounts.items()}
+        amounts["clusters"] = self.clusters and self.clusters.rows(rows)
+        return attrs.evolve(
+            self, truth=truth, models=models, groups={}, lost=frozenset(), all=self, **amounts
         )
 
     @property
-    def _amounts(self) -> tuple[Array | None, ...]:
-        return self.weights, self.repeats, self.squares
+    def _amounts(self) -> dict[str, Array]:
+        """The fields that say how much each row counts, of those that there are."""
+        fields = {"weights": self.weights, "repeats": self.repeats, "squares": self.squares}
+        return {name: x for name, x in fields.items() if x is not None}
 
     @cached_property
     def _classes(self) -> Order:
@@ -366,28 +342,21 @@ class Rows:
         first = parts[0]
         if any(part._kind != first._kind for part in parts):
             return None
-        weights, repeats, squares = (
-            None if arrays[0] is None else np.concatenate(arrays)
-            for arrays in zip(*(part._amounts for part in parts), strict=True)
-        )
-        return Rows(
-            Gathered(part.truth for part in parts).column(),
-            {x: Outputs.joined([part.models[x] for part in parts]) for x in first.models},
-            first.rules,
-            {x: Gathered(part.groups[x] for part in parts).column() for x in first.groups},
-            weights,
-            repeats,
-            first.logits,
-            first.missing_group,
-            first.tags,
-            first.clusters and Clusters.joined([part.clusters for part in parts if part.clusters]),
-            squares,
-            frozenset().union(*(part.lost for part in parts)),
+        amounts: dict[str, Any] = {
+            name: np.concatenate([part._amounts[name] for part in parts]) for name in first._amounts
+        }
+        return attrs.evolve(
+            first,
+            truth=Gathered(part.truth for part in parts).column(),
+            models={x: Outputs.joined([part.models[x] for part in parts]) for x in first.models},
+            groups={x: Gathered(part.groups[x] for part in parts).column() for x in first.groups},
+            clusters=first.clusters and Clusters.joined([x.clusters for x in parts if x.clusters]),
+            lost=frozenset().union(*(part.lost for part in parts)),
+            **amounts,
         )
 
     @property
     def _kind(self) -> object:
         outputs = [(name, x.predicted is None, list(x.scores)) for name, x in self.models.items()]
-        absent = [x is None for x in (*self._amounts, self.clusters)]
         options = self.rules, self.logits, self.missing_group, self.tags
-        return outputs, list(self.groups), absent, options
+        return outputs, list(self.groups), list(self._amounts), self.clusters is None, options

@@ -1,12 +1,9 @@
-"""Results to and from their stored form, and the sum of stored ones."""
+"""Results to and from their stored form."""
 
 import json
-import operator
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import reduce
-from typing import Any, cast
+from typing import Any
 
 import attrs
 import msgspec
@@ -17,15 +14,13 @@ from tallymark.counts.by_group import ByGroup, Group
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
 from tallymark.counts.per_class import PerClass
-from tallymark.errors import InputError, Option, quoted
-from tallymark.files.spelling import Spelling
-from tallymark.inputs.values import Label, codes_by_label
-from tallymark.metrics.cells import Cells
+from tallymark.errors import InputError
+from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
-from tallymark.pipeline.labels import Speller
-from tallymark.pipeline.results import Part, Result, Settings
+from tallymark.pipeline.results import Part, Result
 from tallymark.pipeline.rows import STORED_POOLS, Tallies
 from tallymark.pipeline.schema import as_number
+from tallymark.pipeline.settings import Settings
 from tallymark.scores.curves import Curves
 from tallymark.scores.tally import ScoreTally
 from tallymark.uncertainty.difference import Comparison, Difference
@@ -43,7 +38,7 @@ def store(result: Result, baseline: str) -> schema.Result:
     for name in _ALSO_STORED:
         with suppress(InputError):  # there may be no matrix, or no order for the kappas
             metrics[name] = result.value(name)
-    tallies = _tallies(result)
+    tallies = tallies_of(result)
     return schema.Result(
         **msgspec.structs.asdict(result.run),
         name=result.name,
@@ -85,7 +80,7 @@ def _store_groups(result: Result, tallies: Tallies) -> tuple[schema.Group, ...]:
     return tuple(
         schema.Group(
             group,
-            stored.as_document(_own_classes(result.groups[group])) if result.groups else None,
+            stored.as_document(own_classes(result.groups[group])) if result.groups else None,
             {name: as_number(value) for name, value in figures.items()},
             **_store_part(result, group, tallies),
         )
@@ -93,7 +88,7 @@ def _store_groups(result: Result, tallies: Tallies) -> tuple[schema.Group, ...]:
     )
 
 
-def _tallies(result: Result) -> Tallies:
+def tallies_of(result: Result) -> Tallies:
     """A result's scores as they are stored, by which its curves add to those of others."""
     found = {group: part.tally for group, part in result._parts.items() if part.tally}
     if found:
@@ -119,19 +114,22 @@ def _restore_part(kept: schema.Result | schema.Group) -> Part:
     return Part(tally, tags, kept.true_classes, kept.lost_classes)
 
 
-def _own_classes(matrix: Matrix) -> Matrix:
+def own_classes(matrix: Matrix) -> Matrix:
     """Of many classes a group lists only those that it has, so that JSON grows with the cells."""
-    size, truth, predicted, counts = matrix.cells
+    size, truth, predicted, _ = matrix.cells
     if size <= _FEW_CLASSES:
         return matrix
     used = np.unique(np.concatenate((truth, predicted, [size])))
-    cells = Cells.summed(
-        len(used) - 1, used.searchsorted(truth), used.searchsorted(predicted), counts
-    )
     labels = tuple(matrix.labels[code] for code in used[:-1].tolist())
     codes = used.searchsorted(np.arange(size)).tolist()
+    return attrs.evolve(moved(matrix, codes, labels), declared_order=False)
+
+
+def moved(matrix: Matrix, codes: list[int], labels: tuple[Label, ...]) -> Matrix:
+    """The same counts under other labels, given the new code of each class."""
+    cells = matrix.cells.moved(codes, len(labels))
     sampling = matrix._sampling and matrix._sampling.moved(codes, len(labels))
-    return attrs.evolve(matrix, labels=labels, cells=cells, declared_order=False, sampling=sampling)
+    return attrs.evolve(matrix, labels=labels, cells=cells, sampling=sampling)
 
 
 def _store_gap(result: Result) -> schema.Gap | None:
@@ -215,108 +213,3 @@ def _restore_comparison(
         for name, rows in zip(("won", "lost"), changes, strict=True)
     )
     return Comparison(**attrs.asdict(found, recurse=False), won=won, lost=lost)
-
-
-def summed(
-    name: str,
-    shards: Sequence[Result],
-    respell: Callable[[Label], Label],
-    regroup: Callable[[Group], Group],
-    settings: Settings,
-) -> Result:
-    """The sum of what one model's results keep: matrices, tallies of scores, or sets of labels."""
-    matrix, groups = (
-        _summed_matrices(shards, respell, regroup)
-        if all(x.matrix for x in shards)
-        else (None, None)
-    )
-    keys = [(group, i) for i, shard in enumerate(shards) for group in shard.group_names]
-    members: dict[Group | None, list[tuple[Group | None, int]]] = {
-        None: [(None, i) for i in range(len(shards))]
-    }
-    for group, i in sorted(keys, key=lambda pair: _sorting(regroup(pair[0]))):
-        members.setdefault(regroup(group), []).append((group, i))
-    tallies, parts = [_tallies(shard) for shard in shards], {}
-    scored = _added([some.get(None) for some in tallies]) is not None
-    for key, pairs in members.items():
-        tally = _added([tallies[i].get(group) for group, i in pairs]) if scored else None
-        tags = [x for group, i in pairs if (x := shards[i].multilabel_of(group))]
-        true = () if matrix else {x for group, i in pairs for x in shards[i]._true_classes(group)}
-        lost = {respell(x) for group, i in pairs for x in shards[i]._lost_classes(group)}
-        sets = (
-            Multilabel.merged(_renamed(x, respell) for x in tags)
-            if len(tags) == len(pairs)
-            else None
-        )
-        parts[key] = Part(tally, sets, true, lost)
-    curves = tally.curves if (tally := parts[None].tally) else None
-    if not (matrix or curves is not None or parts[None].multilabel):
-        raise InputError(
-            f"The result {quoted(name)} has no matrix, and nothing else that adds up. If one part "
-            "has a single class, list both in ",
-            Option("labels"),
-            ".",
-        )
-    return Result(name, matrix, groups, curves, by=shards[0].by, settings=settings, parts=parts)
-
-
-def _added(tallies: Sequence[ScoreTally[Any] | None]) -> ScoreTally[Any] | None:
-    """The sum of tallies, unless one is lacking or was made with other options."""
-    with suppress(InputError):
-        return reduce(operator.add, tallies) if all(tallies) else None
-    return None
-
-
-def group_speller(groups: Sequence[Group], policy: Spelling | None) -> Callable[[Group], Group]:
-    """A `respeller` for each column of the groups."""
-    keys = [group if isinstance(group, tuple) else (group,) for group in groups]
-    spellers = [respeller(column, policy) for column in zip(*keys, strict=True)]
-
-    def respell(group: Group) -> Group:
-        if isinstance(group, tuple):
-            return tuple(spell(x) for spell, x in zip(spellers, group, strict=True))
-        return spellers[0](group)
-
-    return respell
-
-
-def _sorting(group: Group) -> list[tuple[bool, Label]]:
-    return [(isinstance(x, str), x) for x in (group if isinstance(group, tuple) else (group,))]
-
-
-def _summed_matrices(
-    shards: Sequence[Result], respell: Callable[[Label], Label], regroup: Callable[[Group], Group]
-) -> tuple[Matrix, ByGroup[Label] | None]:
-    matrices = [cast(Matrix, shard.matrix) for shard in shards]
-    overall = ConfusionMatrix.merged(_respelled(matrix, respell) for matrix in matrices)
-    pairs = [pair for shard in shards for pair in (shard.groups or {}).items()]
-    parts = defaultdict(list)
-    for group, matrix in pairs:
-        parts[regroup(group)].append(_respelled(_own_classes(matrix), respell))
-    groups = {group: ConfusionMatrix.merged(parts[group]) for group in sorted(parts, key=_sorting)}
-    return overall, ByGroup._from_matrices(shards[0].by, groups, overall) if groups else None
-
-
-def respeller(labels: Iterable[Label], policy: Spelling | None) -> Callable[[Label], Label]:
-    """Files were spelled apart, so one has `1` where another has `"1"`, or `Cat` for `cat`."""
-    if policy is None:
-        return lambda label: label
-    spell = Speller([labels], policy, classes=False, stored=True)
-    return lambda label: label if (found := spell(label)) is None else found
-
-
-def _renamed(tags: Multilabel[Label], respell: Callable[[Label], Label]) -> Multilabel[Label]:
-    labels = tuple(map(respell, tags.labels))
-    if len(set(labels)) < len(labels):  # a row may have had both, and the counts do not say
-        problem = "Two labels of one result can only be made one by scoring it again with "
-        raise InputError(problem, Option("spelling", "merge"), ".")
-    return attrs.evolve(tags, labels=labels)
-
-
-def _respelled(matrix: Matrix, respell: Callable[[Label], Label]) -> Matrix:
-    spelled = list(map(respell, matrix.labels))
-    codes = codes_by_label(dict.fromkeys(spelled))
-    new = [codes[label] for label in spelled]
-    sampling = matrix._sampling and matrix._sampling.moved(new, len(codes))
-    cells = matrix.cells.moved(new, len(codes))
-    return attrs.evolve(matrix, labels=tuple(codes), cells=cells, sampling=sampling)

@@ -75,7 +75,10 @@ class Trials:
         return {name: describe(model)[1] for name, model in self.panel.models.items()}
 
     def surely_known(self, truth: LabelColumn) -> bool:
-        """Whether a file's keys span only labels that every model has, which spares a count."""
+        """Whether a file's keys span only labels that every model has.
+
+        That spares a count of each chunk, which for a quick model is a fifth of the whole job.
+        """
         if not self.labelling.spelling:
             return False
         low, high = value_range(truth.keys)
@@ -109,7 +112,7 @@ class Trials:
         if scheduler and opened.reading.frame is None:
             opened.sources.need_files("scheduler")
         if scheduler:
-            self.panel.recipes  # noqa: B018  (a model that cannot be sent is refused here)
+            self.panel.check_can_be_sent()
         opened = opened._replace(reading=attrs.evolve(opened.reading, scheduler=scheduler))
         here, models = None if elsewhere else progress, len(self.panel.models)
         asking = self.asking.reporting(here, opened.sources.rows, models)

@@ -19,8 +19,7 @@ def junit_xml(checks: Sequence[Check], rows: RowCounts | None) -> str:
         if not check.passed:
             failure = ElementTree.SubElement(case, "failure", message=printable(check.detail))
             failure.text = printable(f"{check.rule} failed for {check.subject}: {check.detail}")
-        if rows and (
-            rows.dropped or rows.ignored
-        ):  # on each case, since CI servers show no output of a suite
+        # This goes on each case, since CI servers show no output of a suite.
+        if rows and (rows.dropped or rows.ignored):
             ElementTree.SubElement(case, "system-out").text = str(rows)
     return ElementTree.tostring(suites, "unicode", xml_declaration=False) + "\n"

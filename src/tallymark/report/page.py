@@ -15,8 +15,9 @@ from tallymark.errors import InputError, needs_extra, printable, quoted
 from tallymark.inputs.values import L, Label
 from tallymark.pipeline.origin import Origin
 from tallymark.pipeline.report import Report, account
-from tallymark.pipeline.results import Result, Settings
+from tallymark.pipeline.results import Result
 from tallymark.pipeline.rows import AnyCurves
+from tallymark.pipeline.settings import Settings
 from tallymark.render.colours import FAIR_RECALL
 from tallymark.render.names import short_names
 from tallymark.render.tables import Row, Table, amount, escaped
@@ -108,21 +109,16 @@ def report_html(report: Report) -> str:
     few = {result.name: result for result in sections.featured(report)}
     overview: list[Panel] = []
     curves: dict[str, list[Panel]] = {}
-    scored = any(result.curves is not None for result in report.results.values())
-    can_plot = not (scored or report._trial) or find_spec("matplotlib") is not None
-    if (scored or report._trial) and can_plot:
+    pictured = report._trial or any(x.curves is not None for x in report.results.values())
+    can_plot = not pictured or find_spec("matplotlib") is not None
+    if pictured and can_plot:
         from tallymark.plot import figures
 
         environment.globals["draw"] = figures.as_svg
         paintings, thresholds = figures.painting_panels(report)
         overview = [*paintings, *thresholds, *figures.overlaid_panels(report)]
         curves = {name: figures.score_panels(report, result) for name, result in few.items()}
-    tables = sections.overview(report)
-    if len(report.results) == 2:  # the verdict comes first, as the ranking of more models does
-        tables.reverse()
-    tables += sections.parameters(report, _MOST_VALUES)
-    summary = [_Shown(x, "sorts" if "model" in x.header[:1] else "") for x in tables]
-    parts = [_Section("Summary", summary, overview)]
+    parts = [_Section("Summary", _summary_tables(report), overview)]
     for name, result in (few | dict(report.results)).items():
         own = _model_tables(report, result)
         parts.append(_Section(name or "The model", own, curves.get(name, []), name not in few))
@@ -143,16 +139,23 @@ def report_html(report: Report) -> str:
     )
 
 
+def _summary_tables(report: Report) -> list[_Shown]:
+    tables = sections.overview(report)
+    if len(report.results) == 2:  # the verdict comes first, as the ranking of more models does
+        tables.reverse()
+    tables += sections.parameters(report, _MOST_VALUES)
+    return [_Shown(x, "sorts" if "model" in x.header[:1] else "") for x in tables]
+
+
 def _model_tables(report: Report, result: Result) -> list[_Shown]:
     tables = []
     if (matrix := result.matrix) is not None and matrix.labels:
         size = len(matrix.labels)
-        codes = (
-            range(size) if size <= _MOST_GRID_CLASSES else display.worst_classes(matrix, _MOST_ROWS)
-        )
+        few = size <= _MOST_GRID_CLASSES
+        codes = range(size) if few else display.worst_classes(matrix, _MOST_ROWS)
         classes = _class_table(result, matrix, codes, "class", "classes")
         classes = display.with_averages(classes, matrix, result.without)
-        shown = size if size <= _MOST_GRID_CLASSES else display.MOST_GRID_CLASSES
+        shown = size if few else display.MOST_GRID_CLASSES
         grid = display.grid(matrix, shown)
         tables = [
             _Shown(attrs.evolve(grid, note=f"{_KEY} {grid.note}".strip()), "matrix"),
@@ -160,9 +163,8 @@ def _model_tables(report: Report, result: Result) -> list[_Shown]:
             _Shown(display.with_mistakes(classes, matrix, codes), "classes list"),
         ]
     elif (tags := result.multilabel) is not None:
-        labels = _class_table(
-            result, tags, display.worst_classes(tags, _MOST_ROWS), "label", "labels"
-        )
+        codes = display.worst_classes(tags, _MOST_ROWS)
+        labels = _class_table(result, tags, codes, "label", "labels")
         tables = [_Shown(attrs.evolve(labels, footer=tags._label_table().footer), "classes list")]
     tables += [_Shown(x, "groups list") for x in sections.group_tables(report, result, _MOST_ROWS)]
     return tables + [_Shown(x, "list") for x in sections.score_tables(report, result, _MOST_ROWS)]

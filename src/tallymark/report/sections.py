@@ -9,6 +9,7 @@ import numpy as np
 
 from tallymark.counts.by_group import Group, group_name
 from tallymark.counts.display import detail_tables, row_notes, sizes, unanswered
+from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, for_any_reader, listed, plural
 from tallymark.inputs.values import Label
 from tallymark.pipeline.origin import hiding_secrets
@@ -136,23 +137,7 @@ def remarks(report: Report) -> list[str]:
     if error := max((x.curves.roc_auc_error for x in results if x.curves is not None), default=0):
         said.append(f"Scores were pooled, which moves an AUC by at most {error:.1e}.")
     if (matrix := results[0].matrix) is not None and matrix.total:
-        shares = matrix.support.array / matrix.total
-        largest = np.argsort(-shares, kind="stable")[:_SHARES_SHOWN]
-        shown = {str(matrix.labels[i]): percent(shares[i]) for i in largest}
-        names = ", ".join(f"{text} ({shown[x]})" for x, text in short_names(shown, 40).items())
-        rest = ", ..." if len(shares) > _SHARES_SHOWN else "."
-        said.append(f"{sizes(matrix, report.rows.counted)}: {names}{rest}")
-        if notes := ", ".join(row_notes(matrix.dropped, matrix.ignored, matrix.elementwise)):
-            said.append(f"{notes.capitalize()}.")
-        said += [
-            f"{x.name or 'Model'}: {unanswered(x.matrix)} with no prediction, counted as misses."
-            for x in results
-            if x.matrix is not None and x.matrix.missing_predictions.array.any()
-        ]
-        said.append(
-            f"Always guessing the commonest class scores accuracy {number(shares.max())}, "
-            f"balanced_accuracy {number(1 / np.count_nonzero(shares))}."
-        )
+        said += _class_remarks(report, matrix)
     elif (tags := results[0].multilabel) is not None:
         said.append(f"{tags._size_note()}.")
     elif report.rows.dropped or report.rows.ignored:
@@ -163,6 +148,27 @@ def remarks(report: Report) -> list[str]:
                 result.interval(name)
     except InputError as reason:
         said.append(for_any_reader(reason))
+    return said
+
+
+def _class_remarks(report: Report, matrix: ConfusionMatrix[Label]) -> list[str]:
+    shares = matrix.support.array / matrix.total
+    largest = np.argsort(-shares, kind="stable")[:_SHARES_SHOWN]
+    shown = {str(matrix.labels[i]): percent(shares[i]) for i in largest}
+    names = ", ".join(f"{text} ({shown[x]})" for x, text in short_names(shown, 40).items())
+    rest = ", ..." if len(shares) > _SHARES_SHOWN else "."
+    said = [f"{sizes(matrix, report.rows.counted)}: {names}{rest}"]
+    if notes := ", ".join(row_notes(matrix.dropped, matrix.ignored, matrix.elementwise)):
+        said.append(f"{notes.capitalize()}.")
+    said += [
+        f"{x.name or 'Model'}: {unanswered(x.matrix)} with no prediction, counted as misses."
+        for x in report.results.values()
+        if x.matrix is not None and x.matrix.missing_predictions.array.any()
+    ]
+    said.append(
+        f"Always guessing the commonest class scores accuracy {number(shares.max())}, "
+        f"balanced_accuracy {number(1 / np.count_nonzero(shares))}."
+    )
     return said
 
 
@@ -236,7 +242,7 @@ def comparisons(report: Report) -> list[Table]:
         kinds[found.metric, found.difference.level, found.family].append(
             [result.name, verdict, difference, number(found.p_value), *changed]
         )
-    counts, of_labels = baseline.matrix or baseline.multilabel, baseline.multilabel is not None
+    counts, of_labels = baseline._counts_of(None), baseline.multilabel is not None
     unit = "weight" if counts and counts.weighted else "decisions" if of_labels else "rows"
     header = ["", "verdict", "difference", "p-value", f"{unit} won", f"{unit} lost"]
     tables = []
@@ -278,20 +284,10 @@ def group_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> l
         ]
         for position, x in enumerate(worst)
     ]
-    title = (
-        "Groups, worst first"
-        if len(values) <= most
-        else f"The {most} worst of {len(values):,} groups"
-    )
-    return [
-        Table(
-            [", ".join(result.by), metric, "out of", *others],
-            rows,
-            title=title,
-            note=f"{values.gap}{note}",
-            among=values.groups,
-        )
-    ]
+    title = f"The {most} worst of {len(values):,} groups"
+    title = title if len(values) > most else "Groups, worst first"
+    header = [", ".join(result.by), metric, "out of", *others]
+    return [Table(header, rows, title, f"{values.gap}{note}", among=values.groups)]
 
 
 def score_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> list[Table]:

@@ -1,0 +1,66 @@
+"""The metrics, the level and the seed by which a report's results are judged."""
+
+import re
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import attrs
+
+from tallymark.catalogue import Metric, ScoreMetric, find_metric
+from tallymark.catalogue.metric import KnownMetric
+from tallymark.catalogue.of_counts import leaving_out
+from tallymark.counts.multilabel import (
+    find_multilabel_metric,
+)
+from tallymark.errors import (
+    InputError,
+    listed,
+    quoted,
+)
+
+AnyMetric: TypeAlias = str | Metric | ScoreMetric
+_OF_SETS = re.compile("exact_match$|hamming_loss$|samples_")
+
+
+def metric_name(metric: AnyMetric) -> str:
+    return metric if isinstance(metric, str) else metric.name
+
+
+@attrs.frozen
+class Settings:
+    """How results are judged. Models and groups are compared on the first of the `metrics`."""
+
+    metrics: Sequence[AnyMetric] = ("accuracy",)
+    level: float = 0.95
+    seed: int = 0
+    multilabel: bool | None = False
+    """Whether the rows have several labels each. None until they are read."""
+    without: tuple[str, ...] = ()
+    """The classes that averages leave out, as text."""
+
+    def __attrs_post_init__(self) -> None:
+        own = {x.name: x for x in self.metrics if not isinstance(x, str)}
+        for metric in self.metrics:
+            if not isinstance(metric, str) and own[metric.name] != metric:
+                raise InputError(f"Two metrics are named {quoted(metric.name)}. Rename one.")
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(metric_name, self.metrics))
+
+    def find(self, metric: AnyMetric) -> Metric | ScoreMetric:
+        """A metric of the catalogue, or one of the user's own that was passed to the job."""
+        own = {x.name: x for x in self.metrics if not isinstance(x, str)}
+        metric = own.get(metric, metric) if isinstance(metric, str) else metric
+        if self.multilabel is None and isinstance(metric, str) and _OF_SETS.match(metric):
+            return find_multilabel_metric(metric)
+        found = (find_multilabel_metric if self.multilabel else find_metric)(metric)
+        if self.without and isinstance(found, KnownMetric):
+            return leaving_out(found, self.without)
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        """What a report says of these settings."""
+        said = f"The macro_, micro_ and weighted_ metrics leave out {listed(self.without)}"
+        return [f"{said}, whose rows still count."] if self.without else []

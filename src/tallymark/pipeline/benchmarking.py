@@ -152,16 +152,8 @@ def benchmark(
         misses = labelling.rules.missing == "wrong"
         room = math.inf if exact or clusters or opened.reading.at_hand else MOST_SCORES
         asking = Asking(not misses, batch_size)
-        trials = Trials(
-            panel,
-            labelling,
-            asking,
-            tuple(by),
-            missing_group,
-            positive,
-            room,
-            _training_rows(panel),
-        )
+        trained = _training_rows(panel)
+        trials = Trials(panel, labelling, asking, tuple(by), missing_group, positive, room, trained)
         trials.scored  # noqa: B018  (a class that is not there is refused before the work)
         if fitting or (not scheduler and _is_small(opened)):
             with opened.whole() as read:

@@ -10,12 +10,7 @@ import numpy as np
 
 from tallymark.counts.clusters import read_clusters
 from tallymark.counts.moments import read_groups
-from tallymark.errors import (
-    InputError,
-    ModelError,
-    Wording,
-    quoted,
-)
+from tallymark.errors import InputError, ModelError, Wording, quoted
 from tallymark.files.chunks import Chunk, Selection, set_text
 from tallymark.files.table import FileError
 from tallymark.inputs.column import LabelColumn

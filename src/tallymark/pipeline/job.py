@@ -21,6 +21,9 @@ from tallymark.scores.reading import narrow_precision
 
 _BELOW, _IMPROBABLE = 1, 2
 """The bits of what one column of scores says of a row, until the other class is known."""
+_NO_MATRIX = (
+    "There is no confusion matrix without predicted labels, or a threshold for two classes."
+)
 Tidy = Callable[[Label | None], Label | None]
 
 
@@ -47,29 +50,20 @@ class Job:
 
     def __attrs_post_init__(self) -> None:
         scores, models = Option("scores"), {len(names) for names in self.scores.values()}
-        if (
-            len(models) > 1
-            or 0 in models
-            or (self.predicted and max(models, default=0) > len(self.predicted))
-        ):
-            raise InputError(
-                scores, " needs as many columns for each class, and at most one for each model."
-            )
-        if self.threshold is not None and not (
-            isinstance(self.threshold, Real) and self.threshold == self.threshold
-        ):
-            raise InputError(
-                Option("threshold"), f" must be a number, not {quoted(self.threshold)}."
-            )
-        if self.threshold is not None and (len(self.scores) != 1 or self.predicted):
-            raise InputError(
-                Option("threshold"),
-                " is a number that turns one ",
-                scores,
-                " column into predictions, in place of ",
-                Option("predicted"),
-                ".",
-            )
+        too_many = self.predicted and max(models, default=0) > len(self.predicted)
+        if len(models) > 1 or 0 in models or too_many:
+            problem = " needs as many columns for each class, and at most one for each model."
+            raise InputError(scores, problem)
+        if (cut := self.threshold) is not None:
+            if not (isinstance(cut, Real) and cut == cut):
+                raise InputError(Option("threshold"), f" must be a number, not {quoted(cut)}.")
+            if len(self.scores) != 1 or self.predicted:
+                use = (
+                    " is a number that turns one ",
+                    scores,
+                    " column into predictions, in place of ",
+                )
+                raise InputError(Option("threshold"), use, Option("predicted"), ".")
         if void := self.rules.ignore.intersection(self.scores):
             raise InputError(f"{listed(void)} is in both ", scores, " and ", Option("ignore"), ".")
 
@@ -85,9 +79,8 @@ class Job:
     @property
     def named(self) -> tuple[Label, ...]:
         """The classes that the user named."""
-        return tuple(
-            dict.fromkeys((*(self.rules.order.labels if self.rules.order else ()), *self.scores))
-        )
+        labels = self.rules.order.labels if self.rules.order else ()
+        return tuple(dict.fromkeys((*labels, *self.scores)))
 
     def selection(self, truth: str, weights: str | None, clusters: str | None) -> Selection:
         """The columns to read."""
@@ -154,28 +147,23 @@ class Job:
 
     def decided(self, rows: Rows) -> tuple[Rows, list[str]]:
         """All the rows, with the labels that their scores predict, and notes on how."""
-        if self.predicted or len(self.scores) > 1:
-            return rows, ["Predicted: the class with the highest score."] * (not self.predicted)
+        if self.predicted:
+            return rows, []
+        if len(self.scores) > 1:
+            return rows, ["Predicted: the class with the highest score."]
         (positive,) = self.scores
         true = {*Distinct.of(rows.truth).order().labels, *(self.rules.allowed or ())}
         others = list(true - self.rules.ignore - {positive})
         if len(others) != 1 and self.threshold is not None:
             problem = f" needs two classes, and the truth has {listed(true)}."
             raise InputError(Option("threshold"), problem)
-        found, notes = {}, {}
-        for name, column in zip(rows.models, rows.predictions, strict=True):
+        models, notes = {}, []
+        for (name, outputs), column in zip(rows.models.items(), rows.predictions, strict=True):
             clear = {*values_of(column)} <= {0, _BELOW}
-            known = clear and len(others) == 1
-            found[name] = attrs.evolve(
-                rows.models[name], predicted=None, below=column if clear else None
-            )
-            notes[known] = (
-                f"Predicted: {positive} from a score of {self._cut:g} up."
-                if known
-                else "There is no confusion matrix without predicted labels, or a threshold for "
-                "two classes."
-            )
-        return attrs.evolve(rows, models=found).called(true), list(notes.values())
+            models[name] = attrs.evolve(outputs, predicted=None, below=column if clear else None)
+            said = f"Predicted: {positive} from a score of {self._cut:g} up."
+            notes.append(said if clear and len(others) == 1 else _NO_MATRIX)
+        return attrs.evolve(rows, models=models).called(true), list(dict.fromkeys(notes))
 
 
 def _reaches(threshold: float, container: object, scores: Array) -> Mask:

@@ -114,7 +114,7 @@ class Labelling:
         truth, *groups = chunk.labels
         if self.spelling:
             truth = self._truth(truth._replace(order=None))
-            groups = [*map(Speller.column, self.spellers or self.spellers_of(groups), groups)]
+            groups = [*map(relabelled, groups, self.spellers or self.spellers_of(groups))]
         keys = [feature.key for feature in self.selection.features]
         rows = Dataset(
             dict(zip(keys, chunk.features, strict=True)),

@@ -1,7 +1,7 @@
 """Columns of labels across batches: joined, tidied where files spelled them, and kept in bounds."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -79,10 +79,6 @@ class Speller:
     def __call__(self, value: object) -> Label | None:
         return self._labels[_spelling(value)]
 
-    def column(self, column: LabelColumn) -> LabelColumn:
-        """The column with labels in place of spellings."""
-        return relabelled(column, self)
-
 
 def _spelling(value: object) -> str:
     return "" if value is None else one_spelling(str(value))
@@ -116,7 +112,7 @@ def refuse_ids(
         return
     if any(map(is_set_text, values)):
         return
-    refuse_scores([str(value) for value, _ in zip(values, range(100), strict=False) if value])
+    refuse_scores([str(value) for value in islice(values, 100) if value])
     raise InputError(
         f"{quoted(name)} has {problem}, so it looks like an id, not a class. Name another column "
         "or, if there really are so many, pass ",

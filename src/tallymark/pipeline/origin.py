@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import wraps
+from itertools import islice
 from numbers import Number
 from typing import Any, ParamSpec, TypeVar
 
@@ -112,11 +113,9 @@ def recorded(job: Callable[P, R]) -> Callable[P, R]:
     return run
 
 
-@contextmanager
-def recorded_command(words: Sequence[str]) -> Iterator[None]:
+def recorded_command(words: Sequence[str]) -> AbstractContextManager[None]:
     """Let `origin_of` know the command line, in place of the call that it leads to."""
-    with _recording(lambda: _command_line(words)):
-        yield
+    return _recording(lambda: _command_line(words))
 
 
 @contextmanager
@@ -170,7 +169,7 @@ def _written(value: object) -> str:
         brackets, items = "[]", (_written(x) for x in value)
     else:
         return f"<{type(value).__name__}>"
-    shown = [item for item, _ in zip(items, range(_MOST_ITEMS), strict=False)]
+    shown = list(islice(items, _MOST_ITEMS))
     return brackets[0] + ", ".join(shown + ["..."] * (len(value) > len(shown))) + brackets[1]
 
 

@@ -8,28 +8,18 @@ from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 import attrs
 import numpy as np
 
-from tallymark.catalogue import HEADLINES, SCORE_HEADLINES, Metric, ScoreMetric, find_metric
+from tallymark.catalogue import HEADLINES, SCORE_HEADLINES, Metric, ScoreMetric
 from tallymark.catalogue.of_counts import codes_of_texts
 from tallymark.counts.by_group import ByGroup, Group, PerGroup
 from tallymark.counts.display import detail_tables
 from tallymark.counts.invented import unflattered
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.multilabel import (
-    MULTILABEL_HEADLINES,
-    Multilabel,
-    MultilabelMetric,
-)
-from tallymark.errors import (
-    InputError,
-    UnknownKeyError,
-    check_choice,
-    listed,
-    quoted,
-)
+from tallymark.counts.multilabel import MULTILABEL_HEADLINES, Multilabel
+from tallymark.errors import InputError, UnknownKeyError, check_choice, listed, quoted
 from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
 from tallymark.pipeline.rows import AnyCurves, Rows
-from tallymark.pipeline.settings import AnyMetric, Settings, metric_name
+from tallymark.pipeline.settings import AnyMetric, Settings, metric_name, stored_name
 from tallymark.render.tables import Block, Record, Table, number
 from tallymark.scores.curves import Curves
 from tallymark.scores.pooling import value_range
@@ -222,7 +212,7 @@ class Result(Record):
         >>> result.has("mcc"), result.has("roc_auc")
         (True, False)
         """
-        if self._stored is not None and _stored_name(metric) in self._stored.metrics:
+        if self._stored is not None and stored_name(metric) in self._stored.metrics:
             return True
         of_scores = isinstance(self._settings.find(metric), ScoreMetric)
         return (self.curves if of_scores else self._counts_of(None)) is not None
@@ -243,7 +233,7 @@ class Result(Record):
         0.5
         """
         stored = self._stored if group is None else self._stored_groups.get(group)
-        if stored is not None and (name := _stored_name(metric)) in stored.metrics:
+        if stored is not None and (name := stored_name(metric)) in stored.metrics:
             return schema.as_float(stored.metrics[name])
         found = self._settings.find(metric)
         return found(self._subject(found, group))
@@ -264,7 +254,7 @@ class Result(Record):
         (0.75, 0.75)
         """
         found, stored = self._settings.find(metric), self._stored
-        figure = stored is not None and not stored.pooled and _stored_name(metric) in stored.metrics
+        figure = stored is not None and not stored.pooled and stored_name(metric) in stored.metrics
         if isinstance(found, ScoreMetric) and not figure:
             return value_range(cast(AnyCurves, self._subject(found, group)), found)
         return (self.value(metric, group),) * 2
@@ -285,8 +275,8 @@ class Result(Record):
         '0.301 to 0.954'
         """
         stored = self._stored.intervals if self._stored and group is None else {}
-        if known := stored.get(_stored_name(metric)):
-            return known._named(_stored_name(metric))
+        if known := stored.get(stored_name(metric)):
+            return known._named(stored_name(metric))
         found, settings = self._settings.find(metric), self._settings
         return interval(self._subject(found, group), found, settings.level, settings.seed)
 
@@ -333,7 +323,7 @@ class Result(Record):
         0.5
         """
         gap = self._stored and self._stored.gap
-        if gap and gap.interval and gap.metric == _stored_name(metric):
+        if gap and gap.interval and gap.metric == stored_name(metric):
             return gap.interval._named(f"largest gap in {gap.metric}")
         if self.groups is None or not isinstance(found := self._settings.find(metric), Metric):
             raise InputError("A gap has an interval only for a metric of predicted labels.")
@@ -359,7 +349,7 @@ class Result(Record):
         >>> result.difference("accuracy").verdict
         'better'
         """
-        name, known = _stored_name(metric), self._uncorrected
+        name, known = stored_name(metric), self._uncorrected
         if self._rows is None:
             usual = group is None and against is None
             if not (usual and isinstance(known, Difference) and known.metric == name):
@@ -500,11 +490,3 @@ class Result(Record):
 
     def __repr__(self) -> str:
         return f"<Result {self.name!r}: {self.metrics!r}>"
-
-
-def _stored_name(metric: AnyMetric) -> str:
-    """The name of a metric's stored figures. A user's object has none: it may be another now."""
-    with suppress(UnknownKeyError):
-        if isinstance(metric, str | MultilabelMetric) or find_metric(metric.name) == metric:
-            return metric_name(metric)
-    return ""

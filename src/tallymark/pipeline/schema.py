@@ -144,9 +144,8 @@ class Group(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def key(self) -> Key:
-        return (
-            self.group[0] if isinstance(self.group, tuple) and len(self.group) == 1 else self.group
-        )
+        group = self.group
+        return group[0] if isinstance(group, tuple) and len(group) == 1 else group
 
 
 class Gap(msgspec.Struct, frozen=True):

@@ -18,7 +18,7 @@ from tallymark.files.spelling import SPELLINGS, Spelling
 from tallymark.inputs.policy import Ignore, Missing, Rules, Unlisted
 from tallymark.inputs.values import Label
 from tallymark.pipeline.job import Job
-from tallymark.pipeline.origin import origin_of, recorded
+from tallymark.pipeline.origin import Origin, origin_of, recorded
 from tallymark.pipeline.pairing import model_of_each_file, with_own_columns
 from tallymark.pipeline.reading import Reading
 from tallymark.pipeline.report import Report
@@ -130,7 +130,7 @@ def score(
     >>> report.results["new"].metrics["accuracy"], report.check("new:recall[1]>=1").passed
     (0.75, True)
     """
-    if scores is not None and not isinstance(scores, Mapping):
+    if not isinstance(scores, Mapping | None):
         raise InputError('scores maps a class to its column, as in scores={"spam": "p_spam"}.')
     columns = {label: as_names(names) for label, names in (scores or {}).items()}
     names = as_names(predicted) or ([] if columns else ["predicted"])
@@ -183,20 +183,26 @@ def score(
         if wrong:
             copied = plural(_write_errors(wrong, job, reading, rows), "misclassified row")
             notes.append(f"Wrote {copied} to {wrong}.")
-    columns_of = (x for own in jobs for x in zip(*own.scores.values(), strict=True))
-    scored = zip(rows.models, columns_of, strict=False)
-    origin = origin_of(
-        sources.all_paths,
-        ((name, *pair) for name, own in scored for pair in zip(job.scores, own, strict=True)),
-        truth=own_name(truth) if truth_file else truth,
-        predicted=dict.fromkeys(name for own in jobs for name in own.predicted),
-        by=job.by,
-        weights=weights,
-        clusters=clusters,
-        id=id,
-    )
+    origin = _origin(sources, jobs, rows, job, truth, weights=weights, clusters=clusters, id=id)
     notes = [*sources.notes, *notes]
     return reporter.finish(rows, sources.title, notes, origin, named=job.named, spelling=policy)
+
+
+def _origin(
+    sources: Sources, jobs: Sequence[Job], rows: Rows, job: Job, truth: str, **others: str | None
+) -> Origin:
+    """Where the rows came from. The `jobs` name the columns as their own files do."""
+    of_models = (columns for own in jobs for columns in zip(*own.scores.values(), strict=True))
+    scores = (
+        (model, label, column)
+        for model, columns in zip(rows.models, of_models, strict=False)
+        for label, column in zip(job.scores, columns, strict=True)
+    )
+    truth = own_name(truth) if sources.truth_paths else truth
+    predicted = dict.fromkeys(name for own in jobs for name in own.predicted)
+    return origin_of(
+        sources.all_paths, scores, truth=truth, predicted=predicted, by=job.by, **others
+    )
 
 
 def _check_truth(sources: Sources, job: Job, truth: str) -> None:

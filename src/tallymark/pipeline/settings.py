@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 import attrs
@@ -9,14 +10,8 @@ import attrs
 from tallymark.catalogue import Metric, ScoreMetric, find_metric
 from tallymark.catalogue.metric import KnownMetric
 from tallymark.catalogue.of_counts import leaving_out
-from tallymark.counts.multilabel import (
-    find_multilabel_metric,
-)
-from tallymark.errors import (
-    InputError,
-    listed,
-    quoted,
-)
+from tallymark.counts.multilabel import MultilabelMetric, find_multilabel_metric
+from tallymark.errors import InputError, UnknownKeyError, listed, quoted
 
 AnyMetric: TypeAlias = str | Metric | ScoreMetric
 _OF_SETS = re.compile("exact_match$|hamming_loss$|samples_")
@@ -24,6 +19,14 @@ _OF_SETS = re.compile("exact_match$|hamming_loss$|samples_")
 
 def metric_name(metric: AnyMetric) -> str:
     return metric if isinstance(metric, str) else metric.name
+
+
+def stored_name(metric: AnyMetric) -> str:
+    """The name of a metric's stored figures. A user's object has none: it may be another now."""
+    with suppress(UnknownKeyError):
+        if isinstance(metric, str | MultilabelMetric) or find_metric(metric.name) == metric:
+            return metric_name(metric)
+    return ""
 
 
 @attrs.frozen

@@ -10,14 +10,7 @@ from typing import Any, TypeAlias, TypedDict, cast
 
 import attrs
 
-from tallymark.errors import (
-    InputError,
-    Option,
-    check_choice,
-    listed,
-    plural,
-    quoted,
-)
+from tallymark.errors import InputError, Option, check_choice, listed, plural, quoted
 from tallymark.files.chunks import Chunk, Selection
 from tallymark.files.formats import expand, folder_values, open_table, skipped_note
 from tallymark.files.table import FileTable, Layout, Wanted

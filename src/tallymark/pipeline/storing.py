@@ -21,6 +21,7 @@ from tallymark.pipeline.results import Part, Result
 from tallymark.pipeline.rows import STORED_POOLS, Tallies
 from tallymark.pipeline.schema import as_number
 from tallymark.pipeline.settings import Settings
+from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
 from tallymark.scores.tally import ScoreTally
 from tallymark.uncertainty.difference import Comparison, Difference
@@ -53,9 +54,7 @@ def store(result: Result, baseline: str) -> schema.Result:
         groups=_store_groups(result, tallies),
         gap=_store_gap(result),
         positive=curves.positive if isinstance(curves, Curves) else None,
-        scores=None
-        if curves is None or isinstance(curves, Curves)
-        else _columns(curves.to_columns()),
+        scores=_columns(curves.to_columns()) if isinstance(curves, CurvesByClass) else None,
         comparison=_store_comparison(result, baseline),
     )
 
@@ -160,12 +159,8 @@ def _store_comparison(result: Result, baseline: str) -> schema.Comparison | None
     if not isinstance(found, Comparison):
         return kept
     won, lost = (list(rows.values()) for rows in (found.won, found.lost))
-    return msgspec.structs.replace(
-        kept,
-        won=sum(won),
-        lost=sum(lost),
-        changes=tuple(zip(found.won.labels, won, lost, strict=True)),
-    )
+    changes = tuple(zip(found.won.labels, won, lost, strict=True))
+    return msgspec.structs.replace(kept, won=sum(won), lost=sum(lost), changes=changes)
 
 
 def restore(report: schema.Report, settings: Settings) -> dict[str, Result]:

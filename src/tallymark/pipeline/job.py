@@ -21,6 +21,8 @@ from tallymark.scores.reading import narrow_precision
 
 _BELOW, _IMPROBABLE = 1, 2
 """The bits of what one column of scores says of a row, until the other class is known."""
+FROM_ONE_SCORE = "from a score of"
+"""What a report's notes say where its matrix came from cutting one column of scores."""
 _NO_MATRIX = (
     "There is no confusion matrix without predicted labels, or a threshold for two classes."
 )
@@ -161,7 +163,7 @@ class Job:
         for (name, outputs), column in zip(rows.models.items(), rows.predictions, strict=True):
             clear = {*values_of(column)} <= {0, _BELOW}
             models[name] = attrs.evolve(outputs, predicted=None, below=column if clear else None)
-            said = f"Predicted: {positive} from a score of {self._cut:g} up."
+            said = f"Predicted: {positive} {FROM_ONE_SCORE} {self._cut:g} up."
             notes.append(said if clear and len(others) == 1 else _NO_MATRIX)
         return attrs.evolve(rows, models=models).called(true), list(dict.fromkeys(notes))
 

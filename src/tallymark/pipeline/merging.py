@@ -8,8 +8,9 @@ import attrs
 
 from tallymark.errors import InputError, Option, check_choice, for_any_reader, listed, plural
 from tallymark.files.formats import expand, reading_json, skipped_note
-from tallymark.files.spelling import SPELLINGS, Spelling, refuse_booleans_beside_bits
+from tallymark.files.spelling import NO_VALUE, SPELLINGS, Spelling, refuse_booleans_beside_bits
 from tallymark.inputs.values import Label
+from tallymark.pipeline.job import FROM_ONE_SCORE
 from tallymark.pipeline.origin import Origin, origin_of, origin_of_sum, recorded
 from tallymark.pipeline.report import Report, account, restored
 from tallymark.pipeline.reporter import Reporter, ReportOptions, results_of, verdict_notes
@@ -19,6 +20,7 @@ from tallymark.pipeline.rows import Rows
 from tallymark.pipeline.schema import Check
 from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.sources import Path, as_paths
+from tallymark.pipeline.storing import Matrix
 from tallymark.pipeline.summing import group_speller, respeller, summed
 
 _LASTING_NOTES = "training score", "Predicted: ", "refitting"
@@ -69,6 +71,10 @@ def _sum(
     respell = respeller(labels, spelling)
     if spelling == "ask":
         refuse_booleans_beside_bits(map(respell, labels))
+    matrices = [result.matrix for result in every if result.matrix]
+    _refuse_guessed_classes(parts, {respell(x) for y in matrices for x in y.labels})
+    if spelling is not None:
+        _refuse_word_or_gap(matrices, named)
     groups = [group for shard in shards for group in shard[0].group_names]
     regroup = group_speller(groups, spelling)
     notes = [x for part in parts for x in part.notes if any(mark in x for mark in _LASTING_NOTES)]
@@ -103,6 +109,33 @@ def _sum(
         spelling=spelling,
         data=rows,
     )
+
+
+def _refuse_guessed_classes(parts: Sequence[Report], classes: set[Label]) -> None:
+    """Below its threshold, one score predicts the other class. Each part knew only its own."""
+    if len(classes) > 2 and any(FROM_ONE_SCORE in note for part in parts for note in part.notes):
+        raise InputError(
+            f"One column of scores predicts one of two classes, but together the parts have "
+            f"{listed(sorted(classes, key=str))}. Score each with all of those as ",
+            Option("labels"),
+            ".",
+        )
+
+
+def _refuse_word_or_gap(matrices: Sequence[Matrix], named: Sequence[Label]) -> None:
+    """Among numbers, a file's `NA` is missing. Among words it is a label, so parts can differ."""
+    words = {x for y in matrices for x in y.labels if NO_VALUE.fullmatch(str(x))} - {*named}
+    for matrix in matrices if words else ():
+        gaps = matrix.dropped or matrix.missing_predictions.array.any()
+        numbers = any(not isinstance(x, str) or x.isdigit() for x in matrix.labels)
+        if gaps and numbers and words.difference(matrix.labels):
+            raise InputError(
+                f"{listed(sorted(words, key=str))} is a class in one part, and may have been taken "
+                "for a missing value in another. Score the files in one call, or each with the "
+                "classes as ",
+                Option("labels"),
+                ".",
+            )
 
 
 def _losses(shards: Mapping[str, Sequence[Result]], sums: Mapping[str, Result]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
@@ -295,3 +296,24 @@ def test_a_model_is_not_saved_if_its_parameters_lose_its_labels(install, cli, wr
     name = write("f.csv", "x,label\n1,high\n9,low\n")
     ran = cli("fit", name, "--model", "lossy:labels=[high,low]", "--out", "m.json")
     assert "predicts otherwise when it is rebuilt" in ran.refusal
+
+
+class Signs:
+    features, labels = ("x",), ("up", "down")
+
+    def predict_codes(self, data):
+        return (np.ma.masked_invalid(data["x"]) < 0).astype(int)
+
+    def predict_scores(self, data):
+        up = 1 / (1 + np.exp(-data["x"]))
+        return pd.DataFrame({"down": 1 - up, "up": up})
+
+
+def test_a_frame_of_scores_is_read_by_its_names():
+    scores = tallymark.predict_scores(Signs(), {"x": [np.log(3)]})
+    assert scores[0] == pytest.approx([0.75, 0.25])
+
+
+def test_masked_codes_are_no_answers():
+    with pytest.raises(tallymark.ModelError, match="masked"):
+        tallymark.evaluate(Signs(), {"x": [1, np.nan], "label": ["up", "up"]})

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tallymark._engine.arrays import Array, Codes
 from tallymark._engine.rows import value_range
 from tallymark.errors import InputError, ModelError, TallymarkError, listed, quoted
-from tallymark.inputs.containers import native
-from tallymark.inputs.tables import Feature, FeatureType
+from tallymark.inputs.containers import is_a, native, stacked
+from tallymark.inputs.tables import Feature, FeatureType, column_names
 from tallymark.inputs.values import Label, as_labels
 
 Columns: TypeAlias = Mapping[str, NDArray[Any]]
@@ -157,7 +157,8 @@ def call_scores(model: Model, data: Columns) -> Array:
 
     shape = len(next(iter(data.values()))), len(model.labels)
     with _blaming(model, "give scores"):
-        scores = np.asarray(cast(Probabilistic, model).predict_scores(dict(data)))
+        given = cast(Probabilistic, model).predict_scores(dict(data))
+        scores = _as_array(given)
     if scores.shape != shape or scores.dtype.kind not in "fiu":
         raise ModelError(
             f"{name_of(model)} returned {scores.dtype} scores of shape {scores.shape}. They must "
@@ -169,14 +170,26 @@ def call_scores(model: Model, data: Columns) -> Array:
                 f"{name_of(model)} returned the score {score:g}. Scores must be probabilities, "
                 "from 0 to 1, so take the softmax of logits."
             )
+    # Columns that are named after the labels go by name. A frame's default numbers are no names.
+    if (named := column_names(given)) and list(named) != [*range(len(named))]:
+        names, labels = [*map(str, named)], [*map(str, describe(model)[1])]
+        if sorted(names) == sorted(labels):
+            return scores[:, [*map(names.index, labels)]]
     return scores
+
+
+def _as_array(output: object) -> Array:
+    """A model's output. NumPy alone would read the values that lie under a mask."""
+    if is_a(output := stacked(output), "numpy.ma", "MaskedArray") and np.ma.is_masked(output):
+        raise ValueError("its output has masked entries, and every row needs an answer")
+    return np.asarray(output)
 
 
 def call_predict(model: Model, data: Columns) -> Codes:
     """A model's codes: for each row, one position in its labels."""
     rows = len(next(iter(data.values())))
     with _blaming(model, "predict"):
-        codes = np.asarray(model.predict_codes(dict(data)))
+        codes = _as_array(model.predict_codes(dict(data)))
     if codes.shape != (rows,):
         raise ModelError(
             f"{name_of(model)} returned codes of shape {codes.shape} for {rows:,} rows."

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 from sklearn.calibration import calibration_curve
 
+import tallymark
 from tallymark import InputError, confusion, curves, curves_by_class, interval, safe_threshold
 from tallymark.catalogue import METRICS
 
@@ -224,3 +225,14 @@ def test_a_curve_shows_its_points_as_a_table_in_jupyter():
     assert text(few.precision_recall).endswith("precision recall 0.75 1.000 1.000 0.25 0.500 1.000")
     assert text(many.roc).endswith("100 0.900 0.900 0 1.000 1.000 11 of 1,001 points")
     assert text(curves([], []).precision_recall) == "Precision-recall curve"
+
+
+def test_class_1_does_not_pass_for_the_true_that_stands_in_for_class_2():
+    table = {"truth": [0, 1, 2] * 20, "p": [0.1, 0.2, 0.9] * 20}
+    found = tallymark.curves(*table.values(), positive=2)
+    assert found.best_threshold("f1[2]") == 0.9
+    with pytest.raises(InputError, match="scores of class 2, not of 1"):
+        found.best_threshold("f1[1]")
+    report = tallymark.score(table, scores={2: "p"})
+    for each in (report, tallymark.Report.from_json(report.to_json()), report + report):
+        assert [each.check(f"roc_auc[{x}]>=1").passed for x in (0, 1, 2)] == [False, False, True]

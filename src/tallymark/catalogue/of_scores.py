@@ -129,7 +129,7 @@ def of_class(metric: KnownScoreMetric, text: str) -> KnownScoreMetric:
     name = f"{metric.name}[{text}]"
 
     def value(curves: AnyCurves) -> float:
-        if curves.labels[code_of_text(text, curves._codes)] != curves.positive:
+        if curves.labels[code_of_text(curves._spelled(text), curves._codes)] != curves.positive:
             raise InputError(f"{name} needs scores for it, not for {quoted(curves.positive)}.")
         return metric(curves)
 

@@ -174,7 +174,7 @@ def threshold_metrics(
     ax = axes_or_new(ax)
     for name in [metrics] if isinstance(metrics, str) else metrics:
         ax.step(*thinned(curves.thresholds, curves.metric(name)), where="post", label=literal(name))
-    title = f"By threshold, for the class {literal(curves.positive, 20)}"
+    title = f"By threshold, for the class {literal(curves._scored, 20)}"
     low, high = ax.dataLim.intervaly  # a fixed range lets the eye compare models
     ylim = min(low, 0) + _UNIT[0], max(high, 1) * _UNIT[1]
     return _finished(ax, "lower center", xlabel="threshold", title=title, ylim=ylim)

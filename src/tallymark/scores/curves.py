@@ -131,6 +131,8 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
     """For each sorted score, positives first: the sum of its rows' squared weights."""
     _clusters: Clusters | None = None
     """For each sorted score, positives first: its cluster."""
+    _stands_for: Label | None = None
+    """The number of the positive class, where `True` stands in for it."""
 
     def __attrs_post_init__(self) -> None:
         for array in (*self.positives, *self.negatives):
@@ -479,10 +481,25 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         chances = self._chances()
         return (1 - chances) ** 2, self._counts(), float(chances.max()) ** 2
 
+    @property
+    def _scored(self) -> Label:
+        """The positive class, as the truth has it."""
+        return self.positive if self._stands_for is None else self._stands_for
+
+    def _spelled(self, text: str) -> str:
+        """A class in brackets, as one of the `labels`. Class 1 must not pass for `True`."""
+        if self._stands_for is None or not text.strip().lstrip("+-").isdecimal():
+            return text
+        if int(text) != self._stands_for:
+            raise InputError(f"These are the scores of class {self._stands_for}, not of {text}.")
+        return "True"
+
     def _form(self, name: str | Metric) -> tuple[Form, Metric]:
         if isinstance(name, str) and (rate := find_rate(name)):
             return rate.form(self._codes[self.positive]), rate.of_class(str(self.positive))
         metric = find_count_metric(name)
+        if metric.label is not None and (own := self._spelled(metric.label)) != metric.label:
+            metric = find_count_metric(f"{metric.name.partition('[')[0]}[{own}]")
         no_rows = ConfusionMatrix(self.labels, Cells(2, *np.zeros((3, 0), np.int32)))
         return metric._form(no_rows), metric
 
@@ -519,7 +536,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         sizes += f" in {clusters}" if (clusters := self.clusters) else ""
         notes = [sizes, *row_notes(self.dropped, self.ignored, self.elementwise)]
         kind = "Logits" if self.logits else "Scores"
-        return [Table([], rows, title=f"{kind} for {quoted(self.positive)}: {', '.join(notes)}")]
+        return [Table([], rows, title=f"{kind} for {quoted(self._scored)}: {', '.join(notes)}")]
 
 
 def curves(
@@ -642,10 +659,11 @@ def one_against_rest(
 ) -> Curves[Label]:
     """The curves of a class, from the sorted scores of the other rows and of its own."""
     pair: Sequence[Label] = [*labels] if positive in labels else sorted([*labels, positive])
+    replaced = None
     if len(pair) != 2 and isinstance(positive, str):
         pair = [f"not {positive}", positive]
     elif len(pair) != 2:
+        replaced = None if pair == [1] else positive
         pair, positive = ([0, 1], 1) if pair == [1] else ([False, True], True)
-    return Curves(
-        tuple(pair), positive, sides[1], sides[0], *origin, logits, precision, squares, clusters
-    )
+    fields = *origin, logits, precision, squares, clusters, replaced
+    return Curves(tuple(pair), positive, sides[1], sides[0], *fields)

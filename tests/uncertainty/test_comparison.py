@@ -201,3 +201,16 @@ def test_every_candidate_sees_what_came_as_an_iterator(metric, once):
     given[once] = iter(given[once])
     found = compare(**given, candidate=dict.fromkeys("ab", [0, 1, 1] * 20), metric=metric)
     assert [(x.baseline, x.candidate, x.ignored) for x in found.values()] == [(0.5, 1, 20)] * 2
+
+
+def test_a_strict_mcnemar_interval_hardly_depends_on_the_seed():
+    lows = [compare(*paired(598, 470), level=0.9999, seed=x).difference.low for x in range(3)]
+    exact = 2 * stats.beta.ppf(0.00005, 598, 471) - 1
+    assert lows == approx([exact * 1068 / 1108] * 3, abs=0.004)
+
+
+def test_the_unit_of_the_weights_moves_no_interval():
+    truth, old, new = paired(30, 20)
+    weights = np.random.default_rng(0).random(len(truth))
+    one, other = (compare(truth, old, new, "mcc", weights=weights * x) for x in (1, 0.007))
+    assert (other.p_value, other.difference.low) == approx((one.p_value, one.difference.low))

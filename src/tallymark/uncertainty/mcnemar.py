@@ -8,7 +8,7 @@ from tallymark._engine.arrays import Floats
 from tallymark.inputs.numbers import seeded
 from tallymark.uncertainty.bounds import Interval, as_p_value, two_sided_p, z_value
 
-_DRAWS = 20_000
+_DRAWS, _MOST_DRAWS = 20_000, 10**6
 _NEARLY_NORMAL = 500  # rows of each of two kinds, past which three moments beat the draws
 
 
@@ -21,9 +21,10 @@ def mcnemar(won: int, lost: int, rows: int, level: float, seed: int) -> tuple[In
     if np.sort(counts)[-2] >= _NEARLY_NORMAL:
         low, high = _by_moments(counts, gains, z_value(level))
     else:
-        shares = seeded(seed).standard_gamma(counts, (_DRAWS, 4)).T
+        draws = round(min(max(50 / tail, _DRAWS), _MOST_DRAWS))  # enough to lie beyond each end
+        shares = seeded(seed).standard_gamma(counts, (draws, 4)).T
         ends = np.sort(gains @ shares / shares.sum(axis=0))  # quicker than np.quantile
-        low, high = ends[0, int(tail * _DRAWS)].item(), ends[1, -1 - int(tail * _DRAWS)].item()
+        low, high = ends[0, int(tail * draws)].item(), ends[1, -1 - int(tail * draws)].item()
     if (p < 1 - level) != (low > 0 or high < 0):  # the draws' own noise, in a borderline case
         nudge = 1e-12 if p < 1 - level else 0.0
         low, high = (nudge, high) if won > lost else (low, -nudge)

@@ -110,7 +110,9 @@ class Sample(NamedTuple):
         if isinstance(steps, int):
             return stepped(slice(None), steps)
         # A form takes one step for all its rows, so steps of about one size share the least.
-        moves, sizes = np.empty(len(steps)), np.floor(2 * np.log2(np.abs(steps)))
+        # Sizes are relative, so that the unit of the weights makes no difference.
+        relative = np.abs(steps) / np.abs(steps).max(initial=0)
+        moves, sizes = np.empty(len(steps)), np.floor(2 * np.log2(relative) + 1e-6)
         for size in np.unique(sizes):
             some = np.flatnonzero(sizes == size)
             step = steps[some][np.abs(steps[some]).argmin()]

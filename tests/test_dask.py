@@ -196,6 +196,19 @@ def test_chunks_do_not_change_what_is_one_hot_or_elementwise(shape, spoiled, axi
         assert outcome(tallymark.dask.confusion, *arrays) == expected
 
 
+@pytest.mark.parametrize("rows", [9, 10, 30])
+@pytest.mark.parametrize("chunk", [1, 12, -1])
+def test_chunks_do_not_change_whether_a_truth_alone_is_one_hot(rows, chunk):
+    truth = np.eye(3, dtype=int)[np.arange(rows) % 3]
+    spoiled = np.vstack([truth, [[1, 1, 0]]])
+    for side, refused in ((truth, rows > 9), (spoiled, False)):
+        expected = outcome(tallymark.confusion, side, side * 0)
+        assert isinstance(expected, str) == refused
+        arrays = da.from_array(side, (chunk, -1)), da.zeros(side.shape, dtype=int)
+        with dask.config.set(scheduler="sync"):
+            assert outcome(tallymark.dask.confusion, *arrays) == expected
+
+
 def test_the_command_line_spreads_files_over_the_cluster(client, frame, cli, write, monkeypatch):
     monkeypatch.setattr("tallymark.pipeline.cluster._ROWS_PER_TASK", 100)
     frame.to_parquet("a.parquet", row_group_size=90)

@@ -20,7 +20,7 @@ from tallymark.inputs.containers import (
     shuffles_in,
 )
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.one_hot import one_hot_axes, one_hot_error
+from tallymark.inputs.one_hot import one_hot_axes, one_hot_error, tells_alone
 from tallymark.inputs.policy import Ignore, Missing, Rules
 from tallymark.inputs.tables import column_of
 from tallymark.inputs.values import Label
@@ -262,9 +262,9 @@ def _refuse_one_hot(truth: Any, predicted: Any) -> None:
     """Refuse arrays that are one-hot as wholes. The first row clears nearly all others."""
     for axis in dict.fromkeys((truth.ndim - 1, 1)) if truth.size else ():
         first_row = tuple(slice(None if i == axis else 1) for i in range(truth.ndim))
-        suspect = _are_one_hot(axis, truth[first_row], predicted[first_row])
-        if suspect and _are_one_hot(axis, truth, predicted):
-            raise one_hot_error("truth", "predicted", truth.shape, axis)
+        sides = [truth] if tells_alone(truth.shape, axis) else [truth, predicted]
+        if _are_one_hot(axis, *(x[first_row] for x in sides)) and _are_one_hot(axis, *sides):
+            raise one_hot_error("truth", truth.shape, axis)
 
 
 def _are_one_hot(axis: int, *arrays: Any) -> bool:

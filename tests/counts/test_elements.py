@@ -77,6 +77,17 @@ def test_one_hot_rows_on_both_sides_are_refused(call, wrap, shape, axis):
         CALLS[call](*map(WRAPS[wrap], sides))
 
 
+@pytest.mark.parametrize("call", CALLS)
+def test_a_one_hot_truth_of_ten_rows_is_refused_whatever_is_predicted(call):
+    truth = np.eye(2, dtype=int)[[0] * 9 + [1]]
+    with pytest.raises(InputError, match="one-hot"):
+        CALLS[call](truth, np.zeros_like(truth))
+    with pytest.raises(InputError, match=r"one-hot.*curves_by_class"):
+        tallymark.curves(truth, [[0.9, 0.1]] * 10)
+    with pytest.raises(InputError, match="one-hot"):
+        tallymark.ScoreTally().update(truth, [[0.9, 0.1]] * 10)
+
+
 @given(array_shapes(min_dims=2, max_dims=4, min_side=2, max_side=6), st.data())
 def test_one_stray_element_anywhere_makes_it_a_mask(shape, data):
     truth = np.zeros(shape, int)
@@ -84,5 +95,7 @@ def test_one_stray_element_anywhere_makes_it_a_mask(shape, data):
     predicted = truth.copy()
     place = data.draw(st.integers(0, truth.size - 1))
     predicted.flat[place] = data.draw(st.sampled_from([1 - truth.flat[place], 2]))
-    assert confusion(truth, predicted).accuracy == (truth.size - 1) / truth.size
+    assert confusion(predicted, truth).accuracy == (truth.size - 1) / truth.size
+    if truth.size < 10 * shape[-1]:
+        assert confusion(truth, predicted).total == truth.size
     assert confusion(predicted.tolist(), truth.tolist()).total == truth.size

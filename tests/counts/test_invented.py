@@ -83,3 +83,33 @@ def test_compare_refuses_a_metric_that_the_other_models_label_moves():
         tallymark.compare(*JUNK.values(), share)
     assert tallymark.compare(*JUNK.values(), share, labels=[*"abxyz"]).verdict == "worse"
     assert tallymark.compare(*JUNK.values(), "mcc").verdict == "worse"
+
+
+SILENT = {
+    "truth": ["well"] * 100 + ["sick"] * 100,
+    "old": ["sick"] * 10 + ["well"] * 90 + ["sick"] * 100,
+    "new": [None] * 40 + ["well"] * 60 + ["sick"] * 100,
+}
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds"),
+    [
+        ("new:specificity[sick]>=0.7", False),
+        ("new:specificity[sick]>=0.6", True),
+        ("new:macro_false_positive_rate<=0.1", False),
+        ("new:interval(youden_j[sick])>=0.8", False),
+        ("delta(youden_j[sick])>=0", False),
+        ("new:precision[sick]>=1", True),
+        ("old:specificity[sick]>=0.9", True),
+    ],
+)
+def test_of_two_classes_a_row_with_no_answer_passes_no_gate_as_a_true_negative(rule, holds):
+    report = score(SILENT, predicted=["old", "new"], missing="wrong")
+    assert report.check(rule).passed == holds
+
+
+def test_not_answering_wins_no_comparison():
+    with pytest.raises(InputError, match=r"is 1 only if .* and 0.6 if they count as the wrong"):
+        tallymark.compare(*SILENT.values(), "specificity[sick]", missing="wrong")
+    assert tallymark.compare(*SILENT.values(), "recall[well]", missing="wrong").verdict == "worse"

@@ -22,7 +22,6 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import tallymark
-from tallymark.files.chunks import Selection
 from tallymark.pipeline.sources import open_sources
 
 TRUTH, PREDICTED = ["owl", "bat", "bat"], ["owl", "owl", "bat"]
@@ -305,10 +304,9 @@ def test_the_names_of_folders_are_columns(spark):
 
 
 def test_a_file_is_opened_again_as_it_was_at_first(spark):
-    selection = Selection(["1", "day"])
     with ExitStack() as stack:
         sources = open_sources(spark, [["1"], ["day"]], stack, {"header": False, "decimal": ","})
-        again = [pickle.loads(pickle.dumps(x))(stack) for x in sources.openers(selection)]
+        again = [pickle.loads(pickle.dumps(x))(stack) for x in sources.openers()]
         found = [(x.decimal, *next(x.first.batches([0, 2]))) for x in again]
     assert [(mark, a.to_pylist(), b.to_pylist()) for mark, a, b in found] == [
         (",", ["1", "0"], ["1", "1"]),

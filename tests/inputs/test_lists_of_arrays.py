@@ -1,9 +1,10 @@
 """What a loop collects with `append` or `extend`: lists of arrays, tensors and NumPy numbers."""
 
-from collections import Counter
+from collections import Counter, deque
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,8 @@ MASKED = np.ma.array([[0, 1, 1], [1, 1, 0]], mask=[[0, 0, 1], [0, 0, 0]])
 MASKED_ROWS = {
     "a list": list(MASKED),
     "a tuple": tuple(MASKED),
+    "a deque": deque(MASKED),
+    "a dict's values": dict(enumerate(MASKED)).values(),
     "after a plain row": [MASKED.data[1], MASKED[0]],
     "of two dtypes": [MASKED[0], MASKED[1].astype("i1")],
 }
@@ -34,7 +37,7 @@ def test_a_list_of_masked_arrays_keeps_its_masks(rows):
     assert tallymark.multilabel(truth, rows, missing="drop").dropped == 1
     with pytest.raises(InputError, match="missing"):
         confusion(truth, truth, weights=rows)
-    with pytest.raises(ValueError, match="only 0 and 1"):
+    with pytest.raises(ValueError, match=r"only 0 and 1|an array or a list"):
         tallymark.sklearn.f1_score(truth, rows, average="macro")
 
 
@@ -99,3 +102,33 @@ def test_groups_and_clusters_may_be_lists_of_one_number_arrays():
     ids, truth, predicted = [np.array(x) for x in (7, 7, 8, 8)], [0, 1, 0, 1], [0, 1, 0, 0]
     assert dict(tallymark.confusion_by(ids, truth, predicted).metric("accuracy")) == {7: 1, 8: 0.5}
     assert confusion(truth, predicted, clusters=ids).clusters == "2 clusters"
+
+
+def test_a_void_label_may_be_an_array_of_one_number():
+    assert confusion([1, -100], [1, 0], ignore=np.array(-100)).ignored == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([[1, -1], [-1, 1]], "other than 0 and 1"),
+        ([[1, 0, -100], [0, 1, -100]], "other than 0 and 1"),
+        ([np.eye(2, 3), np.eye(2, 3)], "list of batches"),
+    ],
+)
+def test_rows_that_are_neither_sets_nor_indicators_are_refused(rows, cause):
+    with pytest.raises(InputError, match=cause):
+        tallymark.multilabel(rows, rows[::-1])
+
+
+@pytest.mark.parametrize("wrap", [deque, pl.Series, list])
+def test_the_drop_in_takes_rows_of_indicators_as_rows(wrap):
+    truth = np.array([[1, 0, 1], [0, 1, 1], [1, 1, 0], [0, 0, 1]])
+    predicted = np.array([[1, 0, 0], [0, 1, 1], [1, 0, 0], [0, 1, 1]])
+    assert tallymark.sklearn.accuracy_score(wrap(truth), wrap(predicted)) == 1 / 4
+
+
+def test_sample_weights_may_be_a_list_of_tensors():
+    torch = pytest.importorskip("torch")
+    weights = list(torch.tensor([1, 3], dtype=torch.bfloat16, requires_grad=True))
+    assert tallymark.sklearn.accuracy_score([0, 1], [0, 0], sample_weight=weights) == 1 / 4

@@ -32,7 +32,7 @@ class Accumulator:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = tuple(names)
         self.rows = 0
-        self._columns = [_Vocabulary() for _ in self.names]
+        self._columns = [Vocabulary() for _ in self.names]
         # The codes are a cluster's key and the labels, and the amounts rows, weights and squares.
         self._sums = RunningSums.empty(1 + len(self.names), amounts=3)
         self._weighted = False
@@ -109,7 +109,7 @@ class Accumulator:
         return unit and shared_unit(unit, self._unit or unit)
 
 
-class _Vocabulary:
+class Vocabulary:
     """The labels of one column, coded as they are met, and the orders that its batches had."""
 
     def __init__(self) -> None:

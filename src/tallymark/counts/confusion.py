@@ -150,7 +150,7 @@ def count_small(
     if rows > FEW_ROWS:
         return None
     if truth.ndim > 1:
-        if may_be_one_hot(truth) and may_be_one_hot(predicted):
+        if may_be_one_hot(truth):
             return None
         truth, predicted, elementwise = (
             truth.ravel(),

@@ -105,8 +105,7 @@ def read_columns(
     columns = [read_labels(container, name) for name, container in containers.items()]
     check_shapes(**{column.name: column.shape for column in columns})
     if len(columns[0].shape) > 1:
-        for predicted in columns[1:]:
-            refuse_one_hot(columns[0], predicted)
+        refuse_one_hot(*columns)
     return columns, read_weights(weights, columns[0].shape)
 
 

@@ -3,8 +3,12 @@
 Such a label may be a class, or only a way to be wrong. Unless the classes were declared, both are
 fair readings, and a model may not profit from either. Which metrics this moves is found by trying
 them, so that users' own are covered too.
+
+"No prediction" is such a label as well. Between two classes there is only one way to be wrong, so a
+row without an answer may not profit from being a true negative.
 """
 
+import re
 from contextlib import suppress
 from math import isclose, isnan
 from typing import Any, TypeAlias
@@ -15,17 +19,24 @@ import numpy as np
 from tallymark._engine.arrays import Mask
 from tallymark.catalogue import Metric, MetricError
 from tallymark.catalogue.metric import KnownMetric
+from tallymark.counts.label_sums import with_true_negatives
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.multilabel import Multilabel, MultilabelMetric, with_true_negatives
+from tallymark.counts.multilabel import Multilabel, MultilabelMetric
 from tallymark.errors import InputError, Option, TooFewRowsError, UnknownKeyError, Wording, listed
+from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import share
 
 Counts: TypeAlias = ConfusionMatrix[Any] | Multilabel[Any]
 _FAINT = 1e-12
+_OF_NEGATIVES = re.compile(
+    r"[a-z_]*(specificity|false_positive_rate|negative_predictive|likelihood_ratio|youden_j\[)"
+)
 
 
 def unflattered(counts: Counts, metric: Metric) -> float | None:
     """The metric with labels that are never true as mere mistakes, if that is worse. Else None."""
+    if (answered := _answered_wrongly(counts, metric)) is not None:
+        return _if_worse(metric, metric(counts), metric(answered))
     true = counts._presence[0] > 0
     if counts.declared_order or metric.label is not None or true.all():
         return None
@@ -40,14 +51,34 @@ def unflattered(counts: Counts, metric: Metric) -> float | None:
             if _same(metric(faint), metric(_only(faint, true))):
                 return None
             other = metric(_only(counts, true))
-        value = metric(counts)
-        worse = other < value if metric.higher_is_better else other > value
-        return other if worse and not _same(value, other) else None
+        return _if_worse(metric, metric(counts), other)
     return None
+
+
+def _if_worse(metric: Metric, value: float, other: float) -> float | None:
+    worse = other < value if metric.higher_is_better else other > value
+    return other if worse and not _same(value, other) else None
+
+
+def _answered_wrongly(counts: Counts, metric: Metric) -> ConfusionMatrix[Any] | None:
+    """For a rate of true negatives: a matrix of two classes, with the wrong one for no answer."""
+    if not (isinstance(counts, ConfusionMatrix) and isinstance(metric, KnownMetric)):
+        return None
+    size, truth, predicted, amounts = counts.cells
+    if size != 2 or not (_OF_NEGATIVES.match(metric.name) and (predicted == size).any()):
+        return None
+    wrong = np.where(predicted == size, 1 - truth, predicted)
+    return counts._with_cells(Cells.summed(size, truth, wrong, amounts))
 
 
 def two_readings(counts: Counts, metric: Metric, other: float) -> Wording:
     """What to say of a value that is `other` once it is `unflattered`."""
+    if _answered_wrongly(counts, metric) is not None:
+        return (
+            f"{metric.name} is {metric(counts):.3g} only if rows with no prediction count as true "
+            f"negatives, and {other:.3g} if they count as the wrong class. Use the recall of each "
+            "class, or fill in those predictions."
+        )
     never = [label for label, rows in counts.support.items() if not rows]
     as_misses = (", with ", Option("unlisted", "wrong")) * isinstance(counts, ConfusionMatrix)
     return (

@@ -16,7 +16,8 @@ from tallymark._engine.indicators import (
 )
 from tallymark._engine.sums import run_starts
 from tallymark.counts.coding import Distinct
-from tallymark.counts.multilabel import Counted, Multilabel
+from tallymark.counts.label_sums import Counted
+from tallymark.counts.multilabel import Multilabel
 from tallymark.errors import InputError, Option, listed, plural, quoted
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import (
@@ -259,6 +260,8 @@ def _is_row(item: object) -> bool:
 def _read_sets(rows: list[Any], name: str) -> _Side:
     missing, kinds = np.zeros(len(rows), bool), set(map(type, rows))
     if not kinds <= {set, frozenset, list, tuple}:
+        if any(getattr(row, "ndim", 0) > 1 for row in rows):
+            raise InputError(f"{name} is a list of batches. Join them first, as with np.vstack.")
         missing = np.array([not _is_row(row) for row in rows])
         strays = Distinct.of(read_labels([rows[i] for i in np.flatnonzero(missing)], name))
         if single := [label for label in strays.labels if label is not None]:
@@ -292,7 +295,9 @@ def _read_sets(rows: list[Any], name: str) -> _Side:
     bits = [column == codes[bit] for bit in (0, 1) if bit in codes]
     certain = isinstance(flat[0], bool) or any(np.bincount(row[x]).max() > 1 for x in bits)
     if strangers := [label for label in columns if label not in (0, 1)]:
-        if certain and len(widths) == 1:
+        # Beside 0 and 1, a negative number is a sign or a void mark, and no label.
+        signed = all(isinstance(label, int) and label < 0 for label in strangers)
+        if (certain or signed) and len(widths) == 1:
             stray = (column >= 0) & ~np.any(bits, axis=0)
             raise _not_indicators(name, strangers[0], _any_by_row(row, stray, len(rows)))
         return side

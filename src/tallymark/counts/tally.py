@@ -181,7 +181,7 @@ class Tally(Record, Generic[L]):
         """Whether the batch is small and sure to be accepted when it is counted."""
         if truth.shape != predicted.shape or not 0 < truth.size <= _SMALL_BATCH:
             return False
-        if truth.ndim > 1 and may_be_one_hot(truth) and may_be_one_hot(predicted):
+        if truth.ndim > 1 and may_be_one_hot(truth):
             return False
         allowed, ignore = self._rules.allowed, self._rules.ignore
         return (

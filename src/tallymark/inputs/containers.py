@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Set
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any, Protocol, TypeAlias
@@ -77,6 +78,8 @@ def only_column(container: Any, name: str) -> Any:
 
 def stacked(container: Any) -> Any:
     """A list of like arrays or tensors as one, with their masks. Else the container as it is."""
+    if isinstance(container, deque | Iterator | ValuesView):
+        container = list(container)
     if not isinstance(container, list | tuple) or not container:
         return container
     inner = container[0]

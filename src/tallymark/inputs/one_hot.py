@@ -1,6 +1,7 @@
 """Tell one-hot rows from binary masks. Counted by element, a wrong row would be mostly right."""
 
 from collections.abc import Iterator
+from math import prod
 from types import EllipsisType
 
 import numpy as np
@@ -10,21 +11,29 @@ from tallymark.errors import InputError
 from tallymark.inputs.column import LabelColumn
 
 _GLANCE = 1 << 10
+_TELLING_ROWS = 10  # fewer can be one-hot by chance, unless the prediction is so too
 
 
-def refuse_one_hot(truth: LabelColumn, predicted: LabelColumn) -> None:
-    """Refuse two columns of one shape if both are one-hot along the same axis."""
-    if axes := one_hot_axes(truth, predicted):
-        raise one_hot_error(truth.name, predicted.name, truth.shape, axes[0])
+def refuse_one_hot(truth: LabelColumn, *predicted: LabelColumn) -> None:
+    """Refuse a truth that is one-hot. Of a few rows, only if the labels predicted are so too."""
+    for axis in one_hot_axes(truth):
+        others = (one_hot_axes(x._replace(shape=truth.shape)) for x in predicted)
+        if tells_alone(truth.shape, axis) or any(axis in axes for axes in others):
+            raise one_hot_error(truth.name, truth.shape, axis)
 
 
-def one_hot_error(truth: str, predicted: str, shape: tuple[int, ...], axis: int) -> InputError:
-    """The error for the columns of these names."""
+def tells_alone(shape: tuple[int, ...], axis: int) -> bool:
+    """Whether a truth of this shape has too many rows to be one-hot by chance."""
+    return prod(shape) >= _TELLING_ROWS * shape[axis]
+
+
+def one_hot_error(truth: str, shape: tuple[int, ...], axis: int) -> InputError:
+    """The error for the truth of this name."""
     return InputError(
-        f"{truth} and {predicted} look one-hot: they have shape {shape}, with a single 1 among "
-        f"zeros all along axis {axis}. Counted element by element, a wrong row would be mostly "
-        f"right. For a class in each row, pass argmax({axis}) of each; to count elements, as for "
-        "masks, pass ravel() of each."
+        f"{truth} looks one-hot: it has shape {shape}, with a single 1 among zeros all along axis "
+        f"{axis}. Counted element by element, a wrong row would be mostly right. For a class in "
+        f"each row, pass argmax({axis}) of the labels, and a column of scores for each class to "
+        "curves_by_class; to count elements, as for masks, pass ravel() of each array."
     )
 
 

@@ -34,6 +34,7 @@ def label_set(labels: Ignore, option: str) -> frozenset[Label]:
     if labels is None:
         return frozenset()
     several = not isinstance(labels, int | str) and isinstance(labels, Iterable)
+    several = several and getattr(labels, "ndim", 1) != 0
     return frozenset(as_labels(labels if several else [labels], option))  # type: ignore[arg-type]
 
 

@@ -117,7 +117,7 @@ def _tasks(reading: Reading, new: Any, threads: int) -> list[Any]:
     size = min(_ROWS_PER_TASK, (sources.rows or 0) // (_TASKS_PER_THREAD * threads) + 1)
     return [
         dask.delayed(partial(_collect_piece, opener, piece, selection))(new)
-        for table, opener in zip(sources.files, sources.openers(selection), strict=True)
+        for table, opener in zip(sources.files, sources.openers(), strict=True)
         for piece in cut(table.pieces(), -(-(table.rows or 1) // size))
     ]
 

@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.counts.accumulator import _Vocabulary
+from tallymark.counts.accumulator import Vocabulary
 from tallymark.counts.coding import Distinct
 from tallymark.counts.moments import one_spelling
 from tallymark.errors import InputError, Option, quoted
@@ -24,7 +24,7 @@ class Gathered:
     """Every row of a column, copied batch by batch. Its batches need not share their keys."""
 
     def __init__(self, columns: Iterable[LabelColumn] = ()) -> None:
-        self._name, self._keys, self._known = "", [np.zeros(0, np.int32)], _Vocabulary()
+        self._name, self._keys, self._known = "", [np.zeros(0, np.int32)], Vocabulary()
         for column in columns:
             self.add(column)
 

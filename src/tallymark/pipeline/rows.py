@@ -75,7 +75,7 @@ class Outputs:
 
     @property
     def _scored(self) -> Iterable[Label]:
-        return self.scores or [cast(Curves[Label], self.tallies[None].curves).positive]
+        return self.scores or [cast(Curves[Label], self.tallies[None].curves)._scored]
 
 
 @attrs.frozen(slots=False, eq=False)

@@ -148,7 +148,7 @@ class Sources:
 
         return read_chunks(source, selection, self.decimal, piece)
 
-    def openers(self, selection: Selection) -> list[Callable[[ExitStack], "Sources"]]:
+    def openers(self) -> list[Callable[[ExitStack], "Sources"]]:
         """For each file, what opens it again in another process that sees the same paths."""
         if self.truth_paths:
             raise InputError(

@@ -22,6 +22,7 @@ from tallymark.inputs.containers import (
 )
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_numbers, read_weights, type_name
+from tallymark.inputs.one_hot import refuse_one_hot
 from tallymark.inputs.policy import Ignore, Lack, Rules
 from tallymark.inputs.values import Label, of_one_kind
 
@@ -67,6 +68,8 @@ def read_scored(
     column = read_labels(truth, "truth")
     shaped = {name: read_numbers(values, name) for name, values in scores.items()}
     check_shapes(truth=column.shape, **{name: values.shape for name, values in shaped.items()})
+    if len(column.shape) > 1:
+        refuse_one_hot(column)
     row_weights = read_weights(weights, column.shape)
     ids = read_clusters(clusters, column.shape)
     ids = ids and ids.by_row()

@@ -11,7 +11,7 @@ import numpy as np
 from tallymark._engine.arrays import Array
 from tallymark.errors import InputError, quoted
 from tallymark.inputs.column import LabelColumn
-from tallymark.inputs.containers import Column, as_array_or_list, is_a, stacked
+from tallymark.inputs.containers import Column, as_array_or_list, is_a, is_elementwise, stacked
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_numbers, read_weights
 from tallymark.inputs.values import Label, as_label, of_one_kind
@@ -61,7 +61,10 @@ def read_target(container: Any, name: str) -> Any:
         or hasattr(container, "__array__")
     ):
         raise InputError(f"{name} must be an array or a list, not {quoted(container)}.")
-    nested = isinstance(container, list | tuple) and container and np.ndim(container[0])
+    container = stacked(container)
+    if is_a(container, "polars", "Series") and container.dtype.is_nested():
+        container = container.to_numpy()  # rows of an Array type have two dimensions only now
+    nested = isinstance(container, Sequence) and container and np.ndim(container[0])
     if nested or len(getattr(container, "shape", ())) > 1:
         matrix = container if is_sparse(container) else _as_matrix(container, name)
         if matrix.ndim == 2 and matrix.shape[0] and matrix.shape[1] > 1:
@@ -69,6 +72,8 @@ def read_target(container: Any, name: str) -> Any:
         if matrix.ndim > 2 or is_sparse(matrix):
             raise InputError(f"{name} has shape {matrix.shape}: pass labels, or 2-D indicators.")
     column = read_labels(container, name)
+    if is_elementwise(column.shape):
+        raise InputError(f"{name} has shape {column.shape}: pass labels, or 2-D indicators.")
     if not len(column.keys):
         raise InputError(f"{name} has no rows.")
     dtype = getattr(container, "dtype", None)
@@ -79,7 +84,7 @@ def read_target(container: Any, name: str) -> Any:
 
 
 def _as_matrix(container: Any, name: str) -> Array:
-    if is_a(container := stacked(container), "numpy.ma", "MaskedArray"):
+    if is_a(container, "numpy.ma", "MaskedArray"):
         return read_numbers(container, name)  # with NaN for a gap, which is then refused
     try:
         matrix = np.asarray(as_array_or_list(container, name))
@@ -103,8 +108,9 @@ def read_sample_weight(sample_weight: Column | None, rows: int) -> Array | None:
     """Row weights, of which some must be above zero."""
     if sample_weight is None:
         return None
-    weights = read_weights(sample_weight, (rows,), "sample_weight")
-    if weights is None or np.ndim(sample_weight) != 1 or not (weights[0] or weights.any()):  # type: ignore[arg-type]
+    given = read_numbers(sample_weight, "sample_weight", apart=False)
+    weights = read_weights(given, (rows,), "sample_weight")
+    if weights is None or given.ndim != 1 or not (weights[0] or weights.any()):
         raise InputError("sample_weight must be flat, and some weight must be above zero.")
     return weights
 

@@ -106,7 +106,7 @@ class Indicators(NamedTuple):
         # Imported here, since most programs have one label a row and should not wait for it.
         from tallymark._engine.indicators import NotIndicatorsError, paired
         from tallymark.counts.label_sets import read_rows
-        from tallymark.counts.multilabel import with_true_negatives
+        from tallymark.counts.label_sums import with_true_negatives
 
         truth, predicted, _ = self
         try:

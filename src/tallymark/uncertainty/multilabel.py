@@ -20,13 +20,12 @@ from tallymark.catalogue import Metric, ScoreMetric
 from tallymark.catalogue.metric import KnownMetric
 from tallymark.counts.invented import refuse_unlike_classes
 from tallymark.counts.label_sets import Rows, holds_sets, read_rows
+from tallymark.counts.label_sums import strata_of, with_true_negatives
 from tallymark.counts.multilabel import (
     Multilabel,
     MultilabelMetric,
     RowFraction,
     find_multilabel_metric,
-    strata_of,
-    with_true_negatives,
 )
 from tallymark.counts.per_class import PerClass
 from tallymark.errors import InputError, Option

@@ -579,6 +579,53 @@ def rare_row(setting: tuple[int, float], trials: int) -> Row:
     return [str(clusters), f"{failing:.0%}", text], misses
 
 
+def small_class(random: np.random.Generator, each: int) -> tallymark.Interval:
+    truth = random.random(500) < 0.05
+    predicted, ids = truth ^ (random.random(500) < 0.06), np.arange(500) // each
+    matrix = tallymark.confusion(truth, predicted, clusters=ids)
+    return tallymark.interval(matrix, "balanced_accuracy")
+
+
+def hard_positives(random: np.random.Generator, hard: float) -> tallymark.Interval:
+    truth = random.random(500) < 0.05
+    means = truth * np.where(random.random(500) < 0.06, hard, 2.5)
+    return tallymark.interval(tallymark.curves(truth, random.normal(means)), "roc_auc")
+
+
+def thin_negatives(random: np.random.Generator, weight: int) -> tallymark.Interval:
+    truth = np.repeat([1, 0], 200)
+    found = tallymark.curves(truth, random.normal(2 * truth), weights=np.where(truth, 1, weight))
+    return tallymark.interval(found, "average_precision")
+
+
+def area_of_hard(hard: float) -> float:
+    return 0.94 * NormalDist().cdf(2.5 / 2**0.5) + 0.06 * NormalDist().cdf(hard / 2**0.5)
+
+
+def precision_of_thin(weight: int) -> float:
+    recalls = (np.arange(10_000) + 0.5) / 10_000
+    alarms = np.array([NormalDist().cdf(NormalDist().inv_cdf(x) - 2) for x in recalls])
+    return float(np.mean(recalls / (recalls + weight * alarms)))
+
+
+UNSEEN = {
+    "`balanced_accuracy`, 6% errors, in clusters of {}": (small_class, lambda _: 0.94, (1, 10)),
+    "`roc_auc`, where 6% of positives have a mean of {}": (hard_positives, area_of_hard, (0, -5)),
+    "`average_precision`, negatives of weight {}": (thin_negatives, precision_of_thin, (100, 1000)),
+}
+
+
+def unseen_row(setting: tuple[str, int], trials: int) -> Row:
+    """Samples that often lack the rows which matter most."""
+    (draw, true, _), size = UNSEEN[setting[0]], setting[1]
+    name, random, given = setting[0].format(size), np.random.default_rng(9), []
+    for _ in range(trials):
+        with suppress(TooFewRowsError):
+            given.append(draw(random, size))
+    text, misses = verdicts(name, 0, *judged(true(size), [i.estimate for i in given], given))
+    return [name, text], misses
+
+
 DESIGNS = [
     *(Design(units, sizes) for units in (10, 30, 200) for sizes in ("equal", "unequal")),
     Design(5000, "unequal"),
@@ -774,6 +821,12 @@ STUDIES: dict[str, tuple[str, list[str], Callable[..., Row], list]] = {
         ["clusters", "failing", "coverage, width"],
         rare_row,
         [(30, 0.05), (100, 0.05), (30, 0.01), (100, 0.01), (500, 0.01)],
+    ),
+    "unseen": (
+        "Rows that a sample often lacks",
+        ["setting", "coverage, width"],
+        unseen_row,
+        [(name, size) for name, (*_, sizes) in UNSEEN.items() for size in sizes],
     ),
     "shared": (
         "Sides that share their clusters",

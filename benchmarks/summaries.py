@@ -50,6 +50,7 @@ FAMILIES = {
     "Gaps between groups": ["gaps", "clustered_gaps"],
     "Your own metric": ["own", "clustered_own"],
     "Losses of overconfident models": ["confident"],
+    "Rows that a sample often lacks": ["unseen"],
     "Rare clusters that fail utterly": ["rare"],
 }
 

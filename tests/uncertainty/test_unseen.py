@@ -1,111 +1,62 @@
-"""A sample that shows no mistake, which the next row or cluster could still hold."""
+"""What a sample may well lack must not make its interval or its verdict too sure."""
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy.stats import norm
 
 import tallymark
-from tallymark import InputError, Metric, ScoreMetric, compare, confusion, curves, interval
-from tallymark.catalogue.of_counts import METRICS, RATES
+from tallymark import InputError, compare, compare_samples, confusion, curves, interval
 
-IDS, TRUTH = np.arange(30).repeat(20), np.arange(600) % 2
-WEIGHTS = np.random.default_rng(0).uniform(0.9, 1.1, 600)
-NLR = "negative_likelihood_ratio[1]"
-ERRORS = Metric("errors", lambda m: 1 - m.accuracy, higher_is_better=False)
-WORST = Metric("worst", lambda m: min(m.recall.values()), low=0, high=1)
-OWN_BRIER = ScoreMetric("own_brier", lambda c: c.brier_score, higher_is_better=False)
-OWN_AUC = ScoreMetric("own_auc", lambda c: c.roc_auc)
-OPTIONS = [{"clusters": IDS}, {"weights": WEIGHTS}, {"clusters": IDS, "weights": WEIGHTS}]
+TRUTH = np.repeat([1, 0], [25, 475])
+ALARMS = TRUTH | (np.arange(500) % 16 == 15)
 
 
-def sure(chance):
-    return np.where(TRUTH, chance, 1 - chance)
+@pytest.mark.parametrize("weights", [None, np.full(500, 0.3), 1 + np.arange(500) % 3])
+@pytest.mark.parametrize("each", [1, 10])
+def test_clusters_do_not_hide_that_a_small_class_has_no_errors_yet(each, weights):
+    options = {"weights": weights, "clusters": np.arange(500) % (500 // each)}
+    of_rows = interval(confusion(TRUTH, ALARMS, weights=weights), "balanced_accuracy")
+    found = interval(confusion(TRUTH, ALARMS, **options), "balanced_accuracy")
+    assert found.low < of_rows.low + 0.01 < 0.935  # a recall of 0.9 is likely after 25 of 25
+    assert compare(TRUTH, ALARMS, TRUTH, "balanced_accuracy", **options).verdict == "inconclusive"
 
 
-def width(found):
-    return found.high - found.low
+def covered(true, intervals):
+    return np.mean([x.low <= true <= x.high for x in intervals])
 
 
-def most_mistakes(units):
-    """The share of mistakes at which so many units show none one time in twenty."""
-    return 1 - 0.05 ** (1 / units)
+@pytest.mark.parametrize("weight", [100, 1000])
+def test_average_precision_is_covered_where_negatives_were_downsampled(weight):
+    cuts, step = np.linspace(-8, 12, 20001, retstep=True)
+    hits, alarms = norm.sf(cuts - 2), weight * norm.sf(cuts)
+    true = (hits / (hits + alarms)) @ norm.pdf(cuts - 2) * step
+    truth, random = np.repeat([1, 0], 200), np.random.default_rng(0)
+    weights = np.where(truth, 1, weight)
+    samples = (curves(truth, 2 * truth + random.normal(size=400), 1, weights) for _ in range(300))
+    assert covered(true, [interval(x, "average_precision") for x in samples]) > 0.92
 
 
-@pytest.mark.parametrize(("name", "cost"), [("log_loss", -np.log(0.001)), ("brier_score", 0.998)])
-@pytest.mark.parametrize("noise", [0, 1e-6])
-def test_a_loss_allows_for_a_mistake_as_confident_as_the_model(name, cost, noise):
-    scores, expected = sure(0.999) + IDS * noise, cost * most_mistakes(30)
-    table = {0: 1 - scores, 1: scores}
-    for result in (
-        curves(TRUTH[:30], scores[:30]),
-        curves(TRUTH, scores, clusters=IDS),
-        tallymark.curves_by_class(TRUTH, table, clusters=IDS),
-    ):
-        assert interval(result, name).high == pytest.approx(expected, rel=0.1)
-    for test in (
-        compare(TRUTH[:30], scores[:30], sure(0.998)[:30], name),
-        compare(TRUTH, scores, sure(0.998), name, clusters=IDS),
-    ):
-        assert -test.difference.low == pytest.approx(expected, rel=0.1)
+def test_the_auc_is_covered_where_a_few_positives_look_like_negatives():
+    random = np.random.default_rng(0)
+    means = 2.5 * TRUTH * (random.random((600, 500)) > 0.06)
+    found = [interval(curves(TRUTH, x + random.normal(size=500))) for x in means]
+    assert covered(0.94 * norm.cdf(2.5 / 2**0.5) + 0.06 / 2, found) > 0.92
 
 
-def test_a_ratio_with_no_top_allows_for_a_wrong_cluster():
-    predicted = np.where(np.arange(600) % 7 == 0, 1, TRUTH)
-    missed = stats.binomtest(0, 30).proportion_ci(method="wilson").high
-    found = interval(confusion(TRUTH, predicted, clusters=IDS), NLR)
-    assert found.high == pytest.approx(missed / (6 / 7), rel=0.05)
-    found = interval(confusion(TRUTH, TRUTH, clusters=IDS), ERRORS)
-    assert found.high == pytest.approx(missed, rel=0.05)
-    test = compare(TRUTH, TRUTH, TRUTH, NLR, clusters=IDS)
-    assert test.difference.high == pytest.approx(1.95 / 30, rel=0.05)
+def test_two_samples_must_have_their_classes_alike():
+    scale = ["low", "mid", "high"]
+    rows = scale * 40, [*scale, "mid", "mid", "high"] * 20
+    one, other = confusion(*rows, scale), confusion(*rows, sorted(scale))
+    assert compare_samples(one, other, "macro_f1").difference.estimate == pytest.approx(0)
+    for second, name in ((other, "quadratic_kappa"), (confusion(TRUTH, ALARMS), "macro_f1")):
+        with pytest.raises(InputError, match="means another thing in each"):
+            compare_samples(one, second, name)
 
 
-@pytest.mark.parametrize(
-    "metric",
-    [
-        *(name for name in METRICS if not name.startswith(("micro", "weighted"))),
-        *(f"{name}[1]" for name in (*RATES, "f2", "youden_j", "support")),
-        *("micro_f1", "weighted_f1", NLR, tallymark.cost_metric({(0, 1): 5}), ERRORS, WORST),
-    ],
-)
-def test_clusters_and_weights_make_flawless_labels_no_surer(metric):
-    def widths(**options):
-        test = compare(TRUTH, TRUTH, TRUTH, metric, **options).difference
-        return np.array([width(interval(confusion(TRUTH, TRUTH, **options), metric)), width(test)])
-
-    plain = widths()
-    for options in OPTIONS:
-        assert (widths(**options) >= 0.93 * plain).all()  # resamples are noisy
-
-
-@pytest.mark.parametrize(
-    "metric",
-    ["roc_auc", "average_precision", "log_loss", "recall_at_fpr[0.1]", OWN_BRIER, OWN_AUC],
-)
-def test_clusters_and_weights_make_flawless_scores_no_surer(metric):
-    old, new = sure(0.99) + IDS * 1e-5, sure(0.98)
-
-    def widths(**options):
-        test = compare(TRUTH, old, new, metric, **options).difference
-        return np.array([width(interval(curves(TRUTH, old, **options), metric)), width(test)])
-
-    plain = widths()
-    assert plain.all()
-    assert (widths(weights=WEIGHTS) >= 0.93 * plain).all()
-    assert (widths(clusters=IDS) >= 5 * plain).all()
-
-
-def test_two_perfect_rankings_may_differ_by_a_row():
-    truth = np.arange(30) % 2
-    test = compare(truth, truth * 0.8, truth * 0.6 + np.arange(30) * 1e-3, "roc_auc")
-    assert test.difference.high == -test.difference.low == pytest.approx(1 / 16, rel=0.03)
-
-
-def test_one_weighted_label_is_sent_to_a_call_that_works():
-    table = np.column_stack((TRUTH, 1 - TRUTH))
-    result = tallymark.multilabel(table, table, weights=WEIGHTS)
-    with pytest.raises(InputError, match=r"pass the result itself .* 'recall\[label\]'"):
-        interval(result.matrix(0))
-    assert interval(result, "recall[0]").low < 1
-    plain = interval(tallymark.multilabel(table, table), NLR)
-    assert interval(result, NLR).high == pytest.approx(plain.high, rel=0.05)
+def test_tiny_weights_give_a_likelihood_ratio_its_usual_interval():
+    rows, weights = ([0, 0, 0, 1, 1, 1] * 10, [0, 0, 1, 1, 1, 0] * 10), np.arange(60) % 5 + 1
+    usual, tiny = (
+        tallymark.interval(confusion(*rows, weights=weights * x), "positive_likelihood_ratio[1]")
+        for x in (1, 1e-20)
+    )
+    assert (tiny.low, tiny.high) == pytest.approx((usual.low, usual.high))

@@ -45,7 +45,8 @@ class Influence(NamedTuple):
     most_classes: float = inf
     """Over how many classes a mean can go before the bias that is left outgrows its error."""
     stairs: tuple[float, float] = (0.0, 0.0)
-    """How far the value would jump down, and up, if its threshold passed a block of ties."""
+    """How far the value would jump down, and up, if its threshold passed a block of ties, or for an
+    unseen row that weighs more than those of the other class."""
     by_class: bool = True
     """Whether a row counts as a share of its own class, as opposed to of all the rows."""
 
@@ -167,7 +168,11 @@ def of_average_precision(positives: Ranked, negatives: Ranked, each: Each = (1, 
     both = None if positives.weights is None else np.append(counts, _counts(negatives))
     mean = float(np.average(moves, weights=both))
     bias = mean * (total + negatives.total) * (1 - 1 / (hits + alarms))
-    return Influence(mean - moves, "jackknife", bias, 2 * (hits + 2), 0.5 / hits)
+    # Where negatives were sampled thinly, those that outrank the best positives are mostly unseen.
+    heavier = max(each[1] - each[0], 0)
+    unseen = float(counts @ (tp / (called + heavier) - precision)) / total if heavier else 0.0
+    stairs = unseen * heavier / (heavier + total / 3), 0.0
+    return Influence(mean - moves, "jackknife", bias, 2 * (hits + 2), 0.5 / hits, stairs=stairs)
 
 
 def of_mean(

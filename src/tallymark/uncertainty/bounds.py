@@ -212,8 +212,9 @@ def refuse_elements(elementwise: bool) -> None:
         raise InputError(
             "This data was counted element by element, and the elements of one mask or sequence "
             "are not independent rows, so any uncertainty would come out far too small. Pass an id "
-            "for each mask or sequence, as in clusters=range(len(truth)). If the elements really "
-            "are independent, assert it by passing ravel() of each array."
+            "for each mask or sequence, as in clusters=range(len(truth)); for scores, that takes "
+            "curves and no ScoreTally. If the elements really are independent, assert it by "
+            "passing ravel() of each array."
         )
 
 

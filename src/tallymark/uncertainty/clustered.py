@@ -1,7 +1,7 @@
 """The uncertainty of a metric of counts, or of its difference, where rows come in clusters."""
 
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import attrs
 import numpy as np
@@ -19,6 +19,7 @@ from tallymark.uncertainty.resampling import Sample, check_scarce
 from tallymark.uncertainty.units import ClassShares, UnitSpread, resampled_units, unit_spread
 
 _AT_ONCE = 1 << 16
+_FEW_ERRORS = 5
 _ROUNDING = 1e-12
 
 
@@ -82,10 +83,26 @@ def _unlike(form: Form, cells: Cells, clusters: float) -> Floats:
     return finite_moves(moves)
 
 
+def has_few_errors(sample: Sample) -> bool:
+    """Whether some class has so few errors in a clustered sample that an unseen row matters."""
+    truth, *predictions = sample.codes
+    true = np.bincount(truth) > 0
+    errors = (np.bincount(truth[truth != x], minlength=len(true))[true] for x in predictions)
+    return any(some.min() < _FEW_ERRORS for some in errors)
+
+
 def of_rows(sample: Sample) -> Sample:
-    """A clustered sample as independent rows. Weights came summed, so each sum is one row."""
-    weighted = sample.counts.dtype.kind == "f"
-    return sample._replace(squares=sample.counts**2 if weighted else None).summed()
+    """A clustered sample as independent rows.
+
+    Weights came summed by cluster. A class's rows are taken to weigh what its lightest cell
+    holds in an average cluster, which is one row wherever that cell is rare.
+    """
+    if sample.counts.dtype.kind != "f":
+        return sample._replace(squares=None).summed()
+    cells = sample._replace(squares=np.ones(len(sample.counts))).summed()  # which count clusters
+    each = np.full(sample.size, inf)
+    np.minimum.at(each, cells.codes[0], cells.counts / cast(Array, cells.squares))
+    return cells._replace(squares=cells.counts * each[cells.codes[0]])
 
 
 def _of_seen(

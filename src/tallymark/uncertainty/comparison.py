@@ -43,7 +43,7 @@ from tallymark.uncertainty.bounds import (
     refuse_elements,
     refuse_weights,
 )
-from tallymark.uncertainty.clustered import cluster_spread, of_rows
+from tallymark.uncertainty.clustered import cluster_spread, has_few_errors, of_rows
 from tallymark.uncertainty.difference import Comparison, Difference, each_candidate
 from tallymark.uncertainty.mcnemar import mcnemar
 from tallymark.uncertainty.multilabel import compare_multilabel, implies_multilabel
@@ -332,7 +332,7 @@ def _of_clusters(
         raise TooFewRowsError(f"{metric.name} is undefined on these rows, so it has no test.")
     units = cluster_spread(sample, clusters, change, seeded(seed), (metric.low, metric.high))
     spread = units.of_difference(metric.high - metric.low)
-    if sample.is_flawless():  # an unseen row is no less likely for the clusters
+    if has_few_errors(sample):  # an unseen row is no less likely for the clusters
         with suppress(TooFewRowsError):
             spread = spread.no_surer_than(of_rows(sample).spread(seeded(seed), resample=False))
     return spread

@@ -32,7 +32,7 @@ from tallymark.uncertainty.bounds import (
     wilson,
     wilson_interval,
 )
-from tallymark.uncertainty.clustered import cluster_spread, of_rows
+from tallymark.uncertainty.clustered import cluster_spread, has_few_errors, of_rows
 from tallymark.uncertainty.multilabel import multilabel_intervals
 from tallymark.uncertainty.overlap import OfClusters, correlations
 from tallymark.uncertainty.resampling import Sample
@@ -121,7 +121,7 @@ def _of_rows(
     sample: Sample, outcomes: Outcomes, estimate: float, limits: tuple[float, float], seed: int
 ) -> Intervals:
     name, form = sample[:2]
-    of_proportions = form.ends(outcomes, partial(wilson, level=0.5)) is not None
+    of_proportions = form.ends(outcomes, lambda *_: (0.25, 0.75)) is not None  # any bounds tell
     if sample.squares is not None:
         sample = sample.against_rest().summed()
     elif of_proportions:
@@ -144,7 +144,7 @@ def _of_clusters(
 ) -> Intervals:
     units = cluster_spread(sample, clusters, estimate, seeded(seed), limits)
     found: Intervals = partial(units.interval, least=limits[0], most=limits[1])
-    if sample.is_flawless() or not min(units.pulling):
+    if has_few_errors(sample) or not min(units.pulling):
         # An unseen row is no less likely for the clusters.
         rows = of_rows(sample)
         with suppress(TooFewRowsError):

@@ -3,7 +3,7 @@
 import math
 
 from tallymark.catalogue import Metric, ScoreMetric
-from tallymark.errors import InputError, TooFewRowsError, quoted
+from tallymark.errors import InputError, Option, TooFewRowsError, listed, quoted
 from tallymark.uncertainty.bounds import Interval, Intervals, check_level
 from tallymark.uncertainty.difference import Difference
 from tallymark.uncertainty.intervals import RESULTS, Result, intervals_of
@@ -54,6 +54,7 @@ def compare_samples(
             raise TooFewRowsError(f"In the {name}: ", error) from None
 
     (found, before), (_, after) = of("baseline", baseline), of("candidate", candidate)
+    _check_classes(baseline, candidate, found)
     old, new = before(level), after(level)
     # Two samples may give the same ids to different clusters, so sharing never narrows the result.
     shared = min(float(correlations([before, after])[0, 1]), 0.0)
@@ -85,6 +86,20 @@ def _check_alike(baseline: object, candidate: object) -> None:
         raise InputError(
             f"The baseline's scores are for {quoted(first)} and the candidate's for "
             f"{quoted(second)}. Make both with the same positive class."
+        )
+
+
+def _check_classes(baseline: Result, candidate: Result, metric: Metric | ScoreMetric) -> None:
+    old, new = baseline.labels, candidate.labels
+    known = set(old) & set(new)
+    shared = [[label for label in labels if label in known] for labels in (old, new)]
+    ordinal = metric.name in ("linear_kappa", "quadratic_kappa")
+    if not known or (ordinal and shared[0] not in (shared[1], shared[1][::-1])):
+        raise InputError(
+            f"The baseline's classes are {listed(old)} and the candidate's {listed(new)}, so "
+            f"{metric.name} means another thing in each. Give both the same ",
+            Option("labels"),
+            ".",
         )
 
 

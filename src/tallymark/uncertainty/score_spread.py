@@ -7,7 +7,7 @@ goes to `score_bootstrap`. The unit that is drawn at random is a cluster, or els
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from math import inf
+from math import hypot, inf
 from typing import Any
 
 import numpy as np
@@ -178,6 +178,8 @@ def _of_rows(
         low, high = 1 / (1 + odds)
     # A sample with next to no errors has next to no variance, yet an unseen row could be one.
     doubt = z_value(level) ** 2 / found.trials
+    if found.method == "delong":  # an area, which one hard row lowers however the rest vary
+        low = estimate - hypot(estimate - low, estimate * doubt)
     low, high = min(low, estimate * (1 - doubt)), max(high, estimate + (1 - estimate) * doubt)
     low, high = low + found.stairs[0], high + found.stairs[1]
     return Interval(estimate, float(max(low, 0)), float(min(high, 1)), found.method, level)

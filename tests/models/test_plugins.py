@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import StackingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -317,3 +318,27 @@ def test_a_frame_of_scores_is_read_by_its_names():
 def test_masked_codes_are_no_answers():
     with pytest.raises(tallymark.ModelError, match="masked"):
         tallymark.evaluate(Signs(), {"x": [1, np.nan], "label": ["up", "up"]})
+
+
+LINE = {"x": np.arange(60.0), "label": [0] * 45 + [1] * 15}
+
+
+def test_rows_are_not_repeated_across_an_estimators_own_folds():
+    search = from_estimator(
+        GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 5]}), "x", [0, 1]
+    )
+    with pytest.raises(ModelError, match="both sides of its own folds"):
+        fit(search, LINE, objective="balanced_accuracy")
+    assert evaluate(fit(search, LINE), LINE).accuracy == 1
+
+
+def test_a_frozen_estimator_is_not_cross_validated_on_rows_that_it_has_seen():
+    frozen = pytest.importorskip("sklearn.frozen").FrozenEstimator
+    seen = frozen(LogisticRegression().fit(LINE["x"][:, None], LINE["label"]))
+    with pytest.raises(ModelError, match="learns nothing anew"):
+        tallymark.cross_validate(from_estimator(seen, "x", [0, 1]), LINE)
+
+
+def test_a_stack_of_classifiers_is_one_before_it_is_fitted():
+    stack = from_estimator(StackingClassifier([("line", LogisticRegression())]), "x", [0, 1])
+    assert evaluate(fit(stack, LINE), LINE).accuracy > 0.9

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from tallymark._engine.arrays import Array, Floats
 from tallymark.counts.coding import Distinct
 from tallymark.errors import ModelError, listed
+from tallymark.inputs.containers import is_a
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.tables import FeatureType, categories_of
 from tallymark.inputs.values import Label, as_labels
@@ -51,7 +52,9 @@ def from_estimator(
     >>> tallymark.predict(tallymark.fit(model, table), {"x": [0, 10]}).tolist()
     ['low', 'high']
     """
-    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+    # A stack of classifiers has no `predict` until it is fitted.
+    predicts = hasattr(estimator, "predict") or is_a(estimator, "sklearn.base", "ClassifierMixin")
+    if not (hasattr(estimator, "fit") and predicts):
         raise ModelError(
             f"A {type(estimator).__name__} is no classifier: it needs fit and predict."
         )
@@ -95,10 +98,16 @@ class EstimatorModel:
         from sklearn.base import clone
 
         estimator, options = clone(self.estimator), {}
+        if estimator is self.estimator:
+            raise ModelError(
+                f"A {type(estimator).__name__} learns nothing anew, so held-out rows may be ones "
+                "that it has seen. Evaluate it as it is, or pass the estimator inside it."
+            )
         if not np.allclose(weights, 1, rtol=1e-12, atol=0):
             if (name := _weight_parameter(estimator)) is not None:
                 options[name] = weights
             elif weights.min() < weights.max():
+                _refuse_inner_folds(estimator)
                 rows = _repeated(weights)
                 data, truth_codes = {name: x[rows] for name, x in data.items()}, truth_codes[rows]
         inputs = self._inputs(data, named=find_spec("pandas") is not None)
@@ -159,6 +168,15 @@ def _weight_parameter(estimator: Any) -> str | None:
         return _weight_parameter(estimator.estimator)
     parameters = inspect.signature(estimator.fit).parameters
     return "sample_weight" if "sample_weight" in parameters else None
+
+
+def _refuse_inner_folds(estimator: Any) -> None:
+    if any(name.rpartition("__")[2] == "cv" for name in estimator.get_params()):
+        raise ModelError(
+            f"This {type(estimator).__name__} takes no weights, and repeating rows in their place "
+            "would put copies on both sides of its own folds. Fit it with no objective and no "
+            "weights, and give it a scoring of its own."
+        )
 
 
 def _repeated(weights: Floats) -> Array:

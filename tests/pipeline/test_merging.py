@@ -1,5 +1,7 @@
 """Parts that were scored apart must not add up to what one call would never give."""
 
+import json
+
 import pytest
 
 import tallymark
@@ -33,3 +35,36 @@ def test_none_is_not_missing_in_one_part_and_a_class_in_another(write):
     with pytest.raises(InputError, match="'None' is a class in one part"):
         merged()
     assert merged(labels=["1", "2", "3+", "None"]).accuracy == 100 / 120
+
+
+def test_a_merge_keeps_the_level_and_the_metric_of_its_parts(write):
+    table = {"truth": [0, 1] * 50, "predicted": [1, 0] * 5 + [0, 1] * 45}
+    # Wilson's lower end for 90 of 100 is 0.826 at 95%, and 0.796 at 99%.
+    part = score(table, level=0.99, metric="mcc", require="interval(accuracy)>=0.81")
+    name = write("part.json", part.to_json())
+    total = tallymark.merge(name)
+    assert not total.checks.passed
+    assert json.loads(total.to_json())["metrics"] == ["mcc"]
+    assert tallymark.merge(name, level=0.95).checks.passed
+
+
+def test_a_rule_on_scores_does_not_pass_by_losing_one_models():
+    table = {"truth": [1, 0], "a": [1, 0], "b": [0, 1], "pa": [0.9, 0.1], "pb": [0.1, 0.9]}
+    both, one = (score(table, predicted=["a", "b"], scores={1: x}) for x in (["pa", "pb"], "pa"))
+    with pytest.raises(InputError, match="Only some parts have scores for 'b'"):
+        Report.from_json(both.to_json()) + one
+
+
+def test_na_is_not_missing_in_one_part_and_a_group_in_another(write):
+    files = (write(f"{x}.csv", f"truth,predicted,g\na,b,NA\nb,b,{x}\n") for x in "1x")
+    one, other = (score(name, by="g", missing="drop") for name in files)
+    with pytest.raises(InputError, match="'NA' is a group in one part"):
+        one + other
+
+
+def test_a_part_may_lack_the_listed_class_that_is_scored():
+    parts = [
+        score({"truth": truth, "p": p}, scores={"c": "p"}, labels=[*"abc"]).to_json()
+        for truth, p in (([*"aba"], [0.1, 0.2, 0.7]), ([*"ac"], [0.3, 0.5]))
+    ]
+    assert sum(map(Report.from_json, parts)).results["p"].curves.roc_auc == 3 / 4

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tallymark
 from tallymark import InputError, confusion, score
 from tallymark.files import joining
 
@@ -173,3 +174,33 @@ def test_a_threshold_cuts_the_scores_of_each_file_as_it_cuts_those_of_one(old, n
         "old": confusion(truth, [1, 0, 0, 0]),
         "new": confusion(truth, [1, 1, 1, 0]),
     }
+
+
+@pytest.mark.parametrize(("ending", "mark"), [("csv", ","), ("tsv", "\t")])
+def test_a_row_of_empty_cells_keeps_its_place(write, ending, mark):
+    def saved(name, text):
+        return write(f"{name}.{ending}", text.replace(",", mark))
+
+    truth = saved("truth", "truth,x\na,1\n,\nb,2\na,3\nb,4\n")
+    predicted = saved("predicted", "predicted,y\na,1\na,5\nb,2\n,\nb,4\n")
+    report = tallymark.score(predicted, truth_file=truth, pair_by_row=True, missing="drop")
+    assert (report.rows.dropped, report.results["predicted"].matrix.accuracy) == (2, 1)
+    sets = tallymark.score(saved("sets", "truth,predicted\na|b,a\n,\n,\nb,b\n"), multilabel="|")
+    assert sets.results["predicted"].multilabel.exact_match == 3 / 4
+
+
+@pytest.mark.parametrize("key", ["file_name", "filename", "image", "path", "uuid", "key"])
+def test_rows_are_not_paired_across_a_key_in_another_order(write, key):
+    one = write("one.csv", f"{key},truth,predicted\nx,a,a\ny,b,b\n")
+    other = write("other.csv", f"{key},predicted\ny,b\nx,a\n")
+    with pytest.raises(tallymark.InputError, match="in another order"):
+        tallymark.score([one, other], model_per_file=True)
+
+
+def test_with_no_header_a_comma_may_part_columns_or_labels(write):
+    options = {"truth_file": write("t.txt", "a,b\nb,c\n"), "pair_by_row": True, "multilabel": ","}
+    options |= {"truth": "1", "predicted": "1", "header": False}
+    with pytest.raises(tallymark.InputError, match="may part its columns, or the labels"):
+        tallymark.score(write("p.txt", "a,c\nb,c\n"), **options)
+    (result,) = tallymark.score("p.txt", delimiter="none", **options).results.values()
+    assert result.multilabel.exact_match == 1 / 2

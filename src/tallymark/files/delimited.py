@@ -63,15 +63,15 @@ class Delimited(TextTable):
                 f"it has {len(self.header):,} columns, and the limit is {MOST_COLUMNS:,}."
             )
         self._mark = self.delimiter.encode()
-        self._blanks = self._mark
-        """The bytes, besides white space, of which an empty row may be made."""
+        self._blanks = self._mark + b"\t"
+        """The bytes, besides spaces, of which an empty row may be made."""
         # R puts all text in quotes, so that a bare NA is a missing value and "NA" a word.
         self._all_text_quoted = head[start] == _QUOTE and not _LETTER.search(
             _NO_WORD.sub(b"", head[start : self._start + _SAMPLE_BYTES])
         )
 
     def keep_empty_rows(self) -> None:
-        self._blanks = b""
+        self._blanks = b"" if self._mark == b"\t" and self.header[1:] else b"\t"
 
     def keep_every_line(self) -> None:
         self.keep_empty_rows()

@@ -20,7 +20,9 @@ from tallymark.files.text import starts_and_octets
 from tallymark.inputs.arrow import is_text, joined, true_rows
 from tallymark.inputs.numbers import refusal
 
-_ID = re.compile(r"(?i:(.*[-_ ])?(id|idx|index))|.*[a-z]I[dD]")
+_ID = re.compile(
+    r"(?i:(.*[-_ ])?(id|idx|index|key|[gu]uid|url|image|img|(file)?(name|path)|file))|.*[a-z]I[dD]"
+)
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
@@ -248,7 +250,11 @@ def join(
         if len(tables) > 1 and 2 * len(twice[1]) > len(seen) - 1:
             hint = " If each file is one model's, pass ", Option("model_per_file", True), "."
         elif faults == gaps:
-            hint = " To count those as misses, pass ", Option("missing", "wrong"), "."
+            hint = (
+                " To count those as misses, pass ",
+                Option("missing", "wrong"),
+                ". Scores and sets of labels have no misses: for them, remove those ids.",
+            )
         sides = (other.name, "the predictions") if of_truth else (tables[0].name, other.name)
         raise FileError(
             f"{' and '.join(sides)} do not pair up by {quoted(id)}: {'; '.join(faults)}. "

@@ -73,9 +73,9 @@ class Block(NamedTuple):
         """The position of each record."""
         return np.append(0, self.ends()[:-1])
 
-    def filled(self, blanks: bytes = b"") -> Mask:
-        """Which records are rows: those with more than white space, `blanks` and empty quotes."""
-        content = ~byte_set(b" \t\r\n" + blanks)[self.octets]
+    def filled(self, blanks: bytes = b"\t") -> Mask:
+        """Which records are rows: those with more than spaces, `blanks` and empty quotes."""
+        content = ~byte_set(b" \r\n" + blanks)[self.octets]
         content[self.quotes] = False
         opens, closes = self.quotes[0::2], self.quotes[1::2]
         content[opens] = (closes > opens + 1) | (self.octets[opens - 1] == self.octets[opens])

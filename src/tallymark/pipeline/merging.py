@@ -20,8 +20,7 @@ from tallymark.pipeline.rows import Rows
 from tallymark.pipeline.schema import Check
 from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.sources import Path, as_paths
-from tallymark.pipeline.storing import Matrix
-from tallymark.pipeline.summing import group_speller, respeller, summed
+from tallymark.pipeline.summing import group_speller, group_values, respeller, summed
 
 _LASTING_NOTES = "training score", "Predicted: ", "refitting"
 """Notes with these words say how far to trust the figures, and so hold for a sum too."""
@@ -33,10 +32,16 @@ def added(reports: Iterable[Report]) -> Report:
     if not parts or not all(isinstance(part, Report) for part in parts):
         raise InputError("Only reports can be merged, and there must be at least one.")
     spelling = next((part._spelling for part in parts if part._spelling), None)
-    settings = attrs.evolve(parts[0]._settings, without=())
+    settings = _settings_of(parts)
     total = _sum(parts, [f"report {i}" for i in range(len(parts))], spelling, settings)
     origin = origin_of_sum((part.origin for part in parts), Origin())
     return attrs.evolve(total, checks=_judged_again(parts, total), origin=origin)
+
+
+def _settings_of(parts: Sequence[Report]) -> Settings:
+    """The first part's settings, at the strictest level of any, as all rules are judged again."""
+    level = max(part._settings.level for part in parts)
+    return attrs.evolve(parts[0]._settings, level=level, without=())
 
 
 def _judged_again(parts: Sequence[Report], total: Report) -> Checks:
@@ -74,7 +79,7 @@ def _sum(
     matrices = [result.matrix for result in every if result.matrix]
     _refuse_guessed_classes(parts, {respell(x) for y in matrices for x in y.labels})
     if spelling is not None:
-        _refuse_word_or_gap(matrices, named)
+        _refuse_word_or_gap(every, named)
     groups = [group for shard in shards for group in shard[0].group_names]
     regroup = group_speller(groups, spelling)
     notes = [x for part in parts for x in part.notes if any(mark in x for mark in _LASTING_NOTES)]
@@ -122,20 +127,24 @@ def _refuse_guessed_classes(parts: Sequence[Report], classes: set[Label]) -> Non
         )
 
 
-def _refuse_word_or_gap(matrices: Sequence[Matrix], named: Sequence[Label]) -> None:
+def _refuse_word_or_gap(results: Sequence[Result], named: Sequence[Label]) -> None:
     """Among numbers, a file's `NA` is missing. Among words it is a label, so parts can differ."""
-    words = {x for y in matrices for x in y.labels if NO_VALUE.fullmatch(str(x))} - {*named}
-    for matrix in matrices if words else ():
-        gaps = matrix.dropped or matrix.missing_predictions.array.any()
-        numbers = any(not isinstance(x, str) or x.isdigit() for x in matrix.labels)
-        if gaps and numbers and words.difference(matrix.labels):
-            raise InputError(
-                f"{listed(sorted(words, key=str))} is a class in one part, and may have been taken "
-                "for a missing value in another. Score the files in one call, or each with the "
-                "classes as ",
-                Option("labels"),
-                ".",
-            )
+    matrices = [(x.matrix, x.group_names) for x in results if x.matrix]
+    gaps = [bool(x.dropped or x.missing_predictions.array.any()) for x, _ in matrices]
+    classes = [set(x.labels) for x, _ in matrices]
+    groups = [{x for group in names for x in group_values(group)} for _, names in matrices]
+    for what, parts in (("class", classes), ("group", groups)):
+        words = {x for part in parts for x in part if NO_VALUE.fullmatch(str(x))} - {*named}
+        for part, has_gaps in zip(parts, gaps, strict=True):
+            numbers = any(not isinstance(x, str) or x.isdigit() for x in part)
+            if has_gaps and numbers and words - part:
+                listing = (", or each with the classes as ", Option("labels")) * (what == "class")
+                raise InputError(
+                    f"{listed(sorted(words, key=str))} is a {what} in one part, and may have been "
+                    "taken for a missing value in another. Score the files in one call",
+                    listing,
+                    ".",
+                )
 
 
 def _losses(shards: Mapping[str, Sequence[Result]], sums: Mapping[str, Result]) -> Iterator[str]:
@@ -147,7 +156,11 @@ def _losses(shards: Mapping[str, Sequence[Result]], sums: Mapping[str, Result]) 
         yield for_any_reader((problem, remedy))
     if any(shard.comparison for shard, _ in every):
         yield "Verdicts need the rows themselves, and are left out."
-    if any("roc_auc" in shard.metrics and total.curves is None for shard, total in every):
+    if lost := {x.name for shard, x in every if "roc_auc" in shard.metrics and x.curves is None}:
+        if any(x.curves is not None for x in sums.values()):  # a rule would pass on those alone
+            raise InputError(
+                f"Only some parts have scores for {listed(sorted(lost))}. Score the shards alike."
+            )
         yield "The scores of some parts were not kept, or not alike, and are left out."
 
 
@@ -195,7 +208,8 @@ def merge(
         paths: Files, globs or folders.
         spelling: For `Cat` in one file and `cat` in another, as in `score`.
         **options: What to report and check: see `ReportOptions`. The rules that the reports
-            were saved with are judged again on the sum, unless `require` gives others.
+            were saved with are judged again on the sum, unless `require` gives others. Their
+            `metric`, `level` and `seed` hold too, unless others are given.
 
     Returns:
         The report of all their rows, with its matrices, curves and groups.
@@ -216,7 +230,10 @@ def merge(
             parts.append(restored(document))
     if not parts:
         raise InputError("There is no file to merge.")
-    report = _sum(parts, names, spelling, reporter.settings("accuracy"))
+    stored, settings = _settings_of(parts), reporter.settings("accuracy")
+    kept = {"metric": "metrics", "level": "level", "seed": "seed"}
+    unset = {x: getattr(stored, x) for option, x in kept.items() if options.get(option) is None}
+    report = _sum(parts, names, spelling, attrs.evolve(settings, **unset))
     origin = origin_of_sum((part.origin for part in parts), origin_of(names))
     notes = (*skipped_note(skipped), *report.notes)
     checks = Checks() if options.get("require") else _judged_again(parts, report)

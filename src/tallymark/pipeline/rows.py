@@ -207,7 +207,7 @@ class Rows:
         if len(scores) > 1:
             return curves_by_class(self.truth, scores, **options)
         ((positive, column),) = scores.items()
-        return curves(self.truth, column, positive, **options)
+        return curves(self._truth_with(positive), column, positive, **options)
 
     def tallied(self, name: str, capacity: int | None = None, exact: bool = False) -> Tallies:
         """One model's scores in tallies, which add. Tallies know no clusters, so those get none."""
@@ -225,11 +225,16 @@ class Rows:
             tally.update(truth, scores, self.weights)
             return tally
         ((positive, column),) = scores.items()
-        if self._all is not None:  # a group may lack the positive class
-            truth = truth._replace(order=Order((positive,), declared=False))
         tally = ScoreTally(positive, **options)
-        tally.update(truth, column, self.weights)
+        tally.update(self._truth_with(positive), column, self.weights)
         return tally
+
+    def _truth_with(self, positive: Label) -> LabelColumn:
+        """A group may lack the positive class, and so may all the rows if `labels` lists it."""
+        listed = self.truth.order is None and positive in (self.rules.allowed or ())
+        if self._all is None and not listed:
+            return self.truth
+        return self.truth._replace(order=Order((positive,), declared=False))
 
     def sets(self, *names: str) -> SetRows:
         """The truth and some models' predictions, where each is a set of labels."""

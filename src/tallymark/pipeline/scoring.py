@@ -11,7 +11,7 @@ import attrs
 
 from tallymark._engine import expecting
 from tallymark._engine.arrays import Mask
-from tallymark.errors import InputError, Option, RowError, check_choice, check_whole, plural
+from tallymark.errors import InputError, Option, RowError, check_choice, check_whole, plural, quoted
 from tallymark.files.chunks import Chunk
 from tallymark.files.formats import writer_of
 from tallymark.files.spelling import SPELLINGS, Spelling
@@ -159,6 +159,7 @@ def score(
         for name in filter(of_files.get, of_files):
             sources.need_files(name)
         if multilabel:
+            _check_separator(sources, multilabel)
             sources.keep_empty_rows()
         besides = pairing.columns if truth_file and not predicted else None
         files = sources.files if model_per_file else sources.files[:1]
@@ -203,6 +204,20 @@ def _origin(
     return origin_of(
         sources.all_paths, scores, truth=truth, predicted=predicted, by=job.by, **others
     )
+
+
+def _check_separator(sources: Sources, separator: str) -> None:
+    """With no header, nothing shows whether a mark parts the columns or the labels of one."""
+    guessed = not sources.layout.header and sources.layout.delimiter is None
+    for file in sources.files if guessed else ():
+        if file.delimiter == separator and file.header[1:]:
+            raise file.error(
+                f"{quoted(separator)} may part its columns, or the labels of its one column. Pass ",
+                Option("delimiter", "none"),
+                " for one column, or ",
+                Option("delimiter", separator),
+                ".",
+            )
 
 
 def _check_truth(sources: Sources, job: Job, truth: str) -> None:

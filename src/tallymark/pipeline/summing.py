@@ -70,7 +70,9 @@ def _added(tallies: Sequence[ScoreTally[Any] | None]) -> ScoreTally[Any] | None:
 
 def group_speller(groups: Sequence[Group], policy: Spelling | None) -> Callable[[Group], Group]:
     """A `respeller` for each column of the groups."""
-    spellers = [respeller(column, policy) for column in zip(*map(_values, groups), strict=True)]
+    spellers = [
+        respeller(column, policy) for column in zip(*map(group_values, groups), strict=True)
+    ]
 
     def respell(group: Group) -> Group:
         if isinstance(group, tuple):
@@ -80,12 +82,12 @@ def group_speller(groups: Sequence[Group], policy: Spelling | None) -> Callable[
     return respell
 
 
-def _values(group: Group) -> tuple[Label, ...]:
+def group_values(group: Group) -> tuple[Label, ...]:
     return group if isinstance(group, tuple) else (group,)
 
 
 def _sorting(group: Group) -> list[tuple[bool, Label]]:
-    return [(isinstance(x, str), x) for x in _values(group)]
+    return [(isinstance(x, str), x) for x in group_values(group)]
 
 
 def _summed_matrices(

@@ -99,3 +99,14 @@ def test_one_stray_element_anywhere_makes_it_a_mask(shape, data):
     if truth.size < 10 * shape[-1]:
         assert confusion(truth, predicted).total == truth.size
     assert confusion(predicted.tolist(), truth.tolist()).total == truth.size
+
+
+def test_a_tally_of_tags_takes_a_later_batch_that_looks_one_hot():
+    tally = tallymark.Tally()
+    for batch in ([[0, 1, 2, 0]], [[0, 1, 0, 0]], np.eye(10, 10)):
+        tally.update(batch, batch)
+    assert tally.matrix.total == 108
+    tally.reset()
+    tally.update([[0], [1]], [[0], [1]])
+    with pytest.raises(InputError, match="one-hot"):
+        tally.update(np.eye(3, dtype=int), np.eye(3, dtype=int))

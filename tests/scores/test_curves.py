@@ -236,3 +236,9 @@ def test_class_1_does_not_pass_for_the_true_that_stands_in_for_class_2():
     report = tallymark.score(table, scores={2: "p"})
     for each in (report, tallymark.Report.from_json(report.to_json()), report + report):
         assert [each.check(f"roc_auc[{x}]>=1").passed for x in (0, 1, 2)] == [False, False, True]
+
+
+def test_rounding_does_not_decide_among_equally_good_thresholds():
+    assert curves([0, 1, 0, 0, 0, 1, 0, 0], range(8)).best_threshold("balanced_accuracy") == 5
+    tenths = curves([0, 0, 1, 0, 1, 1], range(6), weights=[0.1] * 6)
+    assert tenths.best_threshold("accuracy") == tenths.best_threshold(false_positive_cost=1) == 4

@@ -186,7 +186,8 @@ def check_indexes(**containers: Any) -> None:
         if len(index) != len(other) or index.equals(other):
             continue
         if index.isin(other).all() and other.isin(index).all():
+            one, two = (first, name) if (first + name).isidentifier() else ("first", "second")
             raise InputError(
                 f"{first} and {name} have the same index values in another order. To pair rows by "
-                f"index, pass {name}.loc[{first}.index]; by position, pass {name}.to_numpy()."
+                f"index, pass {two}.loc[{one}.index]; by position, pass {two}.to_numpy()."
             )

@@ -379,7 +379,9 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
             if np.isnan(merit).all():
                 reason = "" if tp[-1] and fp[-1] else ": the truth has one class"
                 raise InputError(f"{found.name} is undefined at every threshold{reason}.")
-        return float(thresholds[np.nanargmax(merit)])
+        best = np.nanmax(merit)  # rounding must not decide a tie
+        slack = 1e-13 * (abs(best) if metric is None else max(abs(best), 1)) if best < np.inf else 0
+        return float(thresholds[np.argmax(merit >= best - slack)])
 
     @cached_property
     def _steps(self) -> Steps:

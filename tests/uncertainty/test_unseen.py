@@ -60,3 +60,31 @@ def test_tiny_weights_give_a_likelihood_ratio_its_usual_interval():
         for x in (1, 1e-20)
     )
     assert (tiny.low, tiny.high) == pytest.approx((usual.low, usual.high))
+
+
+def test_an_unseen_miss_weighs_as_the_rows_that_were_not_flagged():
+    truth, flagged = np.repeat([[1, 0, 0], [1, 1, 0]], [370, 1300, 365], axis=1)
+    weights, one_miss = np.where(flagged, 1, 50), 370 / 420
+    assert interval(confusion(truth, flagged, weights=weights), "recall[1]").low < one_miss
+    in_pairs = confusion(truth, flagged, weights=weights, clusters=np.arange(len(truth)) // 2)
+    assert interval(in_pairs, "recall[1]").low < one_miss
+    scores = flagged + truth + np.random.default_rng(0).random(len(truth))
+    assert interval(curves(truth, scores, weights=weights)).low < (1 + one_miss) / 2
+    by_class = confusion(truth, flagged, weights=np.where(truth, 1, 50))
+    assert interval(by_class, "recall[1]").low > 0.98
+
+
+def test_not_answering_is_no_gain_between_two_samples():
+    truth = [0] * 100 + [1] * 100
+    wrong, silent = (confusion(truth, [x] * 30 + truth[30:], missing="wrong") for x in (1, None))
+    with pytest.raises(InputError, match="true negatives"):
+        compare_samples(wrong, silent, "specificity[1]")
+
+
+@pytest.mark.parametrize("own", [set(), {"0"}])
+def test_models_with_labels_of_their_own_are_compared(own):
+    truth = [{"a"}, {"b"}, {"a", "b"}, {"c"}] * 10
+    old, new = [{"a"} | own, *truth[1:]], [{"a", "z"}, *truth[1:]]
+    found, back = (compare(truth, *x, "weighted_f1").difference for x in ((old, new), (new, old)))
+    assert found.low < found.estimate == 0 < found.high
+    assert (found.low, found.high) == pytest.approx((-back.high, -back.low))

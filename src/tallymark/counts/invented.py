@@ -90,11 +90,16 @@ def two_readings(counts: Counts, metric: Metric, other: float) -> Wording:
     )
 
 
+def refuse_flattered(counts: Counts, metric: Metric) -> None:
+    """Refuse to compare a figure that has a worse reading."""
+    if (value := unflattered(counts, metric)) is not None:
+        raise TooFewRowsError(two_readings(counts, metric, value))
+
+
 def refuse_unlike_classes(old: Counts, new: Counts, metric: Metric) -> None:
     """Refuse a comparison in which a label that only a model has would move a figure."""
     for own, others in ((old, new), (new, old)):
-        if (value := unflattered(own, metric)) is not None:
-            raise TooFewRowsError(two_readings(own, metric, value))
+        refuse_flattered(own, metric)
         foreign = (others._presence[1] > 0) & (own._presence[1] == 0)
         if own.declared_order or not foreign.any():
             continue

@@ -1,7 +1,7 @@
 """The uncertainty of a metric of counts, or of its difference, where rows come in clusters."""
 
-from math import inf
-from typing import NamedTuple, cast
+from math import inf, prod
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -94,15 +94,23 @@ def has_few_errors(sample: Sample) -> bool:
 def of_rows(sample: Sample) -> Sample:
     """A clustered sample as independent rows.
 
-    Weights came summed by cluster. A class's rows are taken to weigh what its lightest cell
-    holds in an average cluster, which is one row wherever that cell is rare.
+    Weights came summed by cluster, so a row's own is inferred. It is the average sum of its class's
+    lightest cell, which is one row wherever that cell is rare. Where a cell's sums are multiples
+    of a heavier one, as a stratum's are, it is that.
     """
     if sample.counts.dtype.kind != "f":
         return sample._replace(squares=None).summed()
-    cells = sample._replace(squares=np.ones(len(sample.counts))).summed()  # which count clusters
-    each = np.full(sample.size, inf)
-    np.minimum.at(each, cells.codes[0], cells.counts / cast(Array, cells.squares))
-    return cells._replace(squares=cells.counts * each[cells.codes[0]])
+    shape = (sample.size + 1,) * len(sample.codes)
+    keys, cell = distinct(np.ravel_multi_index(tuple(sample.codes), shape), prod(shape))
+    codes = [as_codes(column) for column in np.unravel_index(keys, shape)]
+    sums, clusters = np.bincount(cell, sample.counts), np.bincount(cell)
+    least, of_class = np.full(len(sums), inf), np.full(sample.size, inf)
+    np.minimum.at(least, cell, sample.counts)
+    np.minimum.at(of_class, codes[0], sums / clusters)
+    multiples = sample.counts / least[cell]
+    uneven = np.bincount(cell, abs(multiples - multiples.round()) > 1e-9) > 0
+    each = np.maximum(of_class[codes[0]], np.where(uneven | (clusters < _FEW_ERRORS), 0, least))
+    return sample._replace(codes=codes, counts=sums, squares=sums * each)
 
 
 def _of_seen(

@@ -135,7 +135,9 @@ def compare_rows(
     before, after, reach = metric._of(old), metric._of(new), metric.high - metric.low
     first, second = moves(old, rows.pair(baseline)), moves(new, rows.pair(candidate))
     both = Moves(second.per_weight - first.per_weight, amounts, first.sizes + second.sizes)
-    unseen = _unseen(new, metric)[_SAME_TRUTH[0]] - _unseen(old, metric)[_SAME_TRUTH[1]]
+    shared = old._presence[1] * new._presence[1] > 0  # a model may have labels of its own
+    unseen = _unseen(new, metric, shared)[_SAME_TRUTH[0]]
+    unseen = unseen - _unseen(old, metric, shared)[_SAME_TRUTH[1]]
     spread = both.spread(metric.name, after - before, unseen).of_difference(reach)
     # Where the models disagree on a label, just one of them is right.
     differ = rows.pair(candidate, baseline).by_label(amounts[0])[1:].sum(axis=0)
@@ -246,13 +248,17 @@ def _over_labels(result: Multilabel[Label], metric: KnownMetric) -> Moves:
     return Moves(by_row - by_row @ sampled[0] / sampled[0].sum() + means.sum(), sampled)
 
 
-def _unseen(result: Multilabel[Label], metric: MultilabelMetric) -> Floats:
+def _unseen(
+    result: Multilabel[Label], metric: MultilabelMetric, among: Array | None = None
+) -> Floats:
     """How far one more row could move the value, by its outcome, for each of some such rows."""
     weight = _typical(result._counted.kind_amounts.sum(axis=1))
     support, occurs = result._presence
     if isinstance(metric.basis, KnownMetric):
         moves = _stepped(result, metric.basis, np.full((4, len(support)), weight))
-        moves = moves if metric.label is not None else moves[:, occurs > 0]
+        moves = (
+            moves if metric.label is not None else moves[:, occurs > 0 if among is None else among]
+        )
     else:
         labels = max(1, round(support.sum() / result.total))  # as many as a typical row has
         rows = labels * np.eye(3, 4)

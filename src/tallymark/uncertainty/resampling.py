@@ -70,8 +70,7 @@ class Sample(NamedTuple):
     def unseen_weights(self) -> Floats:
         """The weights of the unseen rows that would lower the value most, and raise it most."""
         rows, _ = self._unseen_rows(float(self.value()))
-        weights: Floats = self._class_weights()[rows[0]]
-        return weights
+        return self._weights_of(rows)
 
     def against_rest(self) -> "Sample":
         """For one class's metric, the same entries with all the other classes as one."""
@@ -177,6 +176,24 @@ class Sample(NamedTuple):
         )
         return row_weights(*(np.where(sums > 0, x, x.sum()) for x in (sums, squares)))
 
+    def _weights_of(self, rows: Array) -> Floats:
+        """What unseen rows would weigh: as their true class does, unless predictions set weights.
+
+        Where flagged rows were all labelled and the rest sampled, a class's right rows outweigh its
+        wrong ones. A row of another class that is taken for it is heavier by as much.
+        """
+        own: Floats = self._class_weights()[rows[0]]
+        if self.squares is None:
+            return own
+        weights, amounts = own, (self.counts, self.squares)
+        for column, called in zip(self.codes[1:], rows[1:], strict=True):
+            bins = 2 * self.codes[0] + (self.codes[0] == column)
+            sums, squares = (np.bincount(bins, x, 2 * self.size + 2).astype(float) for x in amounts)
+            wrong, right = formulas.share(squares, sums).reshape(-1, 2)[called].T
+            heavier = np.minimum(formulas.share(own * right, wrong), right)
+            weights = np.fmax(weights, np.where(called == rows[0], own, heavier))
+        return weights
+
     def _unseen_rows(self, estimate: float) -> tuple[Array, tuple[float, float]]:
         """The rows that would lower and raise the value most, and by how much."""
         classes = {code for cells in self.matrices() for code in _sensitive_classes(cells)}
@@ -185,7 +202,7 @@ class Sample(NamedTuple):
             classes.add(int(self._class_weights().argmax()))
         guesses = sorted(classes) + [self.size] * (self.size == 1)
         rows = np.array([*product(sorted(classes), *[guesses] * (len(self.codes) - 1))], np.int32).T
-        steps = 1 if self.squares is None else self._class_weights()[rows[0]]
+        steps = 1 if self.squares is None else self._weights_of(rows)
         moves = finite_moves(self.moves(list(rows), steps, estimate))
         return rows[:, [moves.argmin(), moves.argmax()]], (min(moves.min(), 0), max(moves.max(), 0))
 
@@ -197,7 +214,7 @@ class Sample(NamedTuple):
         shapes = np.append(self.counts / each, [UNSEEN_ROWS] * 2)
         weights = random.standard_gamma(shapes, (_RESAMPLES, len(shapes)))
         if self.squares is not None:
-            weights *= np.append(each, self._class_weights()[unseen[0]])
+            weights *= np.append(each, self._weights_of(unseen))
         codes = [np.append(old, new) for old, new in zip(self.codes, unseen, strict=True)]
 
         def values(*unseen_rows: int) -> Floats:

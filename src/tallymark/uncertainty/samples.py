@@ -3,6 +3,9 @@
 import math
 
 from tallymark.catalogue import Metric, ScoreMetric
+from tallymark.counts.invented import refuse_flattered
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.multilabel import Multilabel
 from tallymark.errors import InputError, Option, TooFewRowsError, listed, quoted
 from tallymark.uncertainty.bounds import Interval, Intervals, check_level
 from tallymark.uncertainty.difference import Difference
@@ -90,6 +93,9 @@ def _check_alike(baseline: object, candidate: object) -> None:
 
 
 def _check_classes(baseline: Result, candidate: Result, metric: Metric | ScoreMetric) -> None:
+    for counts in (baseline, candidate):
+        if isinstance(counts, ConfusionMatrix | Multilabel) and isinstance(metric, Metric):
+            refuse_flattered(counts, metric)
     old, new = baseline.labels, candidate.labels
     known = set(old) & set(new)
     shared = [[label for label in labels if label in known] for labels in (old, new)]

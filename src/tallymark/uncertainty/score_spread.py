@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tallymark._engine import fan_out
-from tallymark._engine.arrays import Floats
+from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.rows import blocks
 from tallymark.catalogue import ScoreMetric, code_of_text
 from tallymark.catalogue.influence import Influence, check_rows, check_sides
@@ -46,6 +46,8 @@ from tallymark.uncertainty.score_rows import (
     without_weightless_rows,
 )
 from tallymark.uncertainty.units import ClassShares, UnitSpread, unit_spread
+
+_HIGHEST_ROWS = 20
 
 
 def score_intervals(scores: Scores, metric: ScoreMetric, seed: int) -> Intervals:
@@ -270,7 +272,22 @@ def _influence(metric: KnownScoreMetric, model: Model) -> Influence:
         return declared(scores) if declared else _mean_over_classes(metric, scores)
     assert metric.influence is not None
     found = metric.influence(scores)
+    if scores._squares is not None:
+        found = found._replace(trials=found.trials / _heavier_below(scores, scores._squares))
     return found if order is None else found._replace(values=by_row(order, found.values))
+
+
+def _heavier_below(scores: Curves[Any], squares: Array) -> float:
+    """How many times heavier an unseen positive with a low score is than those that were seen.
+
+    Where low scores were sampled thinly, it weighs as the negatives there do.
+    """
+    if (weights := scores.negatives.weights) is None:
+        return 1.0
+    positive, negative = scores._row_weights
+    highest = slice(-min(_HIGHEST_ROWS, len(weights)), None)
+    top = float(squares[highest].sum() / weights[highest].sum())
+    return max(negative / max(top, positive), 1.0)
 
 
 def _mean_over_classes(metric: KnownScoreMetric, scores: CurvesByClass[Any]) -> Influence:

@@ -341,4 +341,8 @@ def test_a_frozen_estimator_is_not_cross_validated_on_rows_that_it_has_seen():
 
 def test_a_stack_of_classifiers_is_one_before_it_is_fitted():
     stack = from_estimator(StackingClassifier([("line", LogisticRegression())]), "x", [0, 1])
-    assert evaluate(fit(stack, LINE), LINE).accuracy > 0.9
+    fitted = fit(stack, LINE, objective="balanced_accuracy")
+    assert evaluate(fitted, LINE).accuracy > 0.9
+    assert tallymark.predict_scores(fitted, LINE).shape == (60, 2)
+    (result,) = tallymark.benchmark({"stack": stack}, LINE, folds=3).results.values()
+    assert result.value("roc_auc") > 0.9

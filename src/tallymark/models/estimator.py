@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import attrs
 import numpy as np
@@ -64,8 +64,7 @@ def from_estimator(
     names = (features,) if isinstance(features, str) else tuple(features)
     if feature_types is None and len(names) == 1 and _reads_documents(estimator):
         feature_types = {names[0]: "text"}
-    kind = ProbabilisticEstimatorModel if hasattr(estimator, "predict_proba") else EstimatorModel
-    model = kind(estimator, names, as_labels(classes), feature_types or {})
+    model = _kind_of(estimator)(estimator, names, as_labels(classes), feature_types or {})
     own_features(model)
     return model
 
@@ -112,7 +111,9 @@ class EstimatorModel:
                 data, truth_codes = {name: x[rows] for name, x in data.items()}, truth_codes[rows]
         inputs = self._inputs(data, named=find_spec("pandas") is not None)
         estimator.fit(inputs, np.array(self.labels)[truth_codes], **options)
-        return attrs.evolve(self, estimator=estimator)
+        # A search or a stack may have probabilities only now.
+        kind = _kind_of(estimator)
+        return cast(Self, kind(estimator, self.features, self.labels, self.feature_types))
 
     def _inputs(self, data: Columns, *, named: bool = False) -> object:
         columns = [data[name] for name in self.features]
@@ -142,6 +143,10 @@ class ProbabilisticEstimatorModel(EstimatorModel):
         return scores
 
 
+def _kind_of(estimator: object) -> type[EstimatorModel]:
+    return ProbabilisticEstimatorModel if hasattr(estimator, "predict_proba") else EstimatorModel
+
+
 def _plain(column: Array) -> Array:
     return column.astype(column.dtype.str) if column.dtype.metadata else column
 
@@ -166,6 +171,10 @@ def _weight_parameter(estimator: Any) -> str | None:
         return name and f"{step}__{name}"
     if _is_search(estimator):
         return _weight_parameter(estimator.estimator)
+    if is_a(estimator, "sklearn.ensemble", "StackingClassifier"):  # which passes them on to all
+        parts = [*dict(estimator.estimators).values(), estimator.final_estimator]
+        takes = (x in (None, "drop") or _weight_parameter(x) == "sample_weight" for x in parts)
+        return "sample_weight" if all(takes) else None
     parameters = inspect.signature(estimator.fit).parameters
     return "sample_weight" if "sample_weight" in parameters else None
 
@@ -175,7 +184,7 @@ def _refuse_inner_folds(estimator: Any) -> None:
         raise ModelError(
             f"This {type(estimator).__name__} takes no weights, and repeating rows in their place "
             "would put copies on both sides of its own folds. Fit it with no objective and no "
-            "weights, and give it a scoring of its own."
+            "weights. A search can have a scoring of its own."
         )
 
 

@@ -204,3 +204,10 @@ def test_with_no_header_a_comma_may_part_columns_or_labels(write):
         tallymark.score(write("p.txt", "a,c\nb,c\n"), **options)
     (result,) = tallymark.score("p.txt", delimiter="none", **options).results.values()
     assert result.multilabel.exact_match == 1 / 2
+
+
+def test_a_line_of_spaces_does_not_shift_rows_that_spaces_separate(write):
+    truth = write("t.txt", "truth conf\na 1\nb 1\na 1\n \nb 1\n")
+    predicted = write("p.txt", "predicted conf\n \nb 1\na 1\nb 1\nb 1\n")
+    with pytest.raises(tallymark.InputError, match="a line of only spaces"):
+        tallymark.score(predicted, truth_file=truth, pair_by_row=True, missing="drop")

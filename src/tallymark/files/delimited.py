@@ -38,14 +38,14 @@ class Delimited(TextTable):
     """The header is the first row that holds the columns asked for."""
 
     delimiter: str
-    _every_line = False
+    _every_line = _keeps_empty = False
 
     def __init__(self, source: Source, layout: Layout) -> None:
         self.header, mark, start, self._start, of_index = find_header(source.text, layout)
         self.delimiter, self._spaced = mark.replace(" ", "\t"), mark == " "
         if self._spaced:
             lines = source.lines
-            source = Rewritten(source, lambda: map(with_tabs, lines()), source.size, "line")
+            source = Rewritten(source, lambda: map(self._with_tabs, lines()), source.size, "line")
         super().__init__(source)
         head = source.text
         self.positional = len(self.header) == 1
@@ -70,7 +70,16 @@ class Delimited(TextTable):
             _NO_WORD.sub(b"", head[start : self._start + _SAMPLE_BYTES])
         )
 
+    def _with_tabs(self, lines: bytes) -> bytes:
+        if self._keeps_empty and re.search(rb"(?m)^ +\r?\n\s*\S", lines):
+            raise self.error(
+                "a line of only spaces may be a row of missing values, or no row. Remove it, or "
+                "save the file as CSV."
+            )
+        return with_tabs(lines)
+
     def keep_empty_rows(self) -> None:
+        self._keeps_empty = True
         self._blanks = b"" if self._mark == b"\t" and self.header[1:] else b"\t"
 
     def keep_every_line(self) -> None:

@@ -457,7 +457,7 @@ class Result(Record):
             return tags.total
         if isinstance(curves := self.curves_of(group), Curves):
             return curves.positives.total + curves.negatives.total
-        return np.nan
+        return np.nan if curves is None else float(curves._rows.support().sum())
 
     def _lost_classes(self, group: Group | None) -> tuple[Label, ...]:
         """The classes whose true rows were all dropped, or weigh nothing."""

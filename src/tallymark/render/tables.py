@@ -205,6 +205,8 @@ def percent(share: float) -> str:
 
 def amount(count: float) -> str:
     """A count of rows, or a sum of weights to four digits or the nearest whole number."""
+    if count != count:
+        return "-"
     whole = count == int(count) or count >= 1000
     return f"{round(count):,}" if whole and count < 1e19 else f"{count:,.4g}"
 

@@ -10,9 +10,17 @@ import tallymark
 from tallymark import ConfusionMatrix, InputError, Tally, compare, confusion, confusion_by
 
 MASKS, GUESSES = np.random.default_rng(0).integers(0, 2, (2, 4, 6, 6))
+
+
+def tallied(truth, predicted):
+    tally = Tally()
+    tally.update(truth, predicted)
+    return tally.matrix
+
+
 CALLS = {
     "confusion": confusion,
-    "tally": lambda truth, predicted: Tally().update(truth, predicted),
+    "tally": tallied,
     "groups": lambda truth, predicted: confusion_by(np.zeros(np.shape(truth)), truth, predicted),
     "compare": lambda truth, predicted: compare(truth, predicted, predicted),
 }
@@ -101,12 +109,19 @@ def test_one_stray_element_anywhere_makes_it_a_mask(shape, data):
     assert confusion(predicted.tolist(), truth.tolist()).total == truth.size
 
 
-def test_a_tally_of_tags_takes_a_later_batch_that_looks_one_hot():
-    tally = tallymark.Tally()
-    for batch in ([[0, 1, 2, 0]], [[0, 1, 0, 0]], np.eye(10, 10)):
+def test_a_tally_of_tags_takes_batches_that_look_one_hot():
+    tally = Tally()
+    for batch in ([[0, 1, 0, 0]], [[0, 1, 1, 0]], np.eye(10, 10)):
         tally.update(batch, batch)
     assert tally.matrix.total == 108
-    tally.reset()
+
+
+@pytest.mark.parametrize("kind", [Tally, tallymark.ScoreTally])
+@pytest.mark.parametrize("wrap", [np.array, list, np.ndarray.tolist])
+def test_a_one_hot_truth_is_refused_however_small_its_batches(kind, wrap):
+    tally, batch = kind(), (wrap(np.eye(3, dtype=int)), np.zeros((3, 3), int))
     tally.update([[0], [1]], [[0], [1]])
+    for _ in range(3):
+        tally.update(*batch)
     with pytest.raises(InputError, match="one-hot"):
-        tally.update(np.eye(3, dtype=int), np.eye(3, dtype=int))
+        tally.update(*batch)

@@ -100,18 +100,18 @@ class Entries(NamedTuple):
 def read_columns(
     weights: Column | None,
     clusters: object = None,
-    masks: bool = False,
+    watched: bool = False,
     /,
     **containers: Column | LabelColumn,
 ) -> tuple[list[LabelColumn], Array | None]:
     """Read columns of labels and their weights, and check that their rows and ids pair up.
 
-    Arrays that are known to be `masks` or sequences may look one-hot.
+    Arrays that are `watched` for being one-hot, as a tally's are, are not judged here.
     """
     check_indexes(**containers, weights=weights, clusters=clusters)
     columns = [read_labels(container, name) for name, container in containers.items()]
     check_shapes(**{column.name: column.shape for column in columns})
-    if len(columns[0].shape) > 1 and not masks:
+    if len(columns[0].shape) > 1 and not watched:
         refuse_one_hot(*columns)
     return columns, read_weights(weights, columns[0].shape)
 

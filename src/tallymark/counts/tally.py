@@ -17,7 +17,7 @@ from tallymark.counts.sampling import mixed_clusters
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column, is_elementwise, plain_integers
 from tallymark.inputs.numbers import read_weights
-from tallymark.inputs.one_hot import one_hot_axes
+from tallymark.inputs.one_hot import Watch
 from tallymark.inputs.policy import Ignore, Missing, Rules, Unlisted
 from tallymark.inputs.values import L
 from tallymark.render.tables import Block, Record
@@ -100,7 +100,7 @@ class Tally(Record, Generic[L]):
         """
         counted = MatrixSum.empty().admitting(list(self._rules.ignore)[:1])
         with self._lock:
-            self._state, self._held_rows, self._masks = _State(counted, []), 0, False
+            self._state, self._held_rows, self._watch = _State(counted, []), 0, Watch()
 
     def update(
         self,
@@ -128,7 +128,7 @@ class Tally(Record, Generic[L]):
         """
         true, called = plain_integers(truth), plain_integers(predicted)
         if true is None or called is None:  # a pandas or Arrow column may still be integers
-            columns, flat = self._read(truth, predicted, weights, clusters)
+            columns, flat = read_columns(weights, clusters, True, truth=truth, predicted=predicted)
             weights = None if flat is None else flat.reshape(columns[0].shape)
             truth, predicted = columns
             true, called = map(_as_integers, columns)
@@ -169,6 +169,7 @@ class Tally(Record, Generic[L]):
         [[1, 0], [1, 0]]
         """
         with self._lock:
+            self._watch.settle()
             counted = self._with_held().settled()
             parts = counted.result(self._rules)
             self._state = _State(counted, [])
@@ -181,7 +182,7 @@ class Tally(Record, Generic[L]):
         """Whether the batch is small and sure to be accepted when it is counted."""
         if truth.shape != predicted.shape or not 0 < truth.size <= _SMALL_BATCH:
             return False
-        if not self._masks and truth.size > len(truth):  # `_read` has yet to judge such arrays
+        if not self._watch.cleared and truth.size > len(truth):  # it may be one-hot
             return False
         allowed, ignore = self._rules.allowed, self._rules.ignore
         return (
@@ -202,16 +203,6 @@ class Tally(Record, Generic[L]):
             return _plus(counted, *self._count(*rows), elementwise)
         return counted.plus(small.labels, small.cells, (), 0, small.ignored, elementwise)
 
-    def _read(
-        self, truth: Column, predicted: Column, weights: Column | None, clusters: Column | None
-    ) -> tuple[list[LabelColumn], Array | None]:
-        """Once a truth of several dimensions is not one-hot, neither are all the rows together."""
-        read = read_columns(weights, clusters, self._masks, truth=truth, predicted=predicted)
-        true = read[0][0]
-        if not self._masks and len(true.keys) > true.shape[0]:
-            self._masks = not one_hot_axes(true)
-        return read
-
     def _count(
         self,
         truth: Column,
@@ -219,10 +210,15 @@ class Tally(Record, Generic[L]):
         weights: Column | None,
         clusters: Column | None = None,
     ) -> tuple[Entries, list[Order | None]]:
-        columns, row_weights = self._read(truth, predicted, weights, clusters)
+        columns, row_weights = read_columns(
+            weights, clusters, True, truth=truth, predicted=predicted
+        )
+        watch = self._watch.after(*columns)
         orders = [] if self._rules.order else [column.order for column in columns]
         ids = read_clusters(clusters, columns[0].shape)
-        return count_entries(columns, row_weights, self._rules, clusters=ids), orders
+        entries = count_entries(columns, row_weights, self._rules, clusters=ids)
+        self._watch = self._watch if self._watch.cleared else watch
+        return entries, orders
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock:  # deep, so that a copy shares no table with this tally

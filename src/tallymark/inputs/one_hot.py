@@ -1,8 +1,9 @@
 """Tell one-hot rows from binary masks. Counted by element, a wrong row would be mostly right."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 from types import EllipsisType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,42 @@ _TELLING_ROWS = 10  # fewer can be one-hot by chance, unless the prediction is s
 def refuse_one_hot(truth: LabelColumn, *predicted: LabelColumn) -> None:
     """Refuse a truth that is one-hot. Of a few rows, only if the labels predicted are so too."""
     for axis in one_hot_axes(truth):
-        others = (one_hot_axes(x._replace(shape=truth.shape)) for x in predicted)
-        if tells_alone(truth.shape, axis) or any(axis in axes for axes in others):
+        if tells_alone(truth.shape, axis) or _any_along(axis, truth.shape, predicted):
             raise one_hot_error(truth.name, truth.shape, axis)
+
+
+class Watch(NamedTuple):
+    """`refuse_one_hot` for rows that come in batches, of which a small one may look so by chance.
+
+    Attributes:
+        cleared: Whether some batch of several dimensions was not one-hot.
+        rows: How many one-hot rows there were until then.
+        doubt: The last batch's shape and axis, while the predictions were all one-hot too.
+    """
+
+    cleared: bool = False
+    rows: int = 0
+    doubt: tuple[tuple[int, ...], int] | None = None
+
+    def after(self, truth: LabelColumn, *predicted: LabelColumn) -> "Watch":
+        """With one more batch, which is refused if that makes enough one-hot rows."""
+        if self.cleared or not _class_axes(truth.shape):
+            return self
+        for axis in one_hot_axes(truth):
+            if (rows := self.rows + len(truth.keys) // truth.shape[axis]) >= _TELLING_ROWS:
+                raise one_hot_error(truth.name, truth.shape, axis)
+            both = _any_along(axis, truth.shape, predicted) and (self.doubt or not self.rows)
+            return Watch(False, rows, (truth.shape, axis) if both else None)
+        return Watch(cleared=True)
+
+    def settle(self) -> None:
+        """Refuse to give a result for a few rows that are one-hot on both sides."""
+        if self.doubt:
+            raise one_hot_error("truth", *self.doubt)
+
+
+def _any_along(axis: int, shape: tuple[int, ...], columns: Iterable[LabelColumn]) -> bool:
+    return any(axis in one_hot_axes(column._replace(shape=shape)) for column in columns)
 
 
 def tells_alone(shape: tuple[int, ...], axis: int) -> bool:

@@ -601,7 +601,10 @@ def positive_rows(truth: Distinct, positive: object) -> tuple[Label, Array]:
     (chosen,) = as_labels([(True if boolean else 1) if positive is None else positive], "positive")
     of_one_kind([*labels[:1], chosen])
     if chosen not in labels and len(labels) > 1:
-        raise InputError(f"positive is {quoted(chosen)}, but the labels are {listed(labels)}.")
+        raise InputError(
+            f"positive is {quoted(chosen)}, but the labels are {listed(labels)}. Respell it or, if "
+            "these rows only lack it, list it among the truth's categories or a job's labels."
+        )
     return chosen, truth.spread(np.array([label == chosen for label in truth.labels], np.int8))
 
 

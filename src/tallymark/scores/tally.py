@@ -12,6 +12,8 @@ from tallymark.errors import InputError, check_choice, check_whole, listed, quot
 from tallymark.inputs import documents
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
+from tallymark.inputs.labels import read_labels
+from tallymark.inputs.one_hot import Watch
 from tallymark.inputs.policy import Ignore, Rules
 from tallymark.inputs.tables import Table
 from tallymark.inputs.values import Label, as_labels
@@ -132,7 +134,7 @@ class ScoreTally(Record, Generic[C]):
     def reset(self) -> None:
         """Forget the rows and keep the options, as at the start of an epoch."""
         with self._lock:
-            self._state = State()
+            self._state, self._watch = State(), Watch()
 
     def update(
         self, truth: Column | LabelColumn, scores: Table | Column, weights: Column | None = None
@@ -153,7 +155,10 @@ class ScoreTally(Record, Generic[C]):
         read = _read_one if self._options.labels is None else _read_several
         batch = read(self._options, truth, scores, weights)
         with self._lock:
-            self._state = self._state.plus(batch, self._options)
+            watch = self._watch
+            if read is _read_one and not watch.cleared and _has_rows_of_values(truth):
+                watch = watch.after(read_labels(truth, "truth"))
+            self._state, self._watch = self._state.plus(batch, self._options), watch
 
     @property
     def rows(self) -> int:
@@ -265,6 +270,13 @@ class ScoreTally(Record, Generic[C]):
             raise InputError(
                 f"This stored tally of scores is damaged ({error}). Write it again."
             ) from None
+
+
+def _has_rows_of_values(truth: Any) -> bool:
+    """Whether the truth has several dimensions, at a glance."""
+    first = truth[0] if isinstance(truth, list | tuple) and truth else None
+    nested = isinstance(first, list | tuple) or bool(getattr(first, "shape", ()))
+    return nested or len(getattr(truth, "shape", ())) > 1
 
 
 def _read_one(options: Options, truth: Any, scores: Any, weights: Column | None) -> State:

@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between modules."""
+"""Names for the kinds of array that pass between modules, and how their words are hashed."""
 
 from typing import Any, ClassVar, TypeAlias
 
@@ -32,3 +32,10 @@ class ReadOnlyArrays:
 
     def _values(self) -> tuple[object, ...]:
         return tuple(getattr(self, field.name) for field in self.__attrs_attrs__)
+
+
+def scrambled(bits: Array) -> Array:
+    """SplitMix64's finaliser, after which each bit of some unsigned words depends on all."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return bits

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallymark._engine.arrays import Array
+from tallymark._engine.arrays import Array, scrambled
 from tallymark._engine.counting import count_joint
 from tallymark._engine.sums import RunningSums, Sums
 from tallymark.counts.coding import Distinct
@@ -114,7 +114,7 @@ def read_clusters(
     (axis, _), counts = count_joint([column.keys, column.keys], None)
     found = axis.keys[axis.positions]
     plain = column.decode is None and not column.boolean
-    keys = _scrambled(found) if plain else _keys_of(column.labels_of(found))
+    keys = _as_keys(found) if plain else _keys_of(column.labels_of(found))
     clusters = Clusters.of_keys(keys, _unit(name or getattr(given, "name", None)), numbered)
     codes = Distinct(column, found, [], counts).spread(clusters.codes)
     return clusters._replace(codes=codes, each=each)
@@ -136,12 +136,10 @@ def rows_per_id(ids: tuple[int, ...], truth: tuple[int, ...]) -> int:
     return 1
 
 
-def _scrambled(numbers: Array) -> Array:
-    """SplitMix64's finaliser, cut to a key."""
+def _as_keys(numbers: Array) -> Array:
+    """SplitMix64, cut to a key."""
     bits = numbers.astype(np.int64).view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    keys: Array = (bits ^ bits >> np.uint64(31)).view(np.int64) & LARGEST_KEY | 1 << 52
+    keys: Array = scrambled(bits).view(np.int64) & LARGEST_KEY | 1 << 52
     return keys
 
 
@@ -155,7 +153,7 @@ def _keys_of(ids: Sequence[Label | None]) -> Array:
         digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
         return int.from_bytes(digest, "little", signed=True)
 
-    keys = _scrambled(np.fromiter(map(as_number, ids), np.int64, len(ids)))
+    keys = _as_keys(np.fromiter(map(as_number, ids), np.int64, len(ids)))
     return np.where([label is None for label in ids], NO_ID, keys)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallymark._engine.arrays import Array
+from tallymark._engine.arrays import Array, scrambled
 from tallymark.errors import Option, Wording, plural, quoted
 from tallymark.files.chunks import set_text
 from tallymark.files.columns import without_floats
@@ -109,7 +109,7 @@ def _refuse_other_order(table: FileTable, other: FileTable, id: str) -> None:
             if not done and len(np.unique(hashes[:100])) < len(hashes[:100]):
                 return  # they are classes or groups, which no rows can be paired by
             places = np.arange(done, done := done + len(ids), dtype=np.uint64)
-            side[:] += np.array([hashes.sum(), _mixed(hashes + places).sum()])
+            side[:] += np.array([hashes.sum(), scrambled(hashes + places).sum()])
     if (sums[0] == sums[1]).tolist() == [True, False]:
         raise FileError(
             f"{table.name} and {other.name} have the same {quoted(id)} values in another order. To "
@@ -330,15 +330,9 @@ def _hashed(ids: Any, seed: int) -> Array:
     padded = np.append(octets, np.zeros(8, np.uint8))
     words: Array = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
     starts, left, rows = starts[:-1], np.diff(starts), np.arange(len(ids))
-    hashes = _mixed(left.astype(np.uint64) + np.uint64(seed << 32))
+    hashes = scrambled(left.astype(np.uint64) + np.uint64(seed << 32))
     while len(rows):
-        hashes[rows] = _mixed(hashes[rows] ^ (words[starts] & _LOW_BYTES[np.minimum(left, 8)]))
+        hashes[rows] = scrambled(hashes[rows] ^ (words[starts] & _LOW_BYTES[np.minimum(left, 8)]))
         longer = left > 8
         starts, left, rows = starts[longer] + 8, left[longer] - 8, rows[longer]
     return hashes
-
-
-def _mixed(bits: Array) -> Array:
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    return bits

@@ -1,11 +1,15 @@
 """What a sample may well lack must not make its interval or its verdict too sure."""
 
+from contextlib import suppress
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.stats import norm
 
 import tallymark
 from tallymark import InputError, compare, compare_samples, confusion, curves, interval
+from tallymark.catalogue.of_counts import METRICS, RATES, UNAVERAGED
 
 TRUTH = np.repeat([1, 0], [25, 475])
 ALARMS = TRUTH | (np.arange(500) % 16 == 15)
@@ -88,3 +92,16 @@ def test_models_with_labels_of_their_own_are_compared(own):
     found, back = (compare(truth, *x, "weighted_f1").difference for x in ((old, new), (new, old)))
     assert found.low < found.estimate == 0 < found.high
     assert (found.low, found.high) == pytest.approx((-back.high, -back.low))
+
+
+@pytest.mark.parametrize("name", [*METRICS, *(f"{x}[1]" for x in (*RATES, *UNAVERAGED))])
+def test_empty_cells_give_an_interval_around_the_value_or_a_refusal(name):
+    rows = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], 12, axis=1)
+    for kept in map(np.array, list(product([False, True], repeat=4))[1:]):
+        truth, predicted = rows[:, kept.repeat(12)]
+        places = np.arange(len(truth))
+        for options in ({}, {"weights": 1 + places % 3 / 7}, {"clusters": places % 12}):
+            matrix = confusion(truth, predicted, [0, 1], **options)
+            with suppress(tallymark.TooFewRowsError):
+                found = interval(matrix, name)
+                assert found.low <= matrix.metric(name) + 1e-12 <= found.high + 2e-12

@@ -121,7 +121,7 @@ def _of_rows(
     sample: Sample, outcomes: Outcomes, estimate: float, limits: tuple[float, float], seed: int
 ) -> Intervals:
     name, form = sample[:2]
-    of_proportions = form.ends(outcomes, lambda *_: (0.25, 0.75)) is not None  # any bounds tell
+    of_proportions = form.ends(outcomes, _of_one_trial) is not None
     if sample.squares is not None:
         sample = sample.against_rest().summed()
     elif of_proportions:
@@ -137,6 +137,11 @@ def _of_rows(
     weight = sample.unseen_weights()[int(estimate < limits[0] + 1e-12)]
     rows = Outcomes(*(outcome / weight for outcome in outcomes))
     return holding(found, partial(_from_proportions, form, rows, estimate))
+
+
+def _of_one_trial(part: float, whole: float) -> tuple[float, float]:
+    """Some bounds of a proportion, whatever the unit of its weights."""
+    return wilson(part / whole if whole else 0, 1, 0.5)
 
 
 def _of_clusters(

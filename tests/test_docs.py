@@ -37,6 +37,8 @@ def example_files(paintings_file):
     }
     frame = pd.DataFrame(columns | {"p_spam": scores, "site": random.choice([*"ab"], 500)})
     frame.to_csv("predictions.csv", index=False)
+    frame[:250].to_csv("monday.csv", index=False)
+    frame[250:].to_csv("tuesday.csv", index=False)
     frame[["id", "truth"]].to_csv("truth.csv", index=False)
 
 

@@ -93,8 +93,8 @@ def test_every_way_in_agrees(cli, write, job):
     for by in ((), ("--by=site",)):
         runs += [cli("score", f"f.{x}", *flags, *by, *gate) for x in ("csv", "jsonl", "parquet")]
         for i, shard in enumerate(shards):
-            as_frame(shard).to_csv("shard.csv", index=False)
-            write(f"{i}.json", cli("score", "shard.csv", *flags, *by, "--json").out)
+            as_frame(shard).to_csv(f"{i}.csv", index=False)
+            write(f"{i}.json", cli("score", f"{i}.csv", *flags, *by, "--json").out)
         runs.append(cli("merge", *(f"{i}.json" for i in range(len(shards))), *gate))
     for ran in runs:
         assert (ran.matrix, ran.json["rows"], ran.status) == (matrix, fates, int(not passed))

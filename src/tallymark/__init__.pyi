@@ -1,7 +1,7 @@
 from . import dask, metrics, notebook, plot, report, sklearn, testing
 from ._engine.ranking import Ranked
 from .catalogue import Metric, MetricError, ScoreMetric, cost_metric, find_metric
-from .counts.by_group import ByGroup, Gap, Group, PerGroup
+from .counts.by_group import ByGroup, Gap, PerGroup
 from .counts.confusion import confusion
 from .counts.groups import confusion_by
 from .counts.label_sets import multilabel
@@ -10,41 +10,41 @@ from .counts.multilabel import Multilabel, MultilabelRate
 from .counts.per_class import PerClass, PerClassRate
 from .counts.tally import Tally
 from .errors import InputError, ModelError, TallymarkError, TooFewRowsError
-from .files.spelling import Spelling
+from .evidence.resolve import Group
 from .inputs.containers import Column
 from .inputs.policy import Ignore, Missing, Unlisted
+from .inputs.spelling import Spelling
 from .inputs.tables import FeatureType, Table
 from .inputs.values import Label
 from .metrics.cells import Cells
 from .metrics.formulas import Outcomes
 from .models.dataset import Objective
 from .models.estimator import from_estimator
-from .models.folds import CrossValidation, cross_validate
+from .models.folds import CrossValidation
 from .models.protocol import Columns, Fittable, Model, Probabilistic
 from .models.registry import ModelInfo, available_models
 from .models.saving import load_model, save_model
 from .models.splits import Split, split
 from .paintings.sample import sample_paintings
 from .pipeline.benchmarking import benchmark, demo, save_fitted
-from .pipeline.labelled import DataOptions
 from .pipeline.merging import merge
 from .pipeline.origin import Origin
-from .pipeline.panel import Models
 from .pipeline.predicting import save_predictions
 from .pipeline.report import Report
 from .pipeline.reporter import ReportOptions
 from .pipeline.requirements import Checks
 from .pipeline.results import Result
-from .pipeline.running import evaluate, fit, predict, predict_scores
+from .pipeline.running import cross_validate, evaluate, fit, predict, predict_scores
 from .pipeline.schema import Check, Place, RowCounts, Run
 from .pipeline.scoring import score
-from .pipeline.sources import Data, Progress, ReadOptions
 from .scores.by_class import CurvesByClass, curves_by_class
 from .scores.calibration import Binning, Reliability
 from .scores.curves import Curves, PrecisionRecallCurve, RocCurve, curves
 from .scores.multilabel import MultilabelCurves, multilabel_curves
 from .scores.pooling import value_range
 from .scores.tally import ScoreTally
+from .sources.options import Data, DataOptions, Progress, ReadOptions
+from .sources.panel import Models
 from .uncertainty.bounds import Interval
 from .uncertainty.comparison import compare, compare_auc
 from .uncertainty.difference import Comparison, Difference, Verdict

@@ -1,16 +1,17 @@
 """Counting, and running models, on the partitions of Dask's arrays and frames."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
 from math import prod
 from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 import numpy as np
 
-from tallymark.counts.clusters import read_clusters, rows_per_id
 from tallymark.counts.confusion import confusion as count
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, Option, needs_extra, quoted
+from tallymark.evidence.clusters import read_clusters, rows_per_id
 from tallymark.inputs.containers import (
     SHUFFLE,
     as_array_or_list,
@@ -20,22 +21,22 @@ from tallymark.inputs.containers import (
     shuffles_in,
 )
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.one_hot import one_hot_axes, one_hot_error, tells_alone
-from tallymark.inputs.policy import Ignore, Missing, Rules
+from tallymark.inputs.one_hot import OneHotRows, class_axes
+from tallymark.inputs.policy import Ignore, Missing, Policy
 from tallymark.inputs.tables import column_of
 from tallymark.inputs.values import Label
 from tallymark.models.batches import as_labels_array
 from tallymark.models.protocol import Model, describe
 from tallymark.pipeline import running
-from tallymark.pipeline.cluster import in_a_tree, lowered, planned_once
+from tallymark.sources.cluster import in_a_tree, lowered, planned_once
 
 with needs_extra("dask"):
     import dask
 
 if TYPE_CHECKING:
-    from tallymark.pipeline.panel import Models, Panel
     from tallymark.pipeline.report import Report
-    from tallymark.pipeline.sources import Path
+    from tallymark.sources.options import Path
+    from tallymark.sources.panel import Models, Panel
 
 __all__ = ["benchmark", "confusion", "evaluate", "predict"]
 _ONE_FRAME = (
@@ -77,11 +78,11 @@ def confusion(
         >>> tallymark.dask.confusion(da.arange(6, chunks=2) % 2, da.ones(6, chunks=3)).accuracy
         0.5
     """
-    rules = Rules.of(labels, missing, ignore)
+    policy = Policy.of(labels, missing, ignore)
     options = {
-        "labels": rules.order and rules.order.labels,
+        "labels": policy.order and policy.order.labels,
         "missing": missing,
-        "ignore": rules.ignore,
+        "ignore": policy.ignore,
     }
     columns = {"truth": truth, "predicted": predicted}
     if weights is not None:
@@ -92,7 +93,7 @@ def confusion(
         columns["clusters"], id_axes = _ids_like(columns["truth"], clusters, shape)
     partitions = _partitions(columns)
     if len(shape) > 1:
-        _refuse_one_hot(columns["truth"], columns["predicted"])
+        _refuse_one_hot(columns["truth"], columns["predicted"], policy.ignore)
     shared = dask.delayed(options, traverse=False)
     parts = [
         dask.delayed(_count_partition)(number, shared, [*columns], pieces, len(shape) > 1, id_axes)
@@ -169,7 +170,7 @@ def predict(
     >>> tallymark.dask.predict("ratio", frame)["predicted"].compute().tolist()
     ['landscape', 'portrait']
     """
-    from tallymark.pipeline.panel import Panel
+    from tallymark.sources.panel import Panel
 
     panel = Panel.of(model)
     features, labels = describe(panel.only)
@@ -258,24 +259,19 @@ def _ids_like(truth: Any, ids: Any, shape: tuple[int, ...]) -> tuple[Any, int]:
     return da.broadcast_to(ids, shape, truth.chunks), axes
 
 
-def _refuse_one_hot(truth: Any, predicted: Any) -> None:
-    """Refuse arrays that are one-hot as wholes. The first row clears nearly all others."""
-    for axis in dict.fromkeys((truth.ndim - 1, 1)) if truth.size else ():
-        first_row = tuple(slice(None if i == axis else 1) for i in range(truth.ndim))
-        sides = [truth] if tells_alone(truth.shape, axis) else [truth, predicted]
-        if _are_one_hot(axis, *(x[first_row] for x in sides)) and _are_one_hot(axis, *sides):
-            raise one_hot_error("truth", truth.shape, axis)
+def _refuse_one_hot(truth: Any, predicted: Any, void: Collection[Label]) -> None:
+    """Refuse arrays that are one-hot as wholes. The first chunk clears nearly all others."""
 
+    def of_chunk(axis: int, *pieces: Any) -> OneHotRows:
+        found = OneHotRows.of(*map(read_labels, pieces, ("truth", "predicted")), void=void)
+        return found._replace(axes={x: lines for x, lines in found.axes.items() if x == axis})
 
-def _are_one_hot(axis: int, *arrays: Any) -> bool:
-    def in_chunk(*pieces: Any) -> bool:
-        columns = map(read_labels, pieces, ("truth", "predicted"))
-        return not pieces[0].size or axis in one_hot_axes(*columns)
-
-    chunks = [
-        array.rechunk({axis: -1}).to_delayed(optimize_graph=False).ravel() for array in arrays
-    ]
-    return all(dask.compute(*map(dask.delayed(in_chunk), *chunks)))
+    for axis in class_axes(truth.shape):
+        arrays = (array.rechunk({axis % truth.ndim: -1}) for array in (truth, predicted))
+        chunks = (array.to_delayed(optimize_graph=False).ravel() for array in arrays)
+        first, *rest = (dask.delayed(of_chunk)(axis, *pair) for pair in zip(*chunks, strict=True))
+        if not (found := first.compute()).cleared:
+            reduce(OneHotRows.plus, dask.compute(*rest), found)._replace(shape=truth.shape).refuse()
 
 
 def _partitions(columns: dict[str, Any]) -> Sequence[Any]:

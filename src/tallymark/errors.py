@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from numbers import Integral
-from typing import NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 
 class Option(NamedTuple):
     """An option that a message names, by its keyword, and the value to give it, if any."""
 
     name: str
-    value: str | bool | None = None
+    value: Any = None
 
     def __str__(self) -> str:
         value = f'"{self.value}"' if isinstance(self.value, str) else self.value
@@ -88,6 +88,9 @@ class UnknownKeyError(InputError, KeyError):
 
 class RowError(InputError):
     """Bad input in particular rows, in parts, so that a file reader can name the line instead."""
+
+    rows: Any = None
+    """Which rows those are, as a mask, for code that has only counted them and must find them."""
 
     def __init__(
         self, problem: str, count: int, first: int, remedy: Wording, more: bool = False

@@ -7,7 +7,7 @@ from tallymark.inputs.tables import Table
 from tallymark.models.dataset import Dataset, Objective
 from tallymark.paintings.ratio import RatioModel
 from tallymark.paintings.sample import sample_paintings
-from tallymark.pipeline.labelled import open_labelled
+from tallymark.pipeline.running import held_rows
 
 with needs_extra("notebook"):
     import ipywidgets
@@ -109,5 +109,5 @@ def explore(
     300
     """
     data = sample_paintings() if table is None else table
-    with open_labelled([RatioModel()], data, truth) as opened, opened.whole() as read:
-        return Explorer(read.rows, objective)
+    with held_rows(RatioModel(), data, {"truth": truth}) as (rows, _):
+        return Explorer(rows, objective)

@@ -278,7 +278,6 @@ def test_merged_shards_equal_the_whole(cli, frame, write):
         ran.json["results"]
         for ran in (cli("merge", "*.json", "--json"), cli("score", "f.csv", *options))
     )
-    del whole[1]["comparison"]
     assert merged == whole
     write("other.json", cli("score", "f.csv", "--json").out)
     assert "has results for" in cli("merge", "0.json", "other.json").refusal

@@ -7,10 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tallymark import ConfusionMatrix, InputError, Tally, compare, confusion, confusion_by
-from tallymark.counts.by_group import ByGroup
-from tallymark.counts.entries import read_columns
-from tallymark.counts.groups import count_groups
-from tallymark.inputs.policy import Rules
 
 VOID = 255
 OPTIONS = {"missing": "drop", "ignore": VOID}
@@ -42,15 +38,6 @@ def test_rows_read_are_counted_or_dropped_or_ignored_on_every_route(rows, weight
         assert numbers(matrix) == expected(rows)
     for group, matrix in groups.items():
         assert numbers(matrix) == expected([row for row in rows if row[2] == group])
-
-
-@pytest.mark.parametrize("weights", [None, np.array([0.5, 0.25, 0.0])])
-def test_a_row_that_stands_for_several_is_ignored_as_often(weights):
-    (truth, predicted, site), _ = read_columns(None, t=[0, VOID, VOID], p=[0, 0, 1], s=[7, 7, 7])
-    rules, repeats = Rules.of(None, **OPTIONS), np.array([2, 3, 4])
-    groups = count_groups(("site",), [site], [truth, predicted], weights, rules, repeats)
-    rebuilt = ByGroup._from_matrices(groups.by, dict(groups), groups.overall)
-    assert groups.overall.ignored == groups[7].ignored == rebuilt[7].ignored == 7
 
 
 def test_every_printed_result_shows_the_rows_that_it_left_out():

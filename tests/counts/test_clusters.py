@@ -13,12 +13,8 @@ from hypothesis import strategies as st
 import tallymark
 import tallymark.dask
 from tallymark import ConfusionMatrix, InputError, Tally, confusion, confusion_by, interval
-from tallymark.counts import pieces
-from tallymark.counts.accumulator import Accumulator
-from tallymark.counts.clusters import MOST_CLUSTERS, read_clusters
-from tallymark.counts.confusion import as_matrix
-from tallymark.counts.entries import count_entries, read_columns
-from tallymark.inputs.policy import DEFAULTS
+from tallymark._engine import clustered
+from tallymark.evidence.clusters import MOST_CLUSTERS
 
 RANDOM = np.random.default_rng(0)
 IDS = RANDOM.integers(40, size=600)
@@ -64,30 +60,19 @@ def test_each_cluster_keeps_its_own_cells_across_a_sum(rows, cut):
 
 @pytest.mark.parametrize("options", OPTIONS)
 def test_every_route_gives_the_interval_of_one_call(options, monkeypatch):
-    whole, tally, total = confusion(TRUTH, PREDICTED, **options), Tally(), Accumulator("tp")
+    whole, tally = confusion(TRUTH, PREDICTED, **options), Tally()
     batches = [part(slice(start, start + 150), options) for start in range(0, 600, 150)]
     for batch in batches:
         tally.update(**batch)
-        columns, weights = read_columns(
-            batch.get("weights"), t=batch["truth"], p=batch["predicted"]
-        )
-        shard = Accumulator("tp")
-        shard.add(columns, weights, read_clusters(batch.get("clusters"), (150,)))
-        total.absorb(shard)
-    columns, repeats, weights = total.result()
-    entries = count_entries(
-        columns, weights, DEFAULTS, (), repeats, total.clusters(), total.squares()
-    )
     groups = confusion_by(np.arange(600) % 3, TRUTH, PREDICTED, **options)
     lazy = {name: da.from_array(x, 170) for name, x in part(slice(None), options).items()}
     frame = dd.from_pandas(pd.DataFrame(part(slice(None), options)), 3)
-    monkeypatch.setattr(pieces, "_ROWS", 50)
+    monkeypatch.setattr(clustered, "_ROWS", 50)
     for other in (
         pickle.loads(pickle.dumps(tally)).matrix,
         sum(confusion(**batch) for batch in batches),
         ConfusionMatrix.from_json(whole.to_json()),
         pickle.loads(pickle.dumps(whole)),
-        as_matrix(entries, DEFAULTS.arrange(entries.labels, [])),
         sum(pickle.loads(pickle.dumps(groups)).values()),
         tallymark.dask.confusion(**lazy),
         tallymark.dask.confusion(**{name: frame[name] for name in frame.columns}),

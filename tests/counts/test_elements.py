@@ -102,7 +102,7 @@ def test_one_stray_element_anywhere_makes_it_a_mask(shape, data):
     truth[..., 0] = 1
     predicted = truth.copy()
     place = data.draw(st.integers(0, truth.size - 1))
-    predicted.flat[place] = data.draw(st.sampled_from([1 - truth.flat[place], 2]))
+    predicted.flat[place] = data.draw(st.sampled_from([1 + truth.flat[place], 2]))
     assert confusion(predicted, truth).accuracy == (truth.size - 1) / truth.size
     if truth.size < 10 * shape[-1]:
         assert confusion(truth, predicted).total == truth.size

@@ -12,8 +12,7 @@ from scipy import sparse
 from sklearn import metrics
 
 import tallymark
-from tallymark import InputError, Multilabel, multilabel
-from tallymark.counts.label_sets import Repeats, read_rows
+from tallymark import InputError, Multilabel, multilabel, score
 from tallymark.counts.multilabel import find_multilabel_metric
 
 NAMES = ["cloud", "sea", "sky"]
@@ -163,13 +162,11 @@ def test_what_is_kept_is_the_same_however_many_rows_are_batched_and_stops_growin
 
 def test_repeats_count_as_the_rows_that_they_stand_for():
     counts, weights = np.array([3, 1, 20, 2]), np.array([0.5, 2, 1, 4])
-    sides = {"truth": as_sets(TRUTH), "new": as_sets(PREDICTED)}
     rows = [x.repeat(counts, axis=0) for x in (TRUTH, PREDICTED)]
-    assert read_rows(sides, None, Repeats(counts), "raise").result("new") == multilabel(
-        *rows, NAMES
-    )
-    weighted = read_rows(sides, None, Repeats(counts, counts * weights), "raise").result("new")
-    assert weighted == multilabel(*rows, NAMES, weights.repeat(counts))
+    table = {"truth": as_sets(rows[0]), "new": as_sets(rows[1]), "w": weights.repeat(counts)}
+    for name in (None, "w"):
+        found = score(table, predicted="new", labels=NAMES, weights=name).results["new"].multilabel
+        assert found == multilabel(*rows, NAMES, table.get(name))
 
 
 @pytest.mark.parametrize("key", ["by_label", "kinds", "kind_amounts", "sample_marks", "rows"])

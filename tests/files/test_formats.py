@@ -22,7 +22,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import tallymark
-from tallymark.pipeline.sources import open_sources
+from tallymark.sources.opening import open_sources
+from tallymark.sources.options import Options
 
 TRUTH, PREDICTED = ["owl", "bat", "bat"], ["owl", "owl", "bat"]
 FRAME = pd.DataFrame({"truth": TRUTH, "predicted": PREDICTED})
@@ -226,7 +227,7 @@ def test_an_item_of_a_list_is_the_one_that_python_gives(write, rows, index):
     table = pa.Table.from_pylist(records)
     for content in (lines(records), parquet(table), arrow(pa.ipc.new_file, table)):
         with ExitStack() as stack:
-            file = open_sources(write("f.jsonl", content), [], stack).first
+            file = open_sources(write("f.jsonl", content), [], stack, Options()).files[0]
             batches = file.batches([file.find(f"doc.items[{index}]")])
             assert [x for (column,) in batches for x in column.to_pylist()] == expected
 
@@ -282,7 +283,7 @@ def test_vectors_and_bytes_are_handed_over_as_they_are(write):
     write("f.jsonl", lines({"v": v} for v in columns["v"]))
     for name, wanted in {"f.parquet": "vb", "f.npz": "vb", "f.jsonl": "v"}.items():
         with ExitStack() as stack:
-            table = open_sources(name, list(wanted), stack).first
+            table = open_sources(name, list(wanted), stack, Options()).files[0]
             (batch,) = table.batches(list(map(table.find, wanted)))
         assert [x.to_pylist() for x in batch] == [columns[x] for x in wanted]
 
@@ -305,9 +306,9 @@ def test_the_names_of_folders_are_columns(spark):
 
 def test_a_file_is_opened_again_as_it_was_at_first(spark):
     with ExitStack() as stack:
-        sources = open_sources(spark, [["1"], ["day"]], stack, {"header": False, "decimal": ","})
-        again = [pickle.loads(pickle.dumps(x))(stack) for x in sources.openers()]
-        found = [(x.decimal, *next(x.first.batches([0, 2]))) for x in again]
+        sources = open_sources(spark, [["1"], ["day"]], stack, Options(header=False, decimal=","))
+        again = [(x.decimal, pickle.loads(pickle.dumps(x.opener))(stack)) for x in sources]
+        found = [(mark, *next(table.batches([0, 2]))) for mark, table in again]
     assert [(mark, a.to_pylist(), b.to_pylist()) for mark, a, b in found] == [
         (",", ["1", "0"], ["1", "1"]),
         (",", ["0"], ["a/b"]),

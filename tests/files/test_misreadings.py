@@ -16,7 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.worksheet.table import Table
 
-from tallymark.pipeline.sources import open_sources
+from tallymark.sources.opening import open_sources
+from tallymark.sources.options import Options
 
 ROWS = [["id", "truth", "predicted"], [1, 1, 1], [2, 0, 1], [3, 0, 0], [4, 1, 1]]
 FRAME = pd.DataFrame(ROWS[1:], columns=ROWS[0])
@@ -241,7 +242,7 @@ def test_a_text_that_ends_in_zero_bytes_is_cut_short(refusal, write):
 def test_an_empty_text_alone_in_its_row_is_a_missing_value(write):
     write("f.csv", 'y\na\n""\n\nb\n""\n')
     with ExitStack() as stack:
-        (table,) = open_sources("f.csv", [["y"]], stack).files
+        (table,) = open_sources("f.csv", [["y"]], stack, Options()).files
         assert next(table.batches([0]))[0].to_pylist() == ["a", "", "b", ""]
         assert table.place(2) == "on line 5"
 

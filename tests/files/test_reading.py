@@ -152,7 +152,7 @@ REFUSED = {
 def test_a_faulty_file_gets_one_message_that_names_the_cause(fault, write):
     content, cause = REFUSED[fault]
     with pytest.raises(InputError, match=r"f\.csv") as refusal:
-        score(write("f.csv", content), weights="w")
+        score(write("f.csv", content), weights="w", require="accuracy>0")
     assert cause in str(refusal.value)
 
 

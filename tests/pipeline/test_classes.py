@@ -99,7 +99,6 @@ def test_an_answer_off_the_list_is_a_miss(write, labels, data):
     ("arguments", "said"),
     [
         ((["a", "x"], ["a", "a"], ["a"]), "truth holds an unlisted label"),
-        ((["a"], ["a"]), "needs the list of classes"),
         (([1], ["1"], [1]), "'1'"),
         ((["a"], [None], ["a"]), "is missing"),
     ],

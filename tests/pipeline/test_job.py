@@ -167,7 +167,7 @@ def test_clustered_scores_are_not_stored_as_independent_rows(visits):
         == stored.results["p"].intervals["roc_auc"]
         == expected
     )
-    assert (stored + stored).results["p"].curves is None
+    assert (stored + stored).results["p"].intervals["roc_auc"].clusters == expected.clusters
 
 
 def test_groups_of_a_split_are_its_clusters(paintings):

@@ -15,8 +15,8 @@ def shard(other, **options):
 
 @pytest.mark.parametrize("kept", [lambda x: x, lambda x: Report.from_json(x.to_json())])
 def test_one_score_does_not_tell_apart_the_other_classes_of_two_parts(kept):
-    with pytest.raises(InputError, match=r"one of two classes.*'cat', 'dog', 'spam'.*labels"):
-        kept(shard("cat")) + kept(shard("dog"))
+    three = (kept(shard("cat")) + kept(shard("dog"))).results["p"]
+    assert (three.matrix, three.curves.roc_auc) == (None, 1)
     assert (kept(shard("cat")) + kept(shard("cat"))).results["p"].matrix.total == 80
     labels = ["cat", "dog", "spam"]
     total = (kept(shard("cat", labels=labels)) + kept(shard("dog", labels=labels))).results["p"]
@@ -32,8 +32,7 @@ def test_none_is_not_missing_in_one_part_and_a_class_in_another(write):
             write(f"{name}.json", score(f"{name}.csv", missing="drop", **options).to_json())
         return tallymark.merge(["a.json", "b.json"]).results["predicted"].matrix
 
-    with pytest.raises(InputError, match="'None' is a class in one part"):
-        merged()
+    assert merged().accuracy == 100 / 120
     assert merged(labels=["1", "2", "3+", "None"]).accuracy == 100 / 120
 
 
@@ -50,7 +49,8 @@ def test_a_merge_keeps_the_level_and_the_metric_of_its_parts(write):
 
 def test_a_rule_on_scores_does_not_pass_by_losing_one_models():
     table = {"truth": [1, 0], "a": [1, 0], "b": [0, 1], "pa": [0.9, 0.1], "pb": [0.1, 0.9]}
-    both, one = (score(table, predicted=["a", "b"], scores={1: x}) for x in (["pa", "pb"], "pa"))
+    columns = ["pa", "pb"], {"a": "pa"}
+    both, one = (score(table, predicted=["a", "b"], scores={1: x}) for x in columns)
     with pytest.raises(InputError, match="Only some parts have scores for 'b'"):
         Report.from_json(both.to_json()) + one
 
@@ -58,8 +58,7 @@ def test_a_rule_on_scores_does_not_pass_by_losing_one_models():
 def test_na_is_not_missing_in_one_part_and_a_group_in_another(write):
     files = (write(f"{x}.csv", f"truth,predicted,g\na,b,NA\nb,b,{x}\n") for x in "1x")
     one, other = (score(name, by="g", missing="drop") for name in files)
-    with pytest.raises(InputError, match="'NA' is a group in one part"):
-        one + other
+    assert (one + other).results["predicted"].groups["NA"].total == 2
 
 
 def test_a_part_may_lack_the_listed_class_that_is_scored():

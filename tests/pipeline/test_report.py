@@ -37,14 +37,20 @@ def test_json_and_pickle_give_the_same_report(report):
         assert [*again.check(*rules[::2], rules[3])] == [*report.check(*rules[::2], rules[3])]
 
 
-def test_what_a_stored_report_cannot_show_fails(report):
-    assert report.check("new:delta(macro_f1)>0").passed
-    (reason,) = {x.detail for x in Report.from_json(report.to_json()).check("delta(macro_f1)>0")}
-    assert "needs the rows" in reason
+def without_evidence(report):
+    document = json.loads(report.to_json())
+    del document["evidence"]
+    return Report.from_json(json.dumps(document))
 
 
-def test_stored_reports_add_their_matrices(report):
-    total = Report.from_json(report.to_json()) + report
+def test_what_a_report_without_its_evidence_cannot_show_fails(report):
+    assert Report.from_json(report.to_json()).check("new:delta(macro_f1)>0").passed
+    (reason,) = {x.detail for x in without_evidence(report).check("delta(macro_f1)>0")}
+    assert "needs" in reason
+
+
+def test_reports_without_their_evidence_add_their_matrices(report):
+    total = without_evidence(report) + report
     assert total.results["new"].matrix == sum([report.results["new"].matrix] * 2)
     assert (total.rows.read, total.results["new"].comparison) == (600, None)
     assert "left out" in total.notes[0]

@@ -10,7 +10,6 @@ from sklearn import metrics as reference
 
 import tallymark.sklearn
 from tallymark import InputError, Metric, Report, merge, score
-from tallymark.pipeline import scoring
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +117,7 @@ def test_only_the_drop_in_clips_log_loss_by_dtype(dtype):
 
 
 def test_a_report_says_why_it_has_no_verdict(monkeypatch):
-    monkeypatch.setattr(scoring, "MOST_SCORES", 1)
+    monkeypatch.setattr("tallymark.evidence.evidence.CAPACITY", 1)
     table = {"truth": [0, 1] * 20, "p": [0.2, 0.9] * 20, "q": [0.4, 0.3] * 20}
     report = of_file("a", table, scores={1: ["p", "q"]}, metric="roc_auc")
     for route in (report, stored(report)):
@@ -131,7 +130,7 @@ def test_a_shard_of_one_class_adds_to_the_matrix():
     one = score({"truth": [1, 1], "p": [0.1, 0.9], "w": [1, 2]}, **options)
     assert (both + one).results["p"].matrix.counts.tolist() == [[1, 0], [1, 3]]
     assert (one + one + both).results["p"].matrix.counts.tolist() == [[1, 0], [2, 5]]
-    assert "has a single class" in " ".join((stored(both) + stored(one)).notes)
+    assert stored(both) + stored(one) == both + one
 
 
 def test_live_reports_of_sets_add_up_whole():

@@ -22,22 +22,19 @@ def table(classes, rows=900, seed=0):
 
 
 @pytest.mark.parametrize(("classes", "options"), [("ab", ONE), ("abc", ALL)])
-def test_streaming_and_merging_give_the_figures_of_all_the_rows(
-    classes, options, tmp_path, monkeypatch
-):
+def test_streaming_and_merging_give_the_figures_of_all_the_rows(classes, options, tmp_path):
     frame = table(classes)
     parts, whole = [frame[:300], frame[300:600], frame[600:]], score(frame, **options)
     for i, part in enumerate(parts):
         part.to_csv(tmp_path / f"{i}.csv", index=False)
     merged = sum(Report.from_json(score(part, **options).to_json()) for part in parts)
-    monkeypatch.setattr("tallymark.pipeline.scoring.MOST_SCORES", 400)
     for report in (score(tmp_path, **options), score(iter(parts), **options), merged):
         assert report.to_dict() == pytest.approx(whole.to_dict())
-        assert next(iter(report.results.values()))._parts[None].tally.rows == 892
+        assert next(iter(report.results.values()))._parts[None].scores.table.rows == 892
 
 
 def test_a_bad_row_among_streamed_scores_is_named(write, monkeypatch):
-    monkeypatch.setattr("tallymark.pipeline.scoring.MOST_SCORES", 2)
+    monkeypatch.setattr("tallymark.evidence.evidence.CAPACITY", 1)
     with pytest.raises(tallymark.InputError, match="'p' is empty in 1 row, first on line 4"):
         score(write("f.csv", "truth,p\n1,.9\n0,.2\n1,\n0,.1\n"), scores={1: "p"})
 
@@ -45,8 +42,7 @@ def test_a_bad_row_among_streamed_scores_is_named(write, monkeypatch):
 def test_the_gate_takes_the_worse_end_of_pooled_scores(tmp_path, monkeypatch):
     frame = table("ab")[8:]
     frame.to_parquet(name := tmp_path / "f.parquet")
-    monkeypatch.setattr("tallymark.pipeline.scoring.MOST_SCORES", 100)
-    monkeypatch.setattr("tallymark.pipeline.rows._POOLS", 16)
+    monkeypatch.setattr("tallymark.evidence.evidence.CAPACITY", 16)
     true, report = reference.roc_auc_score(frame.truth, frame.b), score(name, scores={"b": "b"})
     low, high = report.results["b"].value_range("roc_auc")
     assert low < true < high

@@ -78,7 +78,7 @@ def test_every_form_of_the_data_gives_scikit_learns_figures(
     tmp_path, monkeypatch, held, weights, by, clusters
 ):
     if not held:
-        monkeypatch.setattr("tallymark.pipeline.benchmarking.MOST_SCORES", 1000)
+        monkeypatch.setattr("tallymark.evidence.evidence.CAPACITY", 1000)
     frame = table()
     frame.loc[::11, "label"], frame.loc[::13, "x"], frame.loc[5::50, "label"] = "void", None, None
     kept = frame[frame.label.isin(CLASSES) & frame.x.notna()]
@@ -132,7 +132,7 @@ def test_neither_tables_nor_batches_change_a_count(cuts, batch_size):
 
 
 def test_each_model_sees_each_row_once_on_the_callers_thread(tmp_path, monkeypatch):
-    monkeypatch.setattr("tallymark.pipeline.reading._FEWEST_ROWS_AHEAD", 0)
+    monkeypatch.setattr("tallymark.sources.source._FEWEST_ROWS_AHEAD", 0)
     table(5000).to_parquet(path := tmp_path / "t.parquet", row_group_size=700)
     models, done = {"a": Steps(), "b": Steps(2)}, []
     benchmark(models, path, batch_size=300, progress=lambda *step: done.append(step))
@@ -233,7 +233,7 @@ def test_scores_are_compared_and_gated_and_a_pooled_comparison_asks_for_exact(
     report = benchmark(models, path, metric="log_loss", require="new:log_loss<0.9")
     assert report.results["new"].comparison.difference.estimate == pytest.approx(gain)
     assert (report.results["new"].comparison.verdict, report.checks.passed) == ("better", True)
-    monkeypatch.setattr("tallymark.pipeline.benchmarking.MOST_SCORES", 10)
+    monkeypatch.setattr("tallymark.evidence.evidence.CAPACITY", 10)
     (check,) = benchmark(models, path).check("delta(roc_auc)>=-1")
     assert (check.passed, "exact" in check.detail) == (False, True)
     assert benchmark(models, path, exact=True).check("delta(roc_auc)>=-1").passed
@@ -341,13 +341,14 @@ def test_a_failed_prediction_leaves_the_old_file_and_names_the_line(write):
 
 @pytest.mark.parametrize("held", [True, False])
 def test_one_class_of_several_is_judged_against_the_rest_though_chunks_lack_it(monkeypatch, held):
-    monkeypatch.setattr("tallymark.pipeline.benchmarking.MOST_SCORES", 10**6 if held else 10)
+    monkeypatch.setattr("tallymark.evidence.evidence.CAPACITY", 10**6 if held else 10)
     frame = table().sort_values("label")
     parts = (frame[start : start + 100] for start in range(0, 600, 100))
     found = benchmark({"m": Scored()}, parts, positive="mid", by="site").results["m"]
     scores = Scored().predict_scores({"x": frame.x.to_numpy()})[:, 1]
     expected = metrics.average_precision_score(frame.label == "mid", scores)
-    assert found.metrics["average_precision"] == pytest.approx(expected)
+    low, high = found.value_range("average_precision")
+    assert (low == high == pytest.approx(expected)) if held else (low < expected < high)
     with pytest.raises(InputError, match="one of its classes"):
         benchmark(Scored(), frame, positive="middle")
 
@@ -397,7 +398,7 @@ def test_large_cells_come_a_few_at_a_time(tmp_path, monkeypatch):
 def test_a_class_whose_rows_are_all_dropped_in_a_late_chunk_fails_the_gate(
     monkeypatch, model, most
 ):
-    monkeypatch.setattr("tallymark.pipeline.benchmarking.MOST_SCORES", most)
+    monkeypatch.setattr("tallymark.evidence.evidence.CAPACITY", most)
     frame = table()
     parts = [frame[frame.label != "mid"], frame[frame.label == "mid"].assign(x=np.nan)]
     report = benchmark(model(), iter(parts), missing="drop", require="macro_recall>=0.1")

@@ -14,7 +14,8 @@ from scipy.special import expit, softmax
 
 import tallymark
 from tallymark import InputError, ScoreTally, TooFewRowsError, value_range
-from tallymark.scores import summaries
+from tallymark._engine import pools
+from tallymark.evidence import summaries
 
 RANKING = (
     "roc_auc",
@@ -103,7 +104,7 @@ def test_bounds_hold_and_neither_batches_nor_order_nor_shards_matter(rows, weigh
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_each_pool_holds_just_the_rows_between_its_ends(form, weighted, monkeypatch):
-    monkeypatch.setattr(summaries, "_AT_ONCE", 7)  # so that pools lie across the cuts
+    monkeypatch.setattr(pools, "_AT_ONCE", 7)  # so that pools lie across the cuts
     truth, logits, weights = binary(1500, spread=5)
     scores = np.where(weights < 0.5, logits.round(1), expit(logits))
     scores[:3], weights = (np.inf, -np.inf, -0.0), weights if weighted else np.ones(1500)
@@ -234,7 +235,7 @@ def test_half_precision_tensors_meet_thresholds_and_bins_at_their_own_precision(
 
 
 def test_float32_batches_join_float64_ones_without_rounding_them(monkeypatch):
-    monkeypatch.setattr(summaries, "_AT_ONCE", 1)
+    monkeypatch.setattr(pools, "_AT_ONCE", 1)
     wide = np.array([0.1, 0.1 + 1e-12, 0.7, 1e300] * 20)
     narrow = np.array([0.1, 0.7, 0.7, 0.2] * 20, np.float32)
     truth, tally = [0, 1, 1, 0] * 20, ScoreTally(capacity=16)
@@ -301,7 +302,7 @@ def test_a_batch_that_is_interrupted_while_pooling_changes_nothing(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(summaries.Sums, "plus", interrupt)
+        patch.setattr(summaries.CalibrationSums, "plus", interrupt)
         with pytest.raises(KeyboardInterrupt):
             tally.update(truth, logits)
     assert tally.to_json() == before

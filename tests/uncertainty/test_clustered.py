@@ -180,8 +180,12 @@ def test_several_labels_a_row_are_compared_by_weight():
     )
     found = compare(truth, old, new, multilabel=True, weights=WEIGHTS)
     assert found.baseline == pytest.approx(np.average((truth == old).all(1), weights=WEIGHTS))
-    with pytest.raises(InputError, match="clusters= is not available"):
-        compare(truth, old, new, multilabel=True, clusters=IDS)
+    clustered = compare(truth, old, new, multilabel=True, clusters=IDS).difference
+    right = ((truth == x).all(1) for x in (old, new))
+    expected = compare(np.ones(len(truth), bool), *right, clusters=IDS).difference
+    assert clustered.clusters == expected.clusters
+    assert expected.low - 0.01 < clustered.low <= expected.low
+    assert expected.high <= clustered.high < expected.high + 0.01
 
 
 def test_a_gap_is_surer_where_the_groups_share_their_clusters():

@@ -4,8 +4,16 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from tallymark import Multilabel, TooFewRowsError, compare, compare_samples, interval, multilabel
-from tallymark.counts.label_sets import Repeats, read_rows
+from tallymark import (
+    Multilabel,
+    TooFewRowsError,
+    compare,
+    compare_samples,
+    interval,
+    multilabel,
+    score,
+)
+from tallymark.counts.label_sets import read_rows
 from tallymark.uncertainty.multilabel import compare_rows
 
 METRICS = "micro_f1", "macro_f1", "weighted_recall", "samples_f1", "hamming_loss", "exact_match"
@@ -112,14 +120,14 @@ def test_sets_sparse_rows_and_repeats_compare_alike(name):
     truth, old, new = sides
     assert expected.won.array.tolist() == ((old != truth) & (new == truth)).sum(0).tolist()
     assert expected.lost.array.tolist() == ((old == truth) & (new != truth)).sum(0).tolist()
-    distinct, counts = np.unique(np.stack(sides, 1), axis=0, return_counts=True)
-    named = dict(zip(("truth", "old", "new"), distinct.transpose(1, 0, 2), strict=True))
+    sets = ([set(np.flatnonzero(row).tolist()) for row in x] for x in sides)
+    table = dict(zip(("truth", "old", "new"), sets, strict=True))
     for found in (
         compare(*([set(np.flatnonzero(row)) for row in x] for x in sides), name),
         compare(*(pd.Series([*map(np.flatnonzero, x)]) for x in sides), name),
         compare(*(pl.Series([np.flatnonzero(row).tolist() for row in x]) for x in sides), name),
         compare(*map(sparse.csr_array, sides), name),
-        compare_rows(read_rows(named, None, Repeats(counts), "raise"), "old", "new", name, 0.95),
+        score(table, predicted=["old", "new"]).results["new"].difference(name),
     ):
         assert found.p_value == pytest.approx(expected.p_value)
         assert found.difference.low == pytest.approx(expected.difference.low)

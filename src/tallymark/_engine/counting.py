@@ -161,14 +161,6 @@ def count_few(truth: Array, predicted: Array) -> tuple[Sequence[int], Codes, Cod
     return found, row_of.astype(np.int32), column_of.astype(np.int32), counts
 
 
-def count_repeated(columns: Sequence[Codes], repeats: Array | None) -> Joint:
-    """Count rows of which each may stand for so many. Exact up to 2**53."""
-    if repeats is None:
-        return count_joint(columns, None)
-    summed = count_joint(columns, repeats.astype(np.float64))
-    return summed._replace(counts=summed.counts.astype(np.int64))
-
-
 def _count_pairs(first: Codes, second: Codes, weights: Weights) -> Joint:
     if (dense := count_dense(first, second, weights)) is not None:
         return _listed(*dense)

@@ -75,12 +75,15 @@ class Sums(NamedTuple):
         if len(self.codes) == len(self.amounts) == 1:
             keys, sums = sum_by_key(self.codes[0].astype(np.int64, copy=False), self.amounts[0])
             return Sums([keys], [sums])
-        keys, span = self.codes[0].astype(np.int64), int(self.codes[0].max()) + 1
-        for codes in self.codes[1:]:
-            width = int(codes.max()) + 1
-            if span * width >= 1 << 63:
-                keys, span = distinct(keys, span)[1].astype(np.int64), len(keys)
-            keys, span = keys * width + codes, span * width
+        keys, span = packed(self.codes)
+        if span <= len(keys):  # a table is then quicker than a sort
+            cells, places = distinct(keys, span)
+            examples = np.empty(len(cells), np.intp)
+            examples[places] = np.arange(len(places))
+            totals = [np.zeros(len(cells), amounts.dtype) for amounts in self.amounts]
+            for total, amounts in zip(totals, self.amounts, strict=True):
+                np.add.at(total, places, amounts)
+            return Sums([codes[examples] for codes in self.codes], totals)
         keys, order = sorted_with_order(keys)
         starts = run_starts(keys)
         firsts = order[starts]
@@ -88,6 +91,20 @@ class Sums(NamedTuple):
             [codes[firsts] for codes in self.codes],
             [np.add.reduceat(amounts[order], starts) for amounts in self.amounts],
         )
+
+
+def packed(columns: Sequence[Array]) -> tuple[Array, int]:
+    """One key for each row's codes, which sorts as they do, and a number above every key."""
+    keys = columns[0].astype(np.int64)
+    span = int(keys.max(initial=0)) + 1
+    for codes in columns[1:]:
+        width = int(codes.max(initial=0)) + 1
+        if span * width >= 1 << 63:
+            keys, span = distinct(keys, span)[1].astype(np.int64), len(keys)
+        keys *= width
+        keys += codes
+        span *= width
+    return keys, span
 
 
 def run_starts(values: Array) -> Array:
@@ -136,9 +153,6 @@ class RunningSums(NamedTuple):
     def settled(self) -> "RunningSums":
         """The same sums in one part, which `total` returns at no cost."""
         return _settled(self.total())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _settled, (self.total(),)  # pickle would recurse once for each part
 
 
 def _settled(total: Sums) -> RunningSums:

@@ -138,9 +138,6 @@ class KnownMetric(Metric):
     def _form(self, matrix: AnyMatrix) -> Form:
         return self.bind(matrix)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _by_name, (self.name,)
-
 
 @attrs.frozen(repr=False)
 class ScoreMetric(_Declared):
@@ -201,12 +198,3 @@ class KnownScoreMetric(ScoreMetric):
 
     def _checked(self, function: Callable[[Any], Any], result: object) -> float:
         return float(function(result))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _by_name, (self.name,)
-
-
-def _by_name(name: str) -> object:
-    from tallymark.catalogue.names import find_metric
-
-    return find_metric(name)

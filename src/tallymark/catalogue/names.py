@@ -1,5 +1,6 @@
 """From a name to a metric: ours, or one that the `tallymark.metrics` entry points offer."""
 
+import copyreg
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -206,3 +207,8 @@ def _readings(name: str) -> Iterator[tuple[str, str, str]]:
 def _forms_of(rate: str) -> str:
     averages = f", or an average: 'macro_{rate}', 'micro_{rate}' or 'weighted_{rate}'"
     return f"Name a class, as in '{rate}[LABEL]'{'' if rate in UNAVERAGED else averages}."
+
+
+# Our own metrics hold functions that cannot be pickled, so they travel by name.
+for _kind in (KnownMetric, KnownScoreMetric):
+    copyreg.pickle(_kind, lambda metric: (find_metric, (metric.name,)))

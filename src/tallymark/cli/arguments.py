@@ -18,6 +18,10 @@ _FLAGS = {"scores": "score", "weights": "weight", "models": "model"}
 def as_flag(option: Option) -> str:
     """An option of the library as the command spells it."""
     name = _FLAGS.get(option.name, option.name).replace("_", "-")
+    if isinstance(option.value, dict):  # a class's column of scores, by model
+        ((label, columns),) = option.value.items()
+        ((model, column),) = columns.items()
+        return f"--{name} {shlex.quote(f'{model}:{label}={column}')}"
     if isinstance(option.value, str):
         return f"--{name} {shlex.quote(option.value)}"
     return f"--no-{name}" if option.value is False else f"--{name}"
@@ -71,7 +75,7 @@ _OPTIONS = {
         "COLUMN", "predicted labels (default predicted); repeat to compare", action="append"
     ),
     "scores": _option(
-        "LABEL=COLUMN",
+        "[MODEL:]LABEL=COLUMN",
         "a class's scores: for one class or all, and again for each further model",
         action="append",
         default=[],
@@ -89,7 +93,7 @@ _OPTIONS = {
     "ignore": _labels("A,B", "void labels, whose rows are left out (--without keeps them)"),
     "without": _labels("A,B", "classes that averages leave out, while their rows still count"),
     "unlisted": _choice(
-        "for a prediction outside --labels: stop (default), or count it as wrong", "raise", "wrong"
+        "wrong: a prediction outside --labels, or else the true labels, is a miss", "raise", "wrong"
     ),
     "truth_file": _option("FILE", "take the truth from this file, by --id or --pair-by-row"),
     "id": _option("COLUMN", "the column that the files share"),

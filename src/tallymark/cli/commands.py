@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
@@ -15,7 +15,8 @@ from tallymark.render.tables import Block, Table
 
 def score(json: bool, scores: list[str], **options: Any) -> int:
     with _progress_bar() as progress:
-        report = tallymark.score(scores=_score_columns(scores), progress=progress, **options)
+        columns = _score_columns(scores, options.get("predicted", ()))
+        report = tallymark.score(scores=columns, progress=progress, **options)
     return _show(report, json)
 
 
@@ -64,16 +65,24 @@ def models(json: bool) -> int:
     return 0
 
 
-def _score_columns(specs: Iterable[str]) -> dict[str, list[str]]:
-    columns: dict[str, list[str]] = {}
+def _score_columns(specs: Iterable[str], models: Sequence[str]) -> dict[str, Any]:
+    """Each class's columns: in a list or, where each starts with a model's name, by model."""
+    columns: dict[str, list[tuple[str, str]]] = {}
     for spec in specs:
         label, _, column = spec.rpartition("=")
         if not (label.strip() and column):
             raise InputError(
                 f"--score takes LABEL=COLUMN, as in --score spam=p_spam, not {quoted(spec)}."
             )
-        columns.setdefault(label, []).append(column)
-    return columns
+        model = max((name for name in models if label.startswith(f"{name}:")), key=len, default="")
+        columns.setdefault(label.removeprefix(model and f"{model}:"), []).append((model, column))
+    owners = [model for pairs in columns.values() for model, _ in pairs]
+    if not any(owners):
+        return {label: [column for _, column in pairs] for label, pairs in columns.items()}
+    by_model = {label: dict(pairs) for label, pairs in columns.items()}
+    if not all(owners) or sum(map(len, by_model.values())) < len(owners):
+        raise InputError("Name a model in every --score or in none, and each of its classes once.")
+    return by_model
 
 
 def _quietly(job: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -90,6 +99,7 @@ def _show(report: "tallymark.Report", json: bool) -> int:
             said = f"tallymark: {failed:,} of {len(report.checks):,} checks failed."
             print(said, file=sys.stderr)
     else:
+        report._need_rows()
         _print(report._tables())
     return 1 if failed else 0
 

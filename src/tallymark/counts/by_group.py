@@ -1,28 +1,27 @@
 """Results for each group of rows, and the gaps between groups."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Floats
+from tallymark._engine.sums import sorted_with_order
 from tallymark.catalogue import HEADLINES, Metric, find_count_metric
 from tallymark.catalogue.forms import Summed, group_numbers
 from tallymark.counts.display import size_note
-from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.moments import as_group
-from tallymark.counts.per_class import code_of
-from tallymark.counts.sampling import Sampling
+from tallymark.counts.matrix import ConfusionMatrix, matrix_of
 from tallymark.errors import UnknownKeyError, listed, quoted
+from tallymark.evidence.count_table import GROUP, CountTable, Role
+from tallymark.evidence.resolve import Group, Resolved
+from tallymark.inputs.moments import as_group
 from tallymark.inputs.values import L, Label
-from tallymark.metrics.cells import Cells
+from tallymark.metrics.cells import Cells, as_codes
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Record, Shown, Table, amount, number
 
-Group: TypeAlias = Label | tuple[Label, ...]
-"""What names a group: its value, or a value for each of several columns."""
 V = TypeVar("V")
 _SHOWN = 30
 
@@ -205,31 +204,7 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
     """
 
     overall: ConfusionMatrix[L]
-    _cells: Cells  # of one group after another
-    _starts: Array
-    _dropped: Array
-    _ignored: Array
-    _sampling_of: Callable[[int], Sampling | None]  # the group at a position
-
-    @staticmethod
-    def _from_matrices(
-        by: tuple[str, ...],
-        matrices: Mapping[Group, ConfusionMatrix[L]],
-        overall: ConfusionMatrix[L],
-    ) -> "ByGroup[L]":
-        """Groups from their matrices, such as those added up from shards, and the matrix of all."""
-        size, parts, samplings = len(overall.labels), [], []
-        for matrix in matrices.values():
-            codes = [code_of(label, overall._codes) for label in matrix.labels]
-            parts.append(matrix.cells.moved(codes, size)[1:])
-            samplings.append(matrix._sampling and matrix._sampling.moved(codes, size))
-        cells = Cells(size, *map(np.concatenate, zip(*parts, strict=True)))
-        starts = np.cumsum([0, *(len(counts) for *_, counts in parts)])
-        dropped = np.array([matrix.dropped for matrix in matrices.values()])
-        ignored = np.array([matrix.ignored for matrix in matrices.values()])
-        return ByGroup(
-            by, tuple(matrices), overall, cells, starts, dropped, ignored, samplings.__getitem__
-        )
+    _counts: "GroupedTable"
 
     def metric(self, name: str | Metric) -> PerGroup:
         """Any metric, by name or as a `Metric`, for each group, beside its denominator.
@@ -245,7 +220,7 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
         >>> groups.metric("recall[0]")["b"]
         0.0
         """
-        metric, cells, starts = find_count_metric(name), self._cells, self._starts
+        metric, (cells, starts) = find_count_metric(name), self._stacked
         form = metric._form(self.overall)
         if isinstance(form, Summed) and form.out_of is not None:
             wholes = attrs.evolve(form, terms=form.out_of).group_sums(cells, starts)[1]
@@ -288,22 +263,18 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
         totals = list(metrics["accuracy"].denominators.values())
         return {"total": totals} | {name: values.array.tolist() for name, values in metrics.items()}
 
-    def _cells_of(self, position: int) -> Cells:
-        rows = slice(*self._starts[position : position + 2])
-        return Cells(self._cells.size, *(part[rows] for part in self._cells[1:]))
+    @cached_property
+    def _stacked(self) -> tuple[Cells, Array]:
+        """The cells of one group after another, and where each group's begin."""
+        table = self._counts.table.filled()
+        if table.clusters is not None:
+            table = table._replace(clusters=None).summed()
+        groups, truth, predicted = (as_codes(x.codes) for x in table.columns.values())
+        cells = Cells(len(self.overall.labels), truth, predicted, table.counts)
+        return cells, groups.searchsorted(np.arange(len(self) + 1))
 
     def __getitem__(self, group: object) -> ConfusionMatrix[L]:
-        position, overall = self._position(group), self.overall
-        left_out = int(self._dropped[position]), int(self._ignored[position])
-        cells = self._cells_of(position)
-        return ConfusionMatrix(
-            overall.labels,
-            cells,
-            overall.declared_order,
-            *left_out,
-            overall.elementwise,
-            self._sampling_of(position),
-        )
+        return matrix_of(self._counts.of_group(self._position(group)))
 
     def _tables(self) -> list[Table]:
         columns = {
@@ -311,10 +282,46 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
             for name, values in self._headlines().items()
         }
         overall = self.overall
-        for name, rows in (("dropped", self._dropped), ("ignored", self._ignored)):
+        for name, rows in (("dropped", self._counts.dropped), ("ignored", self._counts.ignored)):
             if rows.any():
                 columns[name] = list(map(amount, rows[:_SHOWN].tolist()))
         table = self._table(columns, str(self.gap("accuracy")))
         # Rows that have no group, or whose group is all void, show only in the overall numbers.
         noted = overall.dropped or overall.ignored or overall.elementwise or overall.clusters
         return [attrs.evolve(table, title=size_note(overall)) if noted else table]
+
+
+class GroupedTable(NamedTuple):
+    """A coded table with the entries of one group after another, and what each group lost."""
+
+    table: CountTable
+    dropped: Array
+    ignored: Array
+
+    @classmethod
+    def of(cls, resolved: Resolved, *models: Role) -> "GroupedTable":
+        table = resolved.coded(*models, grouped=True)
+        if table.clusters is not None:  # whose codes come first in the order of the entries
+            table = table.take(sorted_with_order(table.columns[GROUP].codes.astype(np.int64))[1])
+        return cls(table, resolved.groups.dropped, resolved.groups.ignored)
+
+    def of_group(self, position: int) -> CountTable:
+        """One group's table."""
+        codes = self.table.columns[GROUP].codes
+        own = self.table.take(
+            slice(*codes.searchsorted(np.array([position, position + 1], codes.dtype)))
+        )
+        return own._replace(
+            columns=own.of_kind("truth", "predicted"),
+            clusters=own.clusters
+            and own.clusters._replace(numbered=False),  # groups share their ids
+            dropped=int(self.dropped[position]),
+            ignored=int(self.ignored[position]),
+        )
+
+
+def groups_of(resolved: Resolved, model: Role) -> ByGroup[Label]:
+    """One model's matrix in each group."""
+    by = tuple(name for _, name in resolved.table.of_kind("group"))
+    overall = matrix_of(resolved.coded(model))
+    return ByGroup(by, resolved.groups.names, overall, GroupedTable.of(resolved, model))

@@ -8,13 +8,22 @@ from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Array
 from tallymark._engine.counting import FEW_ROWS, count_few
-from tallymark.counts.clusters import Clusters, read_clusters
-from tallymark.counts.entries import Entries, count_entries, read_columns
-from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.inputs.column import LabelColumn, Order
-from tallymark.inputs.containers import Column, is_elementwise, plain_integers
-from tallymark.inputs.one_hot import may_be_one_hot
-from tallymark.inputs.policy import DEFAULTS, Ignore, Missing, Rules, Unlisted
+from tallymark.counts.matrix import ConfusionMatrix, matrix_of
+from tallymark.evidence.clusters import Clusters, read_clusters
+from tallymark.evidence.count_table import PREDICTED, TRUTH
+from tallymark.evidence.resolve import count_and_resolve
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.containers import (
+    Column,
+    check_indexes,
+    check_shapes,
+    is_elementwise,
+    plain_integers,
+)
+from tallymark.inputs.labels import read_labels
+from tallymark.inputs.numbers import read_weights
+from tallymark.inputs.one_hot import OneHotRows, may_be_one_hot
+from tallymark.inputs.policy import DEFAULTS, Ignore, Missing, Policy, Unlisted
 from tallymark.inputs.values import L, Label
 from tallymark.metrics.cells import Cells
 
@@ -94,7 +103,8 @@ def confusion(
         ignore: A void label, or several. Rows whose truth is void are left out, and a void
             prediction in another row is a miss.
         unlisted: With `"wrong"`, a prediction outside `labels` is a miss of its true class, as a
-            missing one can be. A true label outside them is still an error.
+            missing one can be. A true label outside them is still an error. Without `labels`, the
+            classes are then the true labels.
         clusters: An id for each row, or for each mask or sequence, that says which rows belong
             together. It changes no count. Intervals then take the clusters as the units.
 
@@ -104,39 +114,43 @@ def confusion(
     >>> confusion([0, 1, 1], [0, 1, 0], clusters=["ann", "ann", "bo"]).clusters
     '2 clusters'
     """
-    rules = Rules.of(labels, missing, ignore, unlisted)
-    if clusters is None and (small := count_small(truth, predicted, weights, rules)) is not None:
+    policy = Policy.of(labels, missing, ignore, unlisted)
+    if clusters is None and (small := count_small(truth, predicted, weights, policy)) is not None:
         return small
-    columns, row_weights = read_columns(weights, clusters, truth=truth, predicted=predicted)
-    ids = read_clusters(clusters, columns[0].shape)
-    return count_columns(columns, row_weights, rules, ids, for_intervals=True)
+    columns, row_weights, ids = read_columns(weights, clusters, truth=truth, predicted=predicted)
+    OneHotRows.of(*columns, void=policy.ignore).refuse()
+    return count_columns(columns[0], columns[1], row_weights, policy, ids)
+
+
+def read_columns(
+    weights: Column | None, clusters: Column | None, /, **containers: Column | LabelColumn
+) -> tuple[list[LabelColumn], Array | None, Clusters | None]:
+    """Read columns of labels with their weights and ids, and check that all their rows pair up."""
+    check_indexes(**containers, weights=weights, clusters=clusters)
+    columns = [read_labels(container, name) for name, container in containers.items()]
+    check_shapes(**{column.name: column.shape for column in columns})
+    shape = columns[0].shape
+    return columns, read_weights(weights, shape), read_clusters(clusters, shape)
 
 
 def count_columns(
-    columns: Sequence[LabelColumn],
+    truth: LabelColumn,
+    predicted: LabelColumn,
     weights: Array | None,
-    rules: Rules,
+    policy: Policy,
     clusters: Clusters | None = None,
     *,
-    for_intervals: bool = False,
+    for_intervals: bool = True,
 ) -> ConfusionMatrix[Label]:
-    """The matrix of a truth column and a prediction column that have been read."""
-    entries = count_entries(columns, weights, rules, clusters=clusters, for_intervals=for_intervals)
-    return as_matrix(entries, rules.arrange(entries.labels, [column.order for column in columns]))
-
-
-def as_matrix(entries: Entries, order: Order, prediction: int = 1) -> ConfusionMatrix[Label]:
-    """The matrix of the truth against one of the entries' predictions."""
-    entries = entries.in_order(order)
-    cells, sampling = entries.cells(prediction), entries.sampling(prediction)
-    left_out = entries.rows_dropped, entries.rows_ignored
-    return ConfusionMatrix(
-        order.labels, cells, order.declared, *left_out, entries.elementwise, sampling
-    )
+    """The matrix of two columns that have been read."""
+    columns = {TRUTH: truth, PREDICTED: predicted}
+    squared = for_intervals and clusters is None
+    resolved = count_and_resolve(columns, weights, policy, clusters, with_squares=squared)
+    return matrix_of(resolved.coded(PREDICTED))
 
 
 def count_small(
-    truth: object, predicted: object, weights: object, rules: Rules
+    truth: object, predicted: object, weights: object, policy: Policy
 ) -> ConfusionMatrix[Label] | None:
     """The short way for small arrays of integers, which have no missing values and no label order.
 
@@ -147,7 +161,7 @@ def count_small(
     if (predicted := plain_integers(predicted)) is None or truth.shape != predicted.shape:
         return None
     rows, elementwise = truth.size, False
-    if rows > FEW_ROWS:
+    if rows > FEW_ROWS or (policy.unlisted == "wrong" and policy.order is None):
         return None
     if truth.ndim > 1:
         if may_be_one_hot(truth):
@@ -158,7 +172,7 @@ def count_small(
             is_elementwise(truth.shape),
         )
     boolean = truth.dtype.kind == "b" == predicted.dtype.kind
-    for void in rules.ignore:
+    for void in policy.ignore:
         if isinstance(void, str) or truth.dtype.kind == "b":
             return None
         kept = truth != void
@@ -168,8 +182,8 @@ def count_small(
     values, true, called, counts = count_few(truth, predicted)
     labels = tuple(map(bool, values) if boolean else values)
     cells, ignored = Cells(len(labels), true, called, counts), rows - len(truth)
-    if rules is DEFAULTS or (rules.order is None and rules.ignore.isdisjoint(labels)):
+    if policy is DEFAULTS or (policy.order is None and policy.ignore.isdisjoint(labels)):
         return ConfusionMatrix(labels, cells, False, 0, ignored, elementwise)
-    if rules.order is None or rules.order.labels != labels:
+    if policy.order is None or policy.order.labels != labels:
         return None
-    return ConfusionMatrix(rules.order.labels, cells, True, 0, ignored, elementwise)
+    return ConfusionMatrix(policy.order.labels, cells, True, 0, ignored, elementwise)

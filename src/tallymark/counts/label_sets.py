@@ -15,10 +15,12 @@ from tallymark._engine.indicators import (
     paired,
 )
 from tallymark._engine.sums import run_starts
-from tallymark.counts.coding import Distinct
-from tallymark.counts.label_sums import Counted
+from tallymark.counts.label_sums import ClusterSums, Counted
 from tallymark.counts.multilabel import Multilabel
 from tallymark.errors import InputError, Option, listed, plural, quoted
+from tallymark.evidence.clusters import Clusters, read_clusters
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import CountTable
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import (
     Column,
@@ -28,9 +30,10 @@ from tallymark.inputs.containers import (
     is_a,
     only_column,
 )
+from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_numbers, read_weights, refusal, type_name
-from tallymark.inputs.policy import Lack, Rules
+from tallymark.inputs.policy import Ignore, Lack, Policy
 from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
@@ -38,24 +41,6 @@ from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 LabelSets: TypeAlias = Column | AnyTable
 """A matrix of 0 and 1 with a column for each label, or a set or list of labels for each row."""
 MissingRows: TypeAlias = Literal["raise", "drop"]
-
-
-class Repeats(NamedTuple):
-    """For distinct rows: how many rows each stands for and, with weights, their sum.
-
-    Uncertainty also needs the sum of the weights' `squares`. Leave it out only if the rows that one
-    stands for all weigh the same.
-    """
-
-    counts: Array
-    weights: Array | None = None
-    squares: Array | None = None
-
-    def amounts(self) -> Floats:
-        if self.weights is None:
-            return np.array([self.counts], np.float64)
-        even = self.weights**2 / np.maximum(self.counts, 1)
-        return np.array([self.weights, even if self.squares is None else self.squares], np.float64)
 
 
 class _Side(NamedTuple):
@@ -69,7 +54,7 @@ class _Side(NamedTuple):
     missing: Mask | None = None
 
 
-class Rows(NamedTuple):
+class SetRows(NamedTuple):
     """Complete rows of the truth and of predictions, coded by one list of labels."""
 
     order: Order
@@ -79,9 +64,27 @@ class Rows(NamedTuple):
     amounts: Floats | None
     rows: int
     dropped: int
-    kept: Mask | None
-    from_sets: bool
+    ignored: int
+    clusters: Clusters | None
+    kept: Mask | None = None
+    from_sets: bool = True
     """Whether the truth came as sets, so that nothing gave its labels a position."""
+
+    @classmethod
+    def of(cls, table: CountTable) -> "SetRows":
+        """From a coded table of sets. Its sides are `"truth"`, `"1"`, `"2"` and so on."""
+        columns = list(table.pruned().columns.values())
+        (order,) = columns[0].orders
+        names = ["truth", *map(str, range(1, len(columns)))]
+        sides = {
+            name: _flat_positions(x, order.labels) for name, x in zip(names, columns, strict=True)
+        }
+        sums = [table.counts] if table.squares is None else [table.counts, table.squares]
+        shape, rows = (
+            (table.size, len(order.labels)),
+            (table.rows_in(), table.dropped, table.ignored),
+        )
+        return cls(order, sides, shape, np.array(sums, np.float64), *rows, table.clusters)
 
     def pair(self, name: str, against: str = "truth") -> Indicators:
         with self.checking():
@@ -89,9 +92,14 @@ class Rows(NamedTuple):
 
     def result(self, name: str) -> Multilabel[Label]:
         """The result of the prediction of this name."""
+        (labels, declared), pair, by_cluster = self.order, self.pair(name), None
         with self.checking():
-            counted = Counted.of(self.pair(name), self.order.labels, self.amounts)
-        return Multilabel(self.order.labels, counted, self.rows, self.order.declared, self.dropped)
+            counted = Counted.of(pair, labels, self.amounts)
+        if self.clusters is not None:
+            by_cluster = ClusterSums.of(pair, labels, self.amounts, self.clusters)
+        return Multilabel(
+            labels, counted, self.rows, declared, self.dropped, self.ignored, by_cluster
+        )
 
     @contextmanager
     def checking(self) -> Iterator[None]:
@@ -107,6 +115,19 @@ class Rows(NamedTuple):
             raise
 
 
+def _flat_positions(sets: CodedColumn, labels: tuple[Label, ...]) -> Array:
+    """Where the ones are in a matrix of rows by labels. Each distinct set is looked at once."""
+    position = codes_by_label(labels)
+    members = [sorted(position[x] for x in value if x in position) for value in sets.values]
+    sizes = np.fromiter(map(len, members), np.intp, len(members))
+    flat = np.fromiter(chain.from_iterable(members), np.intp)
+    row = np.arange(len(sets.codes)).repeat(sizes[sets.codes])
+    # A row's ones end where its set's members do.
+    shifts = sizes.cumsum()[sets.codes] - sizes[sets.codes].cumsum()
+    positions: Array = row * len(labels) + flat[np.arange(len(row)) + shifts[row]]
+    return positions
+
+
 def _not_indicators(name: str, value: Any, rows: Mask) -> InputError:
     return refusal(
         rows,
@@ -119,10 +140,12 @@ def _not_indicators(name: str, value: Any, rows: Mask) -> InputError:
 def read_rows(
     containers: Mapping[str, LabelSets],
     labels: Iterable[object] | None,
-    weights: Column | Repeats | None,
+    weights: Column | None,
     missing: MissingRows,
+    ignore: Ignore = None,
+    clusters: Column | None = None,
     lacks: Sequence[Lack] = (),
-) -> Rows:
+) -> SetRows:
     """Read the `"truth"` and any predictions. `lacks` are the gaps of any scores."""
     if missing not in ("raise", "drop"):
         raise InputError(
@@ -132,29 +155,48 @@ def read_rows(
             Option("missing", "drop"),
             f", not {quoted(missing)}. A row that was given no labels has an empty set.",
         )
-    rules = Rules.of(labels, missing, None)
-    check_indexes(weights=weights, **containers)
+    policy = Policy.of(labels, missing, ignore)
+    check_indexes(weights=weights, clusters=clusters, **containers)
     sides = _settled([_read_side(x, name) for name, x in containers.items()])
     check_shapes(**{side.name: (side.rows,) for side in sides})
     for lack in lacks:
         check_shapes(truth=(sides[0].rows,), scores=lack.rows.shape)
     rows, amounts, kept = sides[0].rows, None, None
-    if isinstance(weights, Repeats):
-        amounts = weights.amounts()
-    elif (each := read_weights(weights, (rows,))) is not None:
+    if (each := read_weights(weights, (rows,))) is not None:
         amounts = np.array([each, np.square(each, dtype=np.float64)])
+    ids = read_clusters(clusters, (rows,))
+
     gaps = [Lack(f"{x.name} is missing", x.missing) for x in sides if x.missing is not None]
-    if gaps or lacks:
-        kept = ~rules.dropped(np.zeros(rows, bool), [*gaps, *lacks])
-        amounts = None if amounts is None else amounts[:, kept]
-    order, sides = _arranged(sides, rules, kept)
+    gaps += [*lacks, *(ids.lacks() if ids else ())]
+    dropped = ignored = 0
+    if gaps or policy.ignore:
+        void = _void_rows(sides[0], policy.ignore)
+        kept = ~(void | policy.dropped(void, gaps))
+        ignored = int(void.sum())
+        dropped = rows - ignored - int(kept.sum())
+        amounts, ids = None if amounts is None else amounts[:, kept], ids and ids.rows(kept)
+
+    order, sides = _arranged(sides, policy, kept)
     coded = {side.name: _coded(side, order.labels, kept) for side in sides}
-    counted = height = rows if kept is None else int(kept.sum())
-    if isinstance(weights, Repeats):
-        counted = int(weights.counts[slice(None) if kept is None else kept].sum())
-    read = int(weights.counts.sum()) if isinstance(weights, Repeats) else rows
-    shape, from_sets = (height, len(order.labels)), sides[0].form == "sets"
-    return Rows(order, coded, shape, amounts, counted, read - counted, kept, from_sets)
+    counted, from_sets = rows - dropped - ignored, sides[0].form == "sets"
+    shape = counted, len(order.labels)
+    return SetRows(order, coded, shape, amounts, counted, dropped, ignored, ids, kept, from_sets)
+
+
+def _void_rows(truth: _Side, void: frozenset[Label]) -> Mask:
+    """The rows that have a void label or, among indicators, a void value such as -100."""
+    columns = [i for i, x in enumerate(truth.columns) if x in void and truth.form != "numbered"]
+    if not isinstance(truth.ones, np.ndarray):
+        row, column = truth.ones
+        return _any_by_row(row, np.isin(column, columns), truth.rows)
+    values = [x for x in void if not isinstance(x, str) and x not in (0, 1)]
+    if truth.form == "numbered" and len(values) < len(void):
+        raise InputError(
+            "The columns of an array have no names, so ",
+            Option("ignore"),
+            " takes a value that marks a void row there, such as -100. Or pass sets of labels.",
+        )
+    return np.asarray(np.isin(truth.ones, values).any(1) | (truth.ones[:, columns] == 1).any(1))
 
 
 def holds_sets(container: Any) -> bool:
@@ -338,11 +380,13 @@ def _settled(sides: list[_Side]) -> list[_Side]:
     ]
 
 
-def _arranged(sides: list[_Side], rules: Rules, kept: Mask | None) -> tuple[Order, list[_Side]]:
+def _arranged(sides: list[_Side], policy: Policy, kept: Mask | None) -> tuple[Order, list[_Side]]:
     """The labels of the result, and the sides with a label for each of their columns."""
     matrices = [side for side in sides if side.form != "sets"]
     named = [side for side in matrices if side.form == "named"]
-    order = rules.order or (Order(named[0].columns, True) if named else None)
+    order = policy.order
+    if order is None and named:
+        order = Order(tuple(x for x in named[0].columns if x not in policy.ignore), True)
     if order is None and matrices:
         order = Order(matrices[0].columns, False)
     found: set[Label] = set()
@@ -351,6 +395,7 @@ def _arranged(sides: list[_Side], rules: Rules, kept: Mask | None) -> tuple[Orde
             row, column = side.ones
             counted = np.ones(len(row), bool) if kept is None else kept[row]
             used = [side.columns[i] for i in np.flatnonzero(np.bincount(column[counted]))]
+            used = [label for label in used if label not in policy.ignore]
             found.update(used)
             if order and (strangers := set(used).difference(order.labels)):
                 unlisted = np.array([x in strangers for x in side.columns])[column] & counted
@@ -363,7 +408,7 @@ def _arranged(sides: list[_Side], rules: Rules, kept: Mask | None) -> tuple[Orde
                         ".",
                     ),
                 )
-    order = order or rules.arrange(found, [])
+    order = order or policy.arrange(found, [])
     for side in matrices:
         if side.form == "numbered" and len(side.columns) != len(order.labels):
             raise InputError(
@@ -371,7 +416,7 @@ def _arranged(sides: list[_Side], rules: Rules, kept: Mask | None) -> tuple[Orde
                 f"{plural(len(order.labels), 'label')}. It needs one column for each."
             )
         odd = set(order.labels).difference(side.columns)
-        odd |= set() if rules.order else set(side.columns).difference(order.labels)
+        odd |= set() if policy.order else set(side.columns).difference(order.labels, policy.ignore)
         if side.form == "named" and odd:
             raise InputError(
                 f"Columns are matched to labels by name, and {side.name} differs in "
@@ -396,6 +441,7 @@ def _coded(side: _Side, labels: tuple[Label, ...], kept: Mask | None) -> Array:
     if side.columns != labels:
         codes = codes_by_label(labels)
         column = np.array([codes.get(label, -1) for label in side.columns], np.intp)[column]
+        row, column = row[column >= 0], column[column >= 0]  # a void prediction is no label
     flat: Array = row * len(labels) + column
     if side.form == "sets":
         flat.sort()
@@ -410,6 +456,9 @@ def multilabel(
     labels: None = None,
     weights: Column | None = None,
     missing: MissingRows = "raise",
+    *,
+    ignore: Ignore = None,
+    clusters: Column | None = None,
 ) -> Multilabel[int]: ...
 @overload
 def multilabel(
@@ -418,6 +467,9 @@ def multilabel(
     labels: Iterable[L] | None = None,
     weights: Column | None = None,
     missing: MissingRows = "raise",
+    *,
+    ignore: Ignore = None,
+    clusters: Column | None = None,
 ) -> Multilabel[L]: ...
 @overload
 def multilabel(
@@ -426,6 +478,9 @@ def multilabel(
     labels: Sequence[L],
     weights: Column | None = None,
     missing: MissingRows = "raise",
+    *,
+    ignore: Ignore = None,
+    clusters: Column | None = None,
 ) -> Multilabel[L]: ...
 @overload
 def multilabel(
@@ -434,6 +489,9 @@ def multilabel(
     labels: Iterable[object] | None = None,
     weights: Column | None = None,
     missing: MissingRows = "raise",
+    *,
+    ignore: Ignore = None,
+    clusters: Column | None = None,
 ) -> Multilabel[Label]: ...
 def multilabel(
     truth: LabelSets,
@@ -441,6 +499,9 @@ def multilabel(
     labels: Iterable[object] | None = None,
     weights: Column | None = None,
     missing: MissingRows = "raise",
+    *,
+    ignore: Ignore = None,
+    clusters: Column | None = None,
 ) -> Multilabel[Label]:
     """Count predictions against the truth, where a row has any number of labels.
 
@@ -453,6 +514,9 @@ def multilabel(
         weights: How much each row counts.
         missing: What None or NaN does. `"raise"` refuses it, and `"drop"` leaves its row out. An
             empty set is not missing.
+        ignore: A void label, or several. A row whose truth has one is left out, and a void
+            prediction is no label. In a matrix of 0 and 1, it is a value such as -100.
+        clusters: An id for each row that says which rows belong together, for intervals.
 
     Returns:
         Every rate for each label, their averages, exact match and Hamming loss.
@@ -461,5 +525,7 @@ def multilabel(
     >>> tags.exact_match, tags.recall["sea"], tags.recall.samples
     (0.5, 0.0, 0.75)
     """
-    rows = read_rows({"truth": truth, "predicted": predicted}, labels, weights, missing)
+    rows = read_rows(
+        {"truth": truth, "predicted": predicted}, labels, weights, missing, ignore, clusters
+    )
     return rows.result("predicted")

@@ -14,6 +14,9 @@ from tallymark._engine.indicators import (
     distinct_columns,
     lowest_hashes,
 )
+from tallymark.evidence.clusters import Clusters
+from tallymark.evidence.count_table import CountTable, Role
+from tallymark.inputs.column import LabelColumn, decoder
 from tallymark.inputs.values import Label
 from tallymark.metrics.formulas import Outcomes
 
@@ -76,6 +79,36 @@ class Counted(NamedTuple):
         return self._replace(by_label=by_label, sample=sample)
 
 
+class ClusterSums(NamedTuple):
+    """The sums of each cluster, from which a metric can be worked out without any one of them.
+
+    Attributes:
+        by_label: A table of a label and its outcome, which is 0, 1 or 2 for TP, FP or FN.
+        by_kind: A table of a row's TP, FP and FN.
+    """
+
+    by_label: CountTable
+    by_kind: CountTable
+
+    @classmethod
+    def of(
+        cls, rows: Indicators, labels: tuple[Label, ...], amounts: Floats | None, clusters: Clusters
+    ) -> "ClusterSums":
+        marks = rows if isinstance(rows, Marks) else rows.take(slice(None))
+
+        def table(columns: Sequence[LabelColumn], of_rows: Array | slice) -> CountTable:
+            roles: dict[Role, LabelColumn] = {("group", x.name): x for x in columns}
+            weights = None if amounts is None else amounts[0][of_rows]
+            ids = clusters.rows(of_rows)
+            return CountTable.of(roles, weights, ids, with_rows=False, with_squares=False)
+
+        label = LabelColumn("label", marks.label, marks.label.shape, decoder(labels))
+        outcome = LabelColumn("outcome", marks.outcome, marks.outcome.shape)
+        sizes = zip(("tp", "fp", "fn"), marks.by_row(), strict=True)
+        kinds = [LabelColumn(name, keys, keys.shape) for name, keys in sizes]
+        return cls(table([label, outcome], marks.row), table(kinds, slice(None)))
+
+
 def strata_of(by_row: Array) -> Array:
     """Number rows alike if their TP, FP and FN are each within the same power of two."""
     return distinct_columns(np.frexp(by_row)[1])[1]
@@ -102,7 +135,7 @@ def _salts(labels: tuple[Label, ...]) -> Array:
     return np.frombuffer(words, "<i8").reshape(-1, 2).T.astype(np.int64, order="C")
 
 
-def with_true_negatives(sums: Array, total: float) -> Outcomes:
+def with_true_negatives(sums: Array, total: float | Floats) -> Outcomes:
     """The four outcomes, from TP, FP and FN and what all four add up to."""
     sums = sums.astype(np.float64, copy=False)
     tp, fp, fn = sums[0], sums[1], sums[2]

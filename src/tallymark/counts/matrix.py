@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Generic, Literal, cast, overload
+from typing import Any, Generic, Literal, NamedTuple, cast, overload
 
 import attrs
 import numpy as np
@@ -10,21 +10,35 @@ import numpy as np
 from tallymark._engine.arrays import Array, Counts, Floats
 from tallymark.catalogue import HEADLINES, Metric, find_count_metric
 from tallymark.catalogue.of_counts import Rate
-from tallymark.counts import display, stored
-from tallymark.counts.accumulator import MatrixSum
+from tallymark.counts import display
 from tallymark.counts.per_class import PerClass, PerClassRate
 from tallymark.counts.rates import Rated
-from tallymark.counts.sampling import Sampling
+from tallymark.counts.squares import read_square
 from tallymark.errors import InputError, check_choice, quoted
+from tallymark.evidence.clusters import Clusters
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
+from tallymark.evidence.resolve import resolve
+from tallymark.evidence.total import Total
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import Column
 from tallymark.inputs.documents import parse_json, to_json
-from tallymark.inputs.policy import DEFAULTS
+from tallymark.inputs.policy import Policy
 from tallymark.inputs.values import L, L_co, Label
 from tallymark.metrics import formulas
-from tallymark.metrics.cells import Cells
+from tallymark.metrics.cells import Cells, as_codes
 from tallymark.metrics.formulas import Outcomes
 from tallymark.render.tables import Table
+
+AS_COUNTED = Policy(missing="wrong")
+"""The policy that leaves the table of a matrix as it is. A missing prediction there is a miss."""
+
+
+class Sampling(NamedTuple):
+    """The cells of each of the `clusters` or, without any, each cell's sum of squared weights."""
+
+    cells: Cells
+    clusters: Clusters | None = None
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -81,7 +95,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> ConfusionMatrix.from_counts([[3, 1], [2, 4]], ["ham", "spam"]).recall["ham"]
         0.75
         """
-        return ConfusionMatrix(*stored.read_square(counts, labels), labels is not None)
+        return ConfusionMatrix(*read_square(counts, labels), labels is not None)
 
     @staticmethod
     def from_json(text: str | bytes) -> "ConfusionMatrix[Label]":
@@ -97,7 +111,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> ConfusionMatrix.from_json(matrix.to_json()) == matrix
         True
         """
-        return ConfusionMatrix(*stored.read_document(parse_json(text)))
+        return matrix_in(parse_json(text))
 
     def to_json(self) -> str:
         """All that the matrix knows, as JSON with a format number.
@@ -108,7 +122,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> confusion([0, 1], [1, 1]).to_json()
         '{"format": 1, "labels": [0, 1], ...}'
         """
-        return to_json(stored.as_document(self))
+        return to_json(document_of(self))
 
     @staticmethod
     def merged(matrices: "Iterable[ConfusionMatrix[L]]") -> "ConfusionMatrix[L]":
@@ -123,14 +137,13 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> ConfusionMatrix.merged([confusion(["a"], ["a"]), confusion(["b"], ["a"])]).accuracy
         0.5
         """
-        total = MatrixSum.empty()
+        total = Total[CountTable]().plus(_NO_ROWS)
         for matrix in matrices:
             if not isinstance(matrix, ConfusionMatrix):
                 raise InputError(f"Only confusion matrices can be merged, not {quoted(matrix)}.")
-            orders = [Order(matrix.labels, matrix.declared_order)] if matrix.labels else []
-            origin = matrix.dropped, matrix.ignored, matrix.elementwise
-            total = total.plus(matrix.labels, matrix.cells, orders, *origin, matrix._sampling)
-        return cast("ConfusionMatrix[L]", ConfusionMatrix(*total.result(DEFAULTS)))
+            total = total.plus(table_of(matrix))
+        summed = resolve(CountTable.sum(total.parts), AS_COUNTED)
+        return matrix_of(summed.coded(PREDICTED))
 
     def __add__(self: "ConfusionMatrix[L]", other: "ConfusionMatrix[L]") -> "ConfusionMatrix[L]":
         if not isinstance(other, ConfusionMatrix):
@@ -396,10 +409,10 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         return hash((self.labels, self.dropped, len(self._cells.counts)))
 
     def __getstate__(self) -> dict[str, object]:
-        return stored.as_document(self, packed=True)
+        return document_of(self, packed=True)
 
     def __setstate__(self, document: dict[str, object]) -> None:
-        vars(self).update(vars(ConfusionMatrix(*stored.read_document(document))))
+        vars(self).update(vars(matrix_in(document)))
 
     def _tables(self) -> list[Table]:
         return display.matrix_tables(self)
@@ -407,3 +420,56 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
 
 # A pickle then names only the public class, and outlives any move of this module.
 ConfusionMatrix.__module__ = "tallymark"
+
+
+def matrix_of(table: CountTable) -> ConfusionMatrix[Any]:
+    """The matrix of a table of the truth and one model, both coded by their classes."""
+    table = table.filled()
+    truth, predicted = table.columns.values()
+    labels, declared = truth.orders[0]
+    cells = Cells(len(labels), as_codes(truth.codes), as_codes(predicted.codes), table.counts)
+    sampling = None
+    if table.clusters is not None:
+        sampling = Sampling(cells, table.clusters)
+        cells = Cells.summed(*cells)
+    elif table.squares is not None:
+        sampling = Sampling(cells._replace(counts=table.squares))
+    left_out = table.dropped, table.ignored
+    return ConfusionMatrix(labels, cells, declared, *left_out, table.elementwise, sampling)
+
+
+def table_of(matrix: ConfusionMatrix[Any]) -> CountTable:
+    """The table that `matrix_of` makes this matrix from."""
+    cells, clusters, squares = matrix.cells, None, None
+    if (sampling := matrix._sampling) and sampling.clusters:
+        cells, clusters = sampling
+    elif sampling:
+        squares = sampling.cells.counts
+    orders = (Order(matrix.labels, matrix.declared_order),) if matrix.labels else ()
+    columns = {
+        TRUTH: CodedColumn("truth", cells.truth, matrix.labels, orders),
+        PREDICTED: CodedColumn("predicted", cells.predicted, [*matrix.labels, None], orders),
+    }
+    rows, weights = (None, cells.counts) if matrix.weighted else (cells.counts, None)
+    left_out = matrix.dropped, matrix.ignored
+    return CountTable(columns, rows, weights, squares, clusters, matrix.elementwise, *left_out)
+
+
+def document_of(matrix: ConfusionMatrix[Any], *, packed: bool = False) -> dict[str, Any]:
+    """The JSON object of a matrix. For a pickle, its tables are `packed` as bytes."""
+    from tallymark.counts import stored  # msgspec is slow to import
+
+    order = Order(matrix.labels, matrix.declared_order)
+    return stored.matrix_document(order, matrix.cells, table_of(matrix), packed=packed)
+
+
+def matrix_in(document: object) -> ConfusionMatrix[Label]:
+    """The matrix that `document_of` described."""
+    from tallymark.counts import stored
+
+    return matrix_of(stored.read_matrix(document))
+
+
+_NO_ROWS = table_of(ConfusionMatrix((), Cells(0, *np.zeros((3, 0), np.int32))))._replace(
+    rows=np.zeros(0, np.int64)
+)

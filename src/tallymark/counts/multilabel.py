@@ -16,15 +16,17 @@ from tallymark.catalogue.forms import Summed
 from tallymark.catalogue.metric import KnownMetric
 from tallymark.catalogue.of_counts import AVERAGES, UNAVERAGED, Rate, find_rate
 from tallymark.counts.display import row_notes, worst_classes
-from tallymark.counts.label_sums import Counted, with_true_negatives
+from tallymark.counts.label_sums import ClusterSums, Counted, with_true_negatives
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.per_class import PerClass, PerClassRate, code_of
 from tallymark.counts.rates import Rated
 from tallymark.errors import InputError, UnknownKeyError, plural, quoted
+from tallymark.evidence.clusters import Clusters, example_of
+from tallymark.evidence.count_table import CountTable
 from tallymark.inputs.column import Order
-from tallymark.inputs.documents import FORMAT, checked_document, parse_json, to_json
+from tallymark.inputs.documents import parse_json, to_json
 from tallymark.inputs.policy import DEFAULTS
-from tallymark.inputs.values import L, L_co, Label, as_labels, codes_by_label
+from tallymark.inputs.values import L, L_co, Label, codes_by_label
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
@@ -168,6 +170,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         rows: How many rows were counted.
         declared_order: Whether someone chose the order of the labels.
         dropped: How many rows `missing="drop"` left out.
+        ignored: How many rows `ignore=` left out.
 
     >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
     >>> tags.labels, (tags + tags).rows
@@ -179,16 +182,15 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
     rows: int
     declared_order: bool = False
     dropped: int = 0
+    ignored: int = 0
+    _by_cluster: ClusterSums | None = None
+    _strays: int = 0
+    """How many of the labels are only ways to be wrong, and no decisions of their own."""
 
     @property
-    def ignored(self) -> int:
-        """Always 0, since no row is void. Every result has it.
-
-        >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
-        >>> tags.ignored
-        0
-        """
-        return 0
+    def clusters(self) -> str:
+        """How many clusters the rows are in, as for a matrix. Empty without `clusters=`."""
+        return clusters.described() if (clusters := self._clusters) else ""
 
     @property
     def total(self) -> float:
@@ -274,7 +276,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         tp, fp, fn, tn = (outcome[code_of(label, self._codes)] for outcome in self.outcomes)
         truth, predicted = np.array([[0, 0, 1, 1], [0, 1, 0, 1]])
         cells = Cells.summed(2, truth, predicted, self._as_counts(np.array([tn, fp, fn, tp])))
-        return ConfusionMatrix((False, True), cells, dropped=self.dropped)
+        return ConfusionMatrix((False, True), cells, False, self.dropped, self.ignored)
 
     def to_dict(self, prefix: str = "") -> dict[str, float]:
         """The headline metrics as flat floats, for an experiment tracker.
@@ -283,16 +285,17 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
             prefix: What each key starts with.
 
         Returns:
-            Each headline metric, and how many rows were dropped.
+            Each headline metric, and how many rows were dropped and, if any, ignored.
 
         >>> tags = multilabel([{"sky", "sea"}, {"sky"}], [{"sky"}, {"sky"}])
         >>> tags.to_dict("val/")["val/exact_match"]
         0.5
         """
         flat = {name: self.metric(name) for name in MULTILABEL_HEADLINES}
-        return {
-            prefix + name: x for name, x in (flat | {"rows_dropped": self.dropped + 0.0}).items()
-        }
+        flat |= {"rows_dropped": self.dropped} | (
+            {"rows_ignored": self.ignored} if self.ignored else {}
+        )
+        return {prefix + name: float(value) for name, value in flat.items()}
 
     def to_json(self) -> str:
         """All that the result knows, as JSON with a format number.
@@ -304,7 +307,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         >>> tags.to_json()
         '{"format": 1, "labels": ["sea", "sky"], ...}'
         """
-        return to_json(as_document(self))
+        return to_json(self.__getstate__())
 
     @staticmethod
     def from_json(text: str | bytes) -> "Multilabel[Label]":
@@ -320,7 +323,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         >>> Multilabel.from_json(tags.to_json()) == tags
         True
         """
-        return read_document(parse_json(text))
+        return multilabel_in(parse_json(text))
 
     @staticmethod
     def merged(results: "Iterable[Multilabel[L]]") -> "Multilabel[L]":
@@ -336,9 +339,9 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         >>> Multilabel.merged([tags, tags]).rows
         4
         """
-        from tallymark.counts.label_sets import multilabel
-
-        return cast("Multilabel[L]", sum(results) or multilabel([], []))
+        no_ones = np.zeros(0, np.int64)
+        nothing = Counted.of(Marks.of(no_ones, no_ones, (0, 0)), (), None)
+        return cast("Multilabel[L]", sum(results) or Multilabel((), nothing, 0))
 
     def __add__(self: "Multilabel[L]", other: "Multilabel[L]") -> "Multilabel[L]":
         if not isinstance(other, Multilabel):
@@ -350,8 +353,14 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
             x._counted.moved(np.array([codes[label] for label in x.labels], np.intp), len(labels))
             for x in (self, other)
         ]
-        rows, dropped = self.rows + other.rows, self.dropped + other.dropped
-        total = Multilabel(labels, Counted.merged(parts, labels), rows, declared, dropped)
+        filled = [x for x in (self, other) if x.rows]
+        example_of([x._clusters for x in filled])  # which refuses clusters that cannot be added
+        by_cluster = None
+        if tables := [x._by_cluster for x in filled if x._by_cluster]:
+            by_cluster = ClusterSums(*map(CountTable.sum, zip(*tables, strict=True)))
+        left_out = self.dropped + other.dropped, self.ignored + other.ignored
+        counted, rows = Counted.merged(parts, labels), self.rows + other.rows
+        total = Multilabel(labels, counted, rows, declared, *left_out, by_cluster)
         return cast("Multilabel[L]", total)
 
     def __eq__(self, other: object) -> bool:
@@ -364,10 +373,20 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         return hash((self.labels, self.rows, self.dropped))
 
     def __getstate__(self) -> dict[str, object]:
-        return as_document(self)
+        from tallymark.counts.stored import multilabel_document  # msgspec is slow to import
+
+        order, rows = (
+            Order(self.labels, self.declared_order),
+            (self.rows, self.dropped, self.ignored),
+        )
+        return multilabel_document(order, self._counted, *rows, self._by_cluster)
 
     def __setstate__(self, document: dict[str, object]) -> None:
-        vars(self).update(vars(read_document(document)))
+        vars(self).update(vars(multilabel_in(document)))
+
+    @property
+    def _clusters(self) -> Clusters | None:
+        return self._by_cluster.by_kind.clusters if self._by_cluster else None
 
     @cached_property
     def _presence(self) -> tuple[Floats, Floats]:
@@ -383,7 +402,8 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
 
     def _terms(self, fraction: RowFraction, by_row: Array) -> formulas.Fraction:
         """What each of some rows adds. A label that occurs nowhere is nobody's true negative."""
-        return fraction(with_true_negatives(by_row, self._presence[1].sum()), len(self.labels))
+        outcomes = with_true_negatives(by_row, self._presence[1].sum())
+        return fraction(outcomes, len(self.labels) - self._strays)
 
     def _sums(self, fraction: RowFraction) -> Floats:
         sums: Floats = (
@@ -416,8 +436,9 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
     def _size_note(self) -> str:
         """How many rows and labels there are, and what was left out."""
         weight = [f"total weight {amount(self.total)}"] * self.weighted
-        sizes = [plural(self.rows, "row"), *weight, plural(len(self.labels), "label")]
-        return ", ".join(sizes + row_notes(self.dropped, 0))
+        rows = plural(self.rows, "row") + (f" in {self.clusters}" if self.clusters else "")
+        sizes = [rows, *weight, plural(len(self.labels), "label")]
+        return ", ".join(sizes + row_notes(self.dropped, self.ignored))
 
     def _label_table(self) -> Table:
         """Precision, recall and F1 of each label or, of many, of the worst, and their averages."""
@@ -443,58 +464,9 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
 Multilabel.__module__ = "tallymark"
 
 
-def as_document(result: Multilabel[Label]) -> dict[str, object]:
-    """The JSON object of a result."""
-    by_label, kinds, kind_amounts, sample, sample_amounts = result._counted
-    return {
-        "format": FORMAT,
-        "labels": list(result.labels),
-        "declared_order": result.declared_order,
-        "rows": result.rows,
-        "dropped": result.dropped,
-        "by_label": result._as_counts(by_label).tolist(),
-        "kinds": kinds.tolist(),
-        "kind_amounts": result._as_counts(kind_amounts).tolist(),
-        "sample_sizes": sample.by_row().sum(axis=0).tolist(),
-        "sample_marks": (sample.label * 3 + sample.outcome).tolist(),
-        "sample_amounts": result._as_counts(sample_amounts).tolist(),
-    }
+def multilabel_in(document: object) -> Multilabel[Label]:
+    """The result that a JSON object describes."""
+    from tallymark.counts.stored import read_multilabel
 
-
-def read_document(found: object) -> Multilabel[Label]:
-    """The result that `as_document` described."""
-    document = checked_document(found, "a multilabel result", "labels", "by_label", "kinds")
-
-    def numbers(key: str, *shape: int, below: float | None = None) -> Array:
-        """An array of this shape, where -1 is any length. With `below`, it is of integers."""
-        try:
-            array = np.array(document.get(key))
-        except ValueError:
-            array = np.array(None)
-        fits = array.ndim == len(shape) and all(
-            n in (-1, m) for n, m in zip(shape, array.shape, strict=True)
-        )
-        fits = fits and (not array.size or array.dtype.kind in ("if" if below is None else "i"))
-        if fits and ((array >= 0) & (array < (np.inf if below is None else below))).all():
-            return array.astype(np.float64 if below is None else np.int64)
-        raise InputError(f'This multilabel result is damaged: "{key}" is not as it was written.')
-
-    labels = as_labels(cast("list[object]", document["labels"]))
-    size, by_label = len(labels), numbers("by_label", -1, 3, len(labels))
-    kinds, sizes = (
-        numbers("kinds", 3, -1, below=size + 1),
-        numbers("sample_sizes", -1, below=size + 1),
-    )
-    marks = numbers("sample_marks", int(sizes.sum()), below=3 * size)
-    counted = Counted(
-        by_label,
-        kinds,
-        numbers("kind_amounts", min(len(by_label), 2), kinds.shape[1]),
-        Marks(np.arange(len(sizes)).repeat(sizes), *np.divmod(marks, 3), (len(sizes), size)),
-        numbers("sample_amounts", len(by_label), len(sizes)),
-    )
-    rows, dropped = (int(numbers(key, below=1 << 62)) for key in ("rows", "dropped"))
-    totals = by_label[0].sum(axis=1), kinds @ counted.kind_amounts[0]
-    if not np.allclose(*totals, atol=0) or (len(by_label) == 1 and counted[2].sum() != rows):
-        raise InputError("This multilabel result is damaged: its counts do not add up.")
-    return Multilabel(labels, counted, rows, document.get("declared_order") is True, dropped)
+    (labels, declared), counted, rows, *rest = read_multilabel(document)
+    return Multilabel(labels, counted, rows, declared, *rest)  # type: ignore[arg-type]

@@ -1,202 +1,243 @@
-"""A matrix to and from its outside forms: JSON, and a square of counts."""
+"""The stored forms of a matrix, a `Tally` and a multilabel result."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any, TypeAlias
 
+import msgspec
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.counts.accumulator import MOST_ROWS, Parts
-from tallymark.counts.clusters import LARGEST_KEY, Clusters
-from tallymark.counts.sampling import Sampling
-from tallymark.errors import InputError, listed, quoted
-from tallymark.inputs.containers import Column, as_array_or_list, is_a
-from tallymark.inputs.documents import FORMAT, checked_document
-from tallymark.inputs.numbers import HEAVIEST
+from tallymark._engine.indicators import Marks
+from tallymark.counts.label_sums import ClusterSums, Counted
+from tallymark.counts.squares import checked_counts
+from tallymark.evidence.clusters import LARGEST_KEY, Clusters
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
+from tallymark.evidence.stored import (
+    RowCount,
+    StoredTable,
+    builtins,
+    need,
+    read_table,
+    reading,
+    store_table,
+)
+from tallymark.inputs.column import Order
+from tallymark.inputs.documents import FORMAT
+from tallymark.inputs.one_hot import Lines, OneHotRows
+from tallymark.inputs.policy import Missing, Policy, Unlisted
 from tallymark.inputs.values import Label, as_labels
-from tallymark.metrics.cells import Cells, as_codes
+from tallymark.metrics.cells import Cells
 
-if TYPE_CHECKING:
-    from tallymark.counts.matrix import ConfusionMatrix
+Amount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e150)]
 
 
-def as_document(matrix: "ConfusionMatrix[Label]", *, packed: bool = False) -> dict[str, object]:
-    """The JSON object of a matrix.
+class _Sampling(msgspec.Struct):
+    """A list for each column. The code past the last label is a missing prediction."""
 
-    For a pickle, its tables are `packed` as bytes, which is far quicker for many cells.
-    """
-    size, truth, predicted, counts = matrix.cells
-    answered = predicted < size
+    truth: list[RowCount] | bytes
+    predicted: list[RowCount] | bytes
+    sums: list[RowCount | Amount] | bytes
+    keys: list[Annotated[int, msgspec.Meta(ge=1, le=LARGEST_KEY)]] | bytes = b""
+    unit: str = ""
+    numbered: bool = False
+
+
+class _Matrix(msgspec.Struct):
+    labels: list[Label]
+    cells: list[tuple[RowCount, RowCount, int | float]] | bytes
+    missing_predictions: list[tuple[RowCount, int | float]] | bytes = b""
+    dropped: RowCount = 0
+    ignored: RowCount = 0
+    declared_order: bool = False
+    weighted: bool = False
+    elementwise: bool = False
+    clusters: _Sampling | None = None
+    squared_weights: _Sampling | None = None
+
+
+class _CountTally(msgspec.Struct):
+    format: int
+    labels: tuple[Label, ...] | None
+    missing: Missing
+    ignore: tuple[Label, ...]
+    unlisted: Unlisted
+    table: StoredTable
+    shape: tuple[int, ...]
+    one_hot: dict[int, tuple[int, int, bool]]
+
+
+class _Multilabel(msgspec.Struct, omit_defaults=True):
+    format: int
+    labels: list[Label]
+    declared_order: bool
+    rows: RowCount
+    dropped: RowCount
+    by_label: list[list[list[Amount]]]
+    kinds: list[list[RowCount]]
+    kind_amounts: list[list[Amount]]
+    sample_sizes: list[RowCount]
+    sample_marks: list[RowCount]
+    sample_amounts: list[list[Amount]]
+    ignored: RowCount = 0
+    clusters: tuple[StoredTable, StoredTable] | None = None
+
+
+def matrix_document(
+    order: Order, cells: Cells, table: CountTable, *, packed: bool
+) -> dict[str, Any]:
+    """The JSON object of a matrix. For a pickle, its arrays are `packed`, which is far quicker."""
+    size, truth, predicted, counts = cells
+    answered, weighted = predicted < size, table.weights is not None
 
     def rows(chosen: Array, *columns: Array) -> list[tuple[float, ...]] | bytes:
         some = [column[chosen] for column in columns]
         if packed:
-            return np.rec.fromarrays(some, _packed_row(len(some), matrix.weighted)).tobytes()
+            return np.rec.fromarrays(some, _packed_row(len(some), weighted)).tobytes()
         return list(zip(*(column.tolist() for column in some), strict=True))
 
-    optional: dict[str, object] = {"ignored": matrix.ignored, "elementwise": matrix.elementwise}
-    if (sampling := matrix._sampling) is not None and len(counts):
-        key = "clusters" if sampling.clusters else "squared_weights"
-        optional[key] = _sampling_document(sampling, matrix.weighted, packed)
+    def column(values: Array) -> list[float] | bytes:
+        wide = values.astype("<f8" if values.dtype.kind == "f" else "<i8")
+        return wide.tobytes() if packed else list(wide.tolist())
+
+    optional: dict[str, object] = {"ignored": table.ignored, "elementwise": table.elementwise}
+    codes: dict[str, Array] = {role[0]: x.codes for role, x in table.columns.items()}
+    if table.size and (clusters := table.clusters):
+        columns = {"keys": clusters.row_keys(), **codes, "sums": table.counts}
+        about = {"unit": clusters.unit, "numbered": clusters.numbered}
+        optional["clusters"] = about | {name: column(x) for name, x in columns.items()}
+    elif table.size and table.squares is not None:
+        columns = {**codes, "sums": table.squares}
+        optional["squared_weights"] = {name: column(x) for name, x in columns.items()}
     return {
         "format": FORMAT,
-        "labels": list(matrix.labels),
+        "labels": list(order.labels),
         "cells": rows(answered, truth, predicted, counts),
         "missing_predictions": rows(~answered, truth, counts),
-        "dropped": matrix.dropped,
-        "declared_order": matrix.declared_order,
-        "weighted": matrix.weighted,
+        "dropped": table.dropped,
+        "declared_order": order.declared,
+        "weighted": weighted,
     } | {key: value for key, value in optional.items() if value}
 
 
-def read_document(found: object) -> Parts:
-    """The arguments of `ConfusionMatrix`, from a matrix's JSON object."""
-    document = checked_document(found, "a confusion matrix", "labels", "cells")
-    declared, weighted, elementwise = (
-        _flag(document, key) for key in ("declared_order", "weighted", "elementwise")
-    )
-    dropped, ignored = _rows(document, "dropped"), _rows(document, "ignored")
-    if not isinstance(names := document["labels"], list):
-        raise InputError(f'"labels" must be a list, not {quoted(names)}.')
-    labels = as_labels(names)
-    truth, predicted, counts = _columns(document, "cells", 3, len(labels), weighted)
-    unanswered, misses = _columns(document, "missing_predictions", 2, len(labels), weighted)
-    cells = Cells.summed(
-        len(labels),
-        np.concatenate((truth, unanswered)),
-        np.concatenate((predicted, np.full(len(misses), len(labels)))),
-        _checked_counts(np.concatenate((counts, misses)), weighted),
-    )
-    return labels, cells, declared, dropped, ignored, elementwise, _read_sampling(document, cells)
+def read_matrix(document: object) -> CountTable:
+    """The table of the matrix that `matrix_document` described."""
+    with reading(document, _Matrix, "a confusion matrix") as stored:
+        order = Order(as_labels(stored.labels), stored.declared_order)
+        size = len(order.labels)
+        truth, predicted, counts = _columns(stored.cells, 3, stored.weighted)
+        unanswered, misses = _columns(stored.missing_predictions, 2, stored.weighted)
+        need((np.concatenate((truth, predicted, unanswered)) < size).all(), "a label's position")
+        truth, predicted = np.append(truth, unanswered), np.append(predicted, [size] * len(misses))
+        counts = checked_counts(np.append(counts, misses), stored.weighted)
+        cells = Cells.summed(size, truth, predicted.astype(np.int64), counts)
 
-
-def _sampling_document(sampling: Sampling, weighted: bool, packed: bool) -> dict[str, object]:
-    """A list for each column. The code past the last label is a missing prediction."""
-    codes, (counts,) = sampling.as_sums().summed()
-    names = "keys", "truth", "predicted"
-    columns = {name: x.astype("<i8") for name, x in zip(names, codes, strict=True)}
-    columns["sums"] = counts.astype("<f8" if weighted else "<i8")
-    document: dict[str, object] = {
-        name: column.tobytes() if packed else column.tolist() for name, column in columns.items()
+        weighted, squares, clusters = counts.dtype.kind == "f", None, None
+        if sampling := stored.clusters or stored.squared_weights:
+            codes = [_array(x, "<i8") for x in (sampling.truth, sampling.predicted)]
+            sums = _array(sampling.sums, "<f8" if weighted else "<i8")
+            need(len({len(x) for x in (*codes, sums)}) == 1 and codes[1].max() <= size, "a cell")
+            total = Cells.summed(size, codes[0], codes[1], sums if stored.clusters else sums + 1)
+            need(all(map(np.array_equal, total[1:3], cells[1:3])), "a cell")
+            if stored.clusters:
+                keys = _array(sampling.keys, "<i8").reshape(len(sums))
+                need(np.allclose(total.counts, cells.counts, 1e-9, 0) and sums.all(), "a sum")
+                need(sampling.unit and sampling.unit.isprintable(), "the unit")
+                clusters = Clusters.of_keys(keys, sampling.unit, sampling.numbered)
+                cells = Cells(size, codes[0], codes[1], sums)
+            else:
+                squares = sums[np.lexsort(codes[::-1])].reshape(len(cells.counts))
+    columns = {
+        role: CodedColumn(role[0], some, [*order.labels, None], (order,))
+        for role, some in ((TRUTH, cells.truth), (PREDICTED, cells.predicted))
     }
-    if sampling.clusters is None:
-        del document["keys"]
-        return document
-    return {"unit": sampling.clusters.unit, "numbered": sampling.clusters.numbered} | document
-
-
-def _read_sampling(document: dict[str, object], cells: Cells) -> Sampling | None:
-    key = "clusters" if "clusters" in document else "squared_weights"
-    if (table := document.get(key)) is None:
-        return None
-    damaged = InputError(f'"{key}" is damaged, or does not agree with "cells". Count again.')
-    if not isinstance(table, dict):
-        raise damaged
-
-    def column(name: str, least: float, most: float, whole: bool = True) -> Array:
-        values, dtype = table.get(name), "<i8" if whole else "<f8"
-        if isinstance(values, bytes):
-            return np.frombuffer(values, dtype)
-        kinds = (int,) if whole else (int, float)
-        if not isinstance(values, list) or len(values) != len(table["sums"]):
-            raise damaged
-        if not all(type(x) in kinds and least <= x <= most for x in values):
-            raise damaged
-        return np.array(values, dtype)
-
-    weighted = cells.counts.dtype.kind == "f"
-    sums = column("sums", 0, (HEAVIEST * 1e12) ** 2 if weighted else MOST_ROWS, not weighted)
-    codes = column("truth", 0, cells.size - 1), column("predicted", 0, cells.size)
-    found = Cells(cells.size, as_codes(codes[0]), as_codes(codes[1]), sums)
-    total = Cells.summed(*found[:3], sums if key == "clusters" else np.ones(len(sums)))
-    if not all(map(np.array_equal, total[1:3], cells[1:3])):
-        raise damaged
-    if key != "clusters":
-        return Sampling(found)
-    unit = table.get("unit")
-    if not (isinstance(unit, str) and unit.isprintable() and unit):
-        raise damaged
-    if not (np.allclose(total.counts, cells.counts, 1e-9, 0) and sums.all()):
-        raise damaged
-    keys = column("keys", 1, LARGEST_KEY)
-    return Sampling(found, Clusters.of_keys(keys, unit, _flag(table, "numbered")))
-
-
-def _flag(document: dict[str, object], key: str) -> bool:
-    if not isinstance(flag := document.get(key, False), bool):
-        raise InputError(f'"{key}" must be true or false.')
-    return flag
-
-
-def _rows(document: dict[str, object], key: str) -> int:
-    if type(rows := document.get(key, 0)) is not int or not 0 <= rows < MOST_ROWS:
-        raise InputError(f'"{key}" must be a number of rows, not {quoted(rows)}.')
-    return rows
+    rows, weights = (None, cells.counts) if weighted else (cells.counts, None)
+    left_out = stored.elementwise, stored.dropped, stored.ignored
+    table = CountTable(columns, rows, weights, squares, clusters, *left_out)
+    return table if clusters is None else table.summed()
 
 
 def _packed_row(width: int, weighted: bool) -> np.dtype[np.void]:
     return np.dtype("<i4," * (width - 1) + ("<f8" if weighted else "<i8"))
 
 
-def _columns(
-    document: dict[str, object], key: str, width: int, size: int, weighted: bool
-) -> list[Array]:
-    rows = document.get(key, [])
+def _columns(rows: list[Any] | bytes, width: int, weighted: bool) -> list[Array]:
     if isinstance(rows, bytes):
         table = np.frombuffer(rows, _packed_row(width, weighted))
         return [table[f"f{i}"] for i in range(width)]
-    if not isinstance(rows, list) or any(type(r) is not list or len(r) != width for r in rows):
-        raise InputError(f'"{key}" must be a list of lists of {width} numbers.')
-    columns = [[row[i] for row in rows] for i in range(width)]
-    for codes in columns[:-1]:
-        if codes and not ({*map(type, codes)} == {int} and 0 <= min(codes) <= max(codes) < size):
-            raise InputError(f'"{key}" must refer to labels by position, from 0 to {size - 1}.')
-    if not {int, float}.issuperset(map(type, columns[-1])):
-        raise InputError(f'The counts in "{key}" must be numbers.')
-    return [np.array(column, None if rows else np.int64) for column in columns]
+    return [np.array([row[i] for row in rows], None if rows else np.int64) for i in range(width)]
 
 
-def read_square(counts: Column, labels: Iterable[object] | None) -> tuple[tuple[Label, ...], Cells]:
-    """The labels and cells of a square of counts."""
-    if is_a(counts, "pandas", "DataFrame"):
-        counts, labels = _by_name(counts, labels)
-    rows = as_array_or_list(counts, "counts")
-    try:
-        square = np.asarray(rows) if len(rows) else np.zeros((0, 0))
-    except (TypeError, ValueError):
-        raise InputError("counts must be a square, with rows of one length.") from None
-    if square.ndim != 2 or square.shape[0] != square.shape[1]:
-        raise InputError(f"counts must be a square, not of shape {square.shape}.")
-    names = as_labels(range(len(square)) if labels is None else labels)
-    if len(names) != len(square):
-        raise InputError(f"counts has {len(square)} rows, but there are {len(names)} labels.")
-    square = _checked_counts(square, weighted=False)
-    truth, predicted = square.nonzero()
-    return names, Cells.summed(len(names), truth, predicted, square[truth, predicted])
+def _array(values: list[Any] | bytes, dtype: str) -> Array:
+    return np.frombuffer(values, dtype) if isinstance(values, bytes) else np.array(values, dtype)
 
 
-def _by_name(frame: Any, labels: Iterable[object] | None) -> tuple[Column, Iterable[object] | None]:
-    """A cross table names its rows and columns, which need not be alike or in one order."""
-    if is_a(frame.index, "pandas", "RangeIndex") and frame.shape[0] == frame.shape[1]:
-        return frame, labels
-    rows, columns = (
-        as_labels(frame.index, "counts' index"),
-        as_labels(frame.columns, "counts' columns"),
+def tally_document(policy: Policy, table: CountTable, one_hot: OneHotRows) -> dict[str, Any]:
+    """What a `Tally` pickles as."""
+    labels = policy.order.labels if policy.order else None
+    options = labels, policy.missing, tuple(policy.ignore), policy.unlisted
+    lines = {axis: (x.one_hot, x.blank, x.predicted_too) for axis, x in one_hot.axes.items()}
+    return builtins(
+        _CountTally(FORMAT, *options, store_table(table), one_hot.shape, lines), packed=True
     )
-    names = tuple(dict.fromkeys(rows + columns)) if labels is None else as_labels(labels)
-    if strangers := set(rows + columns).difference(names):
-        raise InputError(f"counts has a row or column for {listed(strangers)}, which labels lacks.")
-    named = frame.set_axis(rows, axis=0).set_axis(columns, axis=1)
-    return named.reindex(index=names, columns=names, fill_value=0), names
 
 
-def _checked_counts(counts: Array, weighted: bool) -> Array:
-    """Whole counts as integers. Fractional counts can only be sums of weights."""
-    floats = counts.astype(np.float64) if counts.dtype.kind in "iuf" else np.array(np.nan)
-    if not ((floats >= 0) & (floats <= HEAVIEST * 1e12)).all():
-        raise InputError("Counts must be finite numbers from 0 up, and whole ones below 2**62.")
-    if weighted or (floats != np.floor(floats)).any():
-        return floats
-    if floats.sum() >= MOST_ROWS:
-        raise InputError(f"The counts add up to {floats.sum():.3g} rows, and the limit is 2**62.")
-    return counts.astype(np.int64)
+def read_tally(document: object) -> tuple[Policy, CountTable, OneHotRows]:
+    with reading(document, _CountTally, "a tally") as stored:
+        policy = Policy.of(stored.labels, stored.missing, stored.ignore, stored.unlisted)
+        lines = {axis: Lines(*found) for axis, found in stored.one_hot.items()}
+        return policy, read_table(stored.table), OneHotRows(stored.shape, lines)
+
+
+def multilabel_document(
+    order: Order,
+    counted: Counted,
+    rows: int,
+    dropped: int,
+    ignored: int,
+    clusters: ClusterSums | None,
+) -> dict[str, Any]:
+    """The JSON object of a multilabel result, from the arguments that would make it again."""
+
+    def amounts(sums: Array) -> Any:
+        return (sums if len(counted.by_label) > 1 else sums.astype(np.int64)).tolist()
+
+    sample = counted.sample
+    stored = _Multilabel(
+        FORMAT,
+        list(order.labels),
+        order.declared,
+        rows,
+        dropped,
+        amounts(counted.by_label),
+        counted.kinds.tolist(),
+        amounts(counted.kind_amounts),
+        sample.by_row().sum(axis=0).tolist(),
+        (sample.label * 3 + sample.outcome).tolist(),
+        amounts(counted.sample_amounts),
+        ignored,
+        clusters and (store_table(clusters.by_label), store_table(clusters.by_kind)),
+    )
+    return builtins(stored)
+
+
+def read_multilabel(document: object) -> tuple[Order, Counted, int, int, int, ClusterSums | None]:
+    """The arguments that `multilabel_document` was given."""
+    with reading(document, _Multilabel, "a multilabel result") as stored:
+        labels = as_labels(stored.labels)
+        size, depth = len(labels), len(stored.by_label)
+        by_label = np.array(stored.by_label).reshape(depth, 3, size)
+        kinds = np.array(stored.kinds, np.int64).reshape(3, len(stored.kinds[0]))
+        kind_amounts = np.array(stored.kind_amounts).reshape(depth, kinds.shape[1])
+        sizes = np.array(stored.sample_sizes, np.int64)
+        marks = np.array(stored.sample_marks, np.int64).reshape(sizes.sum())
+        need(depth in (1, 2) and (marks < 3 * size).all() and (kinds <= size).all(), "a label")
+        sample = Marks(
+            np.arange(len(sizes)).repeat(sizes), *np.divmod(marks, 3), (len(sizes), size)
+        )
+        sample_amounts = np.array(stored.sample_amounts).reshape(depth, len(sizes))
+        need(np.allclose(by_label[0].sum(axis=1), kinds @ kind_amounts[0], atol=0), "a sum")
+        need(depth > 1 or kind_amounts.sum() == stored.rows, "the number of rows")
+        clusters = stored.clusters and ClusterSums(*map(read_table, stored.clusters))
+    counted = Counted(by_label, kinds, kind_amounts, sample, sample_amounts)
+    order = Order(labels, stored.declared_order)
+    return order, counted, stored.rows, stored.dropped, stored.ignored, clusters

@@ -1,6 +1,5 @@
 """`Tally`: a confusion matrix that is filled batch by batch."""
 
-import copy
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, cast, overload
@@ -8,18 +7,19 @@ from typing import Any, Generic, NamedTuple, TypeAlias, cast, overload
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.counts.accumulator import MatrixSum
-from tallymark.counts.clusters import read_clusters
-from tallymark.counts.confusion import count_small
-from tallymark.counts.entries import Entries, count_entries, read_columns
-from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.sampling import mixed_clusters
-from tallymark.inputs.column import LabelColumn, Order
+from tallymark.counts.confusion import count_small, read_columns
+from tallymark.counts.matrix import ConfusionMatrix, matrix_of
+from tallymark.evidence.clusters import Clusters, example_of
+from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
+from tallymark.evidence.resolve import count_and_resolve, resolve
+from tallymark.evidence.total import Total
+from tallymark.inputs.arrays import read_array
+from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, is_elementwise, plain_integers
 from tallymark.inputs.numbers import read_weights
-from tallymark.inputs.one_hot import Watch
-from tallymark.inputs.policy import Ignore, Missing, Rules, Unlisted
-from tallymark.inputs.values import L
+from tallymark.inputs.one_hot import OneHotRows
+from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
+from tallymark.inputs.values import L, Label, of_one_kind
 from tallymark.render.tables import Block, Record
 
 _SMALL_BATCH = 1 << 13
@@ -35,8 +35,30 @@ class _State(NamedTuple):
     takes this one's place.
     """
 
-    counted: MatrixSum
+    counted: Total[CountTable]
     held: list[_Batch]
+    one_hot: OneHotRows
+    example: tuple[Label, ...]
+    """One of the labels, which shows whether they are text or numbers."""
+    clusters: tuple[Clusters | None, ...]
+    """Once there are rows, their kind of clusters, which later rows must have too."""
+
+    def admitting(self, labels: Sequence[Label], clusters: Clusters | None) -> "_State":
+        """Refuse a batch now that could not be added later."""
+        example = of_one_kind([*self.example, *labels])[:1]
+        return self._replace(example=example, clusters=example_of([*self.clusters, clusters]))
+
+    def with_held_counted(self) -> "_State":
+        if not self.held:
+            return self
+        truths, predictions, weights, shapes = zip(*self.held, strict=True)
+        columns = {
+            TRUTH: read_array(np.concatenate(truths), "truth"),
+            PREDICTED: read_array(np.concatenate(predictions), "predicted"),
+        }
+        table = CountTable.of(columns, None if weights[0] is None else np.concatenate(weights))
+        table = table._replace(elementwise=any(map(is_elementwise, set(shapes))))
+        return self._replace(counted=self.counted.plus(table), held=[])
 
 
 class Tally(Record, Generic[L]):
@@ -50,7 +72,7 @@ class Tally(Record, Generic[L]):
         labels: The classes, in order. Any other value is an error.
         missing: What a missing value does: `"raise"`, `"drop"` or `"wrong"`.
         ignore: A void label, or several.
-        unlisted: With `"wrong"`, a prediction outside `labels` is a miss.
+        unlisted: With `"wrong"`, a prediction outside `labels`, or else the true labels, is a miss.
 
     >>> tally = Tally()
     >>> tally.update([0, 1], [0, 0])
@@ -85,7 +107,7 @@ class Tally(Record, Generic[L]):
         ignore: Ignore = None,
         unlisted: Unlisted = "raise",
     ) -> None:
-        self._rules = Rules.of(labels, missing, ignore, unlisted)
+        self._policy = Policy.of(labels, missing, ignore, unlisted)
         self._lock = threading.RLock()
         self.reset()
 
@@ -98,9 +120,10 @@ class Tally(Record, Generic[L]):
         >>> tally.matrix.total
         0
         """
-        counted = MatrixSum.empty().admitting(list(self._rules.ignore)[:1])
+        example = tuple(self._policy.ignore)[:1]
         with self._lock:
-            self._state, self._held_rows, self._watch = _State(counted, []), 0, Watch()
+            self._state = _State(Total(), [], OneHotRows(), example, ())
+            self._held_rows = 0
 
     def update(
         self,
@@ -127,37 +150,22 @@ class Tally(Record, Generic[L]):
         2
         """
         true, called = plain_integers(truth), plain_integers(predicted)
-        if true is None or called is None:  # a pandas or Arrow column may still be integers
-            columns, flat = read_columns(weights, clusters, True, truth=truth, predicted=predicted)
-            weights = None if flat is None else flat.reshape(columns[0].shape)
-            truth, predicted = columns
-            true, called = map(_as_integers, columns)
         if (
-            clusters is not None
-            or true is None
-            or called is None
-            or not self._can_wait(true, called)
+            true is not None
+            and called is not None
+            and clusters is None
+            and self._can_wait(true, called)
         ):
-            # Threads count side by side.
-            entries, orders = self._count(truth, predicted, weights, clusters)
-            with self._lock:
-                counted, held = self._state if clusters is None else (self._with_held(), [])
-                self._state = _State(_plus(counted, entries, orders, entries.elementwise), held)
+            self._hold(true, called, read_weights(weights, true.shape))
             return
-        # Small batches of integers are only copied, and then counted many at a time.
-        row_weights = read_weights(weights, true.shape)
-        copied = None if row_weights is None else row_weights.copy()
-        batch = true.flatten(), called.flatten(), copied, true.shape
-        with self._lock:
-            held = self._state.held
-            if held and self._held_rows <= _BUFFER and (held[0][2] is None) == (copied is None):
-                held.append(batch)
-            else:
-                counted = self._with_held().admitting([0])
-                if counted.sampling and counted.sampling.unit:
-                    raise mixed_clusters()
-                self._state, self._held_rows = _State(counted, [batch]), 0
-            self._held_rows += true.size + 16
+        columns, row_weights, ids = read_columns(
+            weights, clusters, truth=truth, predicted=predicted
+        )
+        true, called = map(_as_integers, columns)  # as a pandas or Arrow column may be
+        if true is not None and called is not None and ids is None and self._can_wait(true, called):
+            self._hold(true, called, row_weights)
+        else:
+            self._count(columns, row_weights, ids)
 
     @property
     def matrix(self) -> ConfusionMatrix[L]:
@@ -169,11 +177,16 @@ class Tally(Record, Generic[L]):
         [[1, 0], [1, 0]]
         """
         with self._lock:
-            self._watch.settle()
-            counted = self._with_held().settled()
-            parts = counted.result(self._rules)
-            self._state = _State(counted, [])
-        return cast(ConfusionMatrix[L], ConfusionMatrix(*parts))
+            state = self._state
+            state.one_hot.refuse()
+            if len(state.held) == 1 and not state.counted.parts:  # the short way, for a small job
+                truth, predicted, weights, shape = state.held[0]
+                if len(shape) == 1 and (
+                    small := count_small(truth, predicted, weights, self._policy)
+                ):
+                    return cast(ConfusionMatrix[L], small)
+            table = self._table()
+        return matrix_of(resolve(table, self._policy).coded(PREDICTED))
 
     def _tables(self) -> Sequence[Block]:
         return self.matrix._tables()
@@ -182,50 +195,73 @@ class Tally(Record, Generic[L]):
         """Whether the batch is small and sure to be accepted when it is counted."""
         if truth.shape != predicted.shape or not 0 < truth.size <= _SMALL_BATCH:
             return False
-        if not self._watch.cleared and truth.size > len(truth):  # it may be one-hot
+        if not self._state.one_hot.cleared and truth.size > len(truth):  # it may be one-hot
             return False
-        allowed, ignore = self._rules.allowed, self._rules.ignore
+        allowed, ignore = self._policy.allowed, self._policy.ignore
         return (
             allowed is None
             or allowed >= {*truth.ravel().tolist(), *predicted.ravel().tolist()} - ignore
         )
 
-    def _with_held(self) -> MatrixSum:
-        """The sum, with the waiting batches counted."""
-        counted, held = self._state
-        if not held:
-            return counted
-        truths, predictions, weights, shapes = zip(*held, strict=True)
-        joined = None if weights[0] is None else np.concatenate(weights)
-        rows = np.concatenate(truths), np.concatenate(predictions), joined
-        elementwise = any(map(is_elementwise, set(shapes)))
-        if (small := count_small(*rows, self._rules)) is None:
-            return _plus(counted, *self._count(*rows), elementwise)
-        return counted.plus(small.labels, small.cells, (), 0, small.ignored, elementwise)
+    def _hold(self, truth: Array, predicted: Array, weights: Array | None) -> None:
+        """Small batches of integers are only copied, and then counted many at a time."""
+        copied = None if weights is None else weights.copy()
+        batch = truth.flatten(), predicted.flatten(), copied, truth.shape
+        with self._lock:
+            held = self._state.held
+            if held and self._held_rows <= _BUFFER and (held[0][2] is None) == (copied is None):
+                held.append(batch)
+            else:
+                state = self._state.with_held_counted().admitting([0], None)
+                self._state, self._held_rows = state._replace(held=[batch]), 0
+            self._held_rows += truth.size + 16
 
     def _count(
-        self,
-        truth: Column,
-        predicted: Column,
-        weights: Column | None,
-        clusters: Column | None = None,
-    ) -> tuple[Entries, list[Order | None]]:
-        columns, row_weights = read_columns(
-            weights, clusters, True, truth=truth, predicted=predicted
-        )
-        watch = self._watch.after(*columns)
-        orders = [] if self._rules.order else [column.order for column in columns]
-        ids = read_clusters(clusters, columns[0].shape)
-        entries = count_entries(columns, row_weights, self._rules, clusters=ids)
-        self._watch = self._watch if self._watch.cleared else watch
-        return entries, orders
+        self, columns: Sequence[LabelColumn], weights: Array | None, clusters: Clusters | None
+    ) -> None:
+        """Count a batch outside the lock, so that threads count side by side."""
+        one_hot = OneHotRows()
+        if not self._state.one_hot.cleared:
+            one_hot = OneHotRows.of(*columns, void=self._policy.ignore)
+        roles = dict(zip((TRUTH, PREDICTED), columns, strict=True))
+        # The batch is resolved only to be refused now. Its raw table is what is added.
+        resolved = count_and_resolve(roles, weights, self._policy, clusters)
+        table, labels = resolved.table, resolved.classes(PREDICTED).labels
+        with self._lock:
+            state = self._state.admitting(labels[:1], table.clusters) if table.size else self._state
+            one_hot = state.one_hot.plus(one_hot)
+            one_hot.refuse(complete=False)
+            self._state = state._replace(counted=state.counted.plus(table), one_hot=one_hot)
+
+    def _table(self) -> CountTable:
+        """The raw table of all the rows so far."""
+        with self._lock:
+            state = self._state.with_held_counted()
+            self._state = state = state._replace(counted=state.counted.settled())
+        if state.counted.parts:
+            return state.counted.parts[0]
+        nothing = read_array(np.zeros(0, np.int8), "truth")
+        return CountTable.of({TRUTH: nothing, PREDICTED: nothing})
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:  # deep, so that a copy shares no table with this tally
-            return copy.deepcopy({key: x for key, x in vars(self).items() if key != "_lock"})
+        from tallymark.counts.stored import tally_document  # msgspec is slow to import
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        with self._lock:
+            return tally_document(self._policy, self._table(), self._state.one_hot)
+
+    def __setstate__(self, document: dict[str, Any]) -> None:
+        from tallymark.counts.stored import read_tally
+
+        self._policy, table, one_hot = read_tally(document)
+        self._lock = threading.RLock()
+        self.reset()
+        state = self._state._replace(counted=Total((table,)), one_hot=one_hot)
+        labels = resolve(table, self._policy).classes(PREDICTED).labels
+        self._state = state.admitting(labels[:1], table.clusters) if table.size else state
+
+
+# A pickle then names only the public class, and outlives any move of this module.
+Tally.__module__ = "tallymark"
 
 
 def _as_integers(column: LabelColumn) -> Array | None:
@@ -233,12 +269,3 @@ def _as_integers(column: LabelColumn) -> Array | None:
     if column.decode is not None:
         return None
     return (column.keys.view(bool) if column.boolean else column.keys).reshape(column.shape)
-
-
-def _plus(
-    counted: MatrixSum, entries: Entries, orders: list[Order | None], elementwise: bool
-) -> MatrixSum:
-    left_out = entries.rows_dropped, entries.rows_ignored
-    return counted.plus(
-        entries.labels, entries.cells(), orders, *left_out, elementwise, entries.sampling()
-    )

@@ -1,50 +1,55 @@
-"""A file's columns as the chunks that a job takes."""
+"""A file's columns as the batches that a job takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from operator import call
 from typing import Any
 
 import pyarrow as pa
 
 from tallymark._engine.arrays import Array
-from tallymark.counts.clusters import Clusters, read_clusters
 from tallymark.errors import InputError, quoted
-from tallymark.files.chunks import Chunk, Selection, set_text
+from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
+from tallymark.evidence.clusters import Clusters, read_clusters
 from tallymark.files.fields import is_list
 from tallymark.files.table import NOT_ONE_LABEL, Batch, FileTable
 from tallymark.inputs.arrow import decoded, read_arrow
 from tallymark.inputs.column import LabelColumn
-from tallymark.inputs.numbers import read_weights
+from tallymark.inputs.numbers import narrow_precision, read_weights
+from tallymark.inputs.set_text import set_text
 from tallymark.inputs.values import Label
 
 
-def read_chunks(
-    table: FileTable, selection: Selection, decimal: str | None, piece: range | None = None
-) -> Iterator[Chunk]:
-    """The rows of a file, or of some of its pieces. Labels are still spelled as in the file."""
-    first, readers, features = len(selection.labels), [], []
-    stop = first + len(selection.numbers) + bool(selection.weights)
-    if selection.names[first:stop] or selection.features:
+def batch_reader(
+    table: FileTable, selection: Selection, decimal: str | None
+) -> Callable[[Batch], RawBatch]:
+    """What reads the arrays of a selection's `names`. Labels stay spelled as in the file."""
+    numbers, features = {}, {}
+    if selection.numbers or selection.features:
         # These are slow to import, and labels do without them.
         from tallymark.files.features import FeatureReader
         from tallymark.files.numbers import NumberReader
 
-        readers = [NumberReader(x, table.delimiter, decimal) for x in selection.names[first:stop]]
-        features = [FeatureReader(x, table, decimal) for x in selection.features]
+        numbers = {x: NumberReader(x, table.delimiter, decimal) for x in selection.numbers}
+        features = {x: FeatureReader(x, table, decimal) for x in selection.features}
 
-    def chunk(batch: Batch) -> Chunk:
-        numbers = list(map(call, readers, batch[first:]))
-        weights = numbers.pop() if selection.weights else None
-        weights = read_weights(weights, (len(batch[0]),), quoted(selection.weights))
-        arrays = list(map(call, features, batch[stop:]))
-        labels = list(map(read_spellings, batch, selection.labels))
-        reached = selection.reached(batch[first:], numbers)
-        ids = _read_ids(batch[-1], selection.clusters) if selection.clusters else None
-        return Chunk(labels, numbers, weights, arrays, reached, ids)
+    def read(batch: Batch) -> RawBatch:
+        arrays, rows = dict(zip(selection.names, batch, strict=True)), len(batch[0])
+        found = {name: reader(arrays[name]) for name, reader in numbers.items()}
+        scores = {
+            model: [ScoreColumn(x, found[x], narrow_precision(arrays[x])) for x in names]
+            for model, names in selection.scores.items()
+        }
+        weights, clusters = selection.weights, selection.clusters
+        return RawBatch(
+            rows,
+            {role: read_spellings(arrays[name], name) for role, name in selection.labels.items()},
+            scores,
+            read_weights(found[weights], (rows,), quoted(weights)) if weights else None,
+            _read_ids(arrays[clusters], clusters) if clusters else None,
+            {feature.key: reader(arrays[feature.name]) for feature, reader in features.items()},
+        )
 
-    batches = table.batches(list(map(table.find, selection.names)), piece)
-    yield from table.mapped(chunk, batches, piece)
+    return read
 
 
 def _read_ids(column: Any, name: str) -> Clusters | None:

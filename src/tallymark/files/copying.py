@@ -13,17 +13,18 @@ from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, quoted
 from tallymark.files.formats import writer_of
 from tallymark.files.json_lines import JsonLines
-from tallymark.files.table import Batch, FileTable, matches
+from tallymark.files.table import Batch, FileTable
 from tallymark.files.writing import as_text, write_rows
 from tallymark.inputs.arrow import decoded
+from tallymark.inputs.spelling import matches
 from tallymark.inputs.values import Label
 
 
 class Choice(NamedTuple):
-    """Which rows to copy. `of` is given a batch of the `columns`, and the batch's place."""
+    """Which rows to copy. `of` gives, for a table, what chooses among a batch of the `columns`."""
 
     columns: Sequence[str]
-    of: Callable[[Batch, slice], Mask]
+    of: Callable[[FileTable], Callable[[Batch], Mask]]
 
 
 class Addition(NamedTuple):
@@ -65,11 +66,11 @@ def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition)
             columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
             yield [*batch[:needed], *(map(_as_kind, columns, kinds) if kinds else columns)]
 
-    def chosen(choice: Choice, batch: Batch) -> Batch:
+    def chosen(choose: Callable[[Batch], Mask], batch: Batch) -> Batch:
         nonlocal done
         start, done = done, done + len(batch[0])
         numbers = [pa.array(np.arange(start, done) + 1)] if numbered else []
-        wanted = pa.array(choice.of(batch[:needed], slice(start, done)))
+        wanted = pa.array(choose(batch[:needed]))
         return [column.filter(wanted) for column in (*batch[needed:], *numbers)]
 
     def extended(extend: Callable[[Batch, int], Batch], batch: Batch) -> Batch:
@@ -79,7 +80,7 @@ def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition)
         nonlocal written
         for table, place in zip(tables, places, strict=True):
             if isinstance(change, Choice):
-                changed = partial(chosen, change)
+                changed = partial(chosen, change.of(table))
             else:
                 changed = partial(extended, change.to(table))
             with table.blamed():

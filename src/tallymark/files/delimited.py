@@ -22,8 +22,9 @@ from tallymark.inputs.arrow import joined
 
 _QUOTE, _SPACE = b'" '
 _QUOTED = re.compile(rb'"(?:[^"]++|"")*+(" *+)?')
-_NO_WORD = re.compile(rb"NA|NaN|Inf|TRUE|FALSE|(?<=\d)[eETZ]|" + _QUOTED.pattern)
-_LETTER = re.compile(rb"[A-Za-z\x80-\xff].*[\r\n]")
+_NO_WORDS = re.compile(rb"(?:NA|NaN|Inf|TRUE|FALSE)*+")
+_LETTERS = byte_set(bytes([*range(65, 91), *range(97, 123), *range(128, 256)]))
+_IN_NUMBERS, _DIGITS = byte_set(b"eETZ"), byte_set(b"0123456789")
 _SAMPLE_BYTES = 1 << 14
 _TOTAL = re.compile(rb"(?i)(grand |sub)?totals?:?|(sum|count|average|mean|accuracy):?")
 _NUMBER = re.compile(rb"[-+]?[\d.,]+ ?%?")
@@ -65,10 +66,19 @@ class Delimited(TextTable):
         self._mark = self.delimiter.encode()
         self._blanks = self._mark + b"\t"
         """The bytes, besides spaces, of which an empty row may be made."""
-        # R puts all text in quotes, so that a bare NA is a missing value and "NA" a word.
-        self._all_text_quoted = head[start] == _QUOTE and not _LETTER.search(
-            _NO_WORD.sub(b"", head[start : self._start + _SAMPLE_BYTES])
-        )
+        bare_names = _QUOTED.sub(b"", head[start : self._start]).strip(self._mark + b" \r\n")
+        self._header_quoted = head[start] == _QUOTE and not bare_names
+        self._empty = [] if layout.empty_cells else [""]
+        if layout.empty_rows:
+            self._keep_empty_rows()
+
+    @cached_property
+    def _all_text_quoted(self) -> bool:
+        """Whether the whole file is as R writes it, where a bare NA is missing and "NA" a word."""
+        try:
+            return self._header_quoted and not any(map(_has_bare_word, self._cut(quoting=True)))
+        except Fault:  # which reading the rows will report, if the quotes do enclose cells
+            return True
 
     def _with_tabs(self, lines: bytes) -> bytes:
         if self._keeps_empty and re.search(rb"(?m)^ +\r?\n\s*\S", lines):
@@ -78,12 +88,12 @@ class Delimited(TextTable):
             )
         return with_tabs(lines)
 
-    def keep_empty_rows(self) -> None:
+    def _keep_empty_rows(self) -> None:
         self._keeps_empty = True
         self._blanks = b"" if self._mark == b"\t" and self.header[1:] else b"\t"
 
     def keep_every_line(self) -> None:
-        self.keep_empty_rows()
+        self._keep_empty_rows()
         self._every_line, below = len(self.header) == 1, self._source.text[self._start :]
         doubtful = self._every_line and self._start and not self._sure
         if doubtful and self.header[0].encode() in below.splitlines():
@@ -197,6 +207,7 @@ class Delimited(TextTable):
     def _split(self, data: bytes, columns: Sequence[int], quoting: bool) -> Batch:
         names = list(map(str, range(len(self.header))))
         types = {names[column]: pa.string() for column in columns}
+        bare_gaps = self._header_quoted and b"NA" in data and self._all_text_quoted
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
@@ -210,7 +221,7 @@ class Delimited(TextTable):
                 check_utf8=False,
                 include_columns=list(types),
                 column_types=types,
-                null_values=["", "NA"] if self._all_text_quoted else [""],
+                null_values=[*self._empty, "NA"] if bare_gaps else self._empty,
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
             ),
@@ -221,6 +232,14 @@ class Delimited(TextTable):
 
             return [pc.replace_substring(column, "\t", " ") for column in batch]
         return batch
+
+
+def _has_bare_word(block: Block) -> bool:
+    """Whether letters outside quotes spell anything but R's own words and parts of numbers."""
+    octets = block.octets
+    places = block.unquoted(_LETTERS[octets])
+    in_numbers = _IN_NUMBERS[octets[places]] & _DIGITS[octets[places - 1]]
+    return not _NO_WORDS.fullmatch(octets[places[~in_numbers]].tobytes())
 
 
 def _both_readings(first: Sequence[str], option: str) -> Wording:

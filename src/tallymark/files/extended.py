@@ -69,9 +69,6 @@ class Extended(FileTable):
     def vector(self, name: str) -> tuple[int, bool] | None:
         return None if name in self._names else self._table.vector(name)
 
-    def keep_empty_rows(self) -> None:
-        self._table.keep_empty_rows()
-
     def keep_every_line(self) -> None:
         self._table.keep_every_line()
 

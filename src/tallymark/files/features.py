@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array
 from tallymark.errors import InputError, quoted
-from tallymark.files.chunks import is_set_text
 from tallymark.files.numbers import NumberReader
 from tallymark.files.table import FileTable, NotNumbersError
 from tallymark.inputs.arrow import decoded, is_text, raw_numbers
+from tallymark.inputs.set_text import is_set_text
 from tallymark.inputs.tables import DECLARE_IT, Feature, as_feature, read_only, vectors_of
 
 

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tallymark.files.table import Batch, FileError, FileTable, matches
+from tallymark.files.table import Batch, FileError, FileTable
 from tallymark.inputs.arrow import raw_numbers
+from tallymark.inputs.spelling import matches
 
 Steps: TypeAlias = tuple[str | int, ...]
 """The keys and positions that lead to a field. A position counts from 0, or from the end."""

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,14 @@ import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array, scrambled
 from tallymark.errors import Option, Wording, plural, quoted
-from tallymark.files.chunks import set_text
 from tallymark.files.columns import without_floats
 from tallymark.files.extended import Extended, Feed, Stacked, shared_delimiter
 from tallymark.files.table import Batch, FileError, FileTable
 from tallymark.files.text import starts_and_octets
 from tallymark.inputs.arrow import is_text, joined, true_rows
+from tallymark.inputs.moments import one_spelling
 from tallymark.inputs.numbers import refusal
+from tallymark.inputs.set_text import set_text
 
 _ID = re.compile(
     r"(?i:(.*[-_ ])?(id|idx|index|key|[gu]uid|url|image|img|(file)?(name|path)|file))|.*[a-z]I[dD]"
@@ -265,15 +268,29 @@ def join(
     return [ById(x, index, *rows) for x, *rows in zip(tables, positions, rests, strict=True)]
 
 
-def refuse_differences(table: FileTable, one: str, other: str, remedy: Wording) -> None:
+def refuse_differences(
+    table: FileTable, one: int, other: int, problem: str, remedy: Wording
+) -> None:
     """Refuse two columns that should say the same, and do not where both have a value."""
     done = 0
-    for batch in table.batches([table.find(one), table.find(other)]):
+    for batch in table.batches([one, other]):
         ours, theirs = (pc.utf8_lower(_as_text(column)) for column in batch)
-        if (rows := true_rows(pc.not_equal(ours, theirs))).any():
-            error = refusal(rows, f"{quoted(one)} differs from {quoted(other)}", remedy)
+        rows = true_rows(pc.not_equal(ours, theirs)).copy()
+        differing = np.flatnonzero(rows)
+        pairs = zip(*(x.take(differing).to_pylist() for x in (ours, theirs)), strict=True)
+        rows[differing] = [not _say_the_same(*pair) for pair in pairs]
+        if rows.any():
+            error = refusal(rows, problem, remedy)
             raise table.error(error.at(done + error.first, more=True))
         done += len(rows)
+
+
+def _say_the_same(one: str, other: str) -> bool:
+    """Whether two texts are one time or one number, as different formats write them."""
+    with suppress(ValueError):
+        first, second = (float(text.replace(",", ".")) for text in (one, other))
+        return first == second or (first % 1 > 0 and isclose(first, second, rel_tol=1e-6))
+    return not (one and other) or one_spelling(one.upper()) == one_spelling(other.upper())
 
 
 def _whole(chunks: Sequence[Any]) -> Any:

@@ -15,10 +15,10 @@ from tallymark.files.table import (
     FileTable,
     Layout,
     chosen_part,
-    matches,
     of_one_length,
 )
 from tallymark.inputs.documents import MOST_BYTES
+from tallymark.inputs.spelling import matches
 
 Record = dict[str, Any]
 _DEEPEST = 3

@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.json
 
 from tallymark.errors import listed, quoted
-from tallymark.files.chunks import set_text
 from tallymark.files.fields import Nested, Steps, leaves, value_at
 from tallymark.files.source import Fault, Source, naming_lines
 from tallymark.files.table import NOT_ONE_LABEL, Batch, Layout
 from tallymark.files.text import Block, TextTable
 from tallymark.inputs.arrow import joined, raw_numbers
+from tallymark.inputs.set_text import set_text
 
 _SAMPLE_ROWS = 1000
 _KINDS = {

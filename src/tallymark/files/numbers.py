@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, RowError, Wording, quoted
-from tallymark.files.spelling import NO_VALUE
 from tallymark.files.table import NotNumbersError
 from tallymark.inputs.arrow import decoded, is_text, null_rows, raw_numbers, true_rows
 from tallymark.inputs.numbers import read_numbers, refusal
+from tallymark.inputs.spelling import NO_VALUE
 
 _NO_NUMBER = f"^(|{NO_VALUE.pattern})$"
 _SPACERS = " '\u2019\u00a0\u202f"

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tallymark.errors import InputError, ModelError, Option, RowError, Wording, listed, quoted
+from tallymark.inputs.spelling import matches
 
 Batch: TypeAlias = list[Any]
 """Arrow arrays of equal length, one for each column that was asked for."""
@@ -35,6 +36,10 @@ class Layout(NamedTuple):
     """Whether the user said that there is a header, which is otherwise only supposed."""
     prefix: str = ""
     """What the names of this file's options start with, which is `truth_` for a truth file."""
+    empty_cells: bool = False
+    """Whether an empty cell of delimited text is a set of no labels, and not a missing value."""
+    empty_rows: bool = False
+    """Whether a line of such cells is a row."""
 
     def found(self, header: Sequence[str]) -> list[int]:
         """The position of each wanted column that is there, or of the one that it is a field of."""
@@ -107,11 +112,8 @@ class FileTable(ABC):
             done += len(batch[0])
             yield result
 
-    def keep_empty_rows(self) -> None:  # noqa: B027
-        """Read a line of empty cells as a row. Only delimited text would skip one."""
-
     def keep_every_line(self) -> None:  # noqa: B027
-        """`keep_empty_rows`, and in a file of one column even a blank line is a row."""
+        """Read a line of empty cells as a row and, in a file of one column, even a blank line."""
 
     def pieces(self) -> int:
         """How many parts of the file can be read apart."""
@@ -190,12 +192,6 @@ class FileTable(ABC):
             raise self.error(error) from None
 
 
-def matches(header: Sequence[str], name: str) -> list[int]:
-    """The positions of the columns that answer to a name."""
-    exact = [i for i, column in enumerate(header) if column == name]
-    return exact or [i for i, column in enumerate(header) if _plain(column) == _plain(name)]
-
-
 def _roots(header: Sequence[str], name: str) -> list[int]:
     """`matches` for a name or, failing that, for the column that it may be a field of."""
     return matches(header, name) or matches(header, re.split(r"[.\[]", name)[0] or name)
@@ -241,11 +237,6 @@ def of_one_length(name: str, lengths: Mapping[str, int], layout: Layout) -> list
         raise FileError(f"{name}: the arrays must have a value for each row, but {sizes}.")
     rows = max((wanted or lengths).values(), default=0)
     return [x for x, length in lengths.items() if length == rows]
-
-
-def _plain(name: str) -> str:
-    name = name.removeprefix("# ")  # as NumPy starts a header
-    return " ".join(name.replace("_", " ").replace("-", " ").split()).casefold()
 
 
 def refuse_repeats(header: Sequence[str]) -> None:

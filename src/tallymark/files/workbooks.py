@@ -13,8 +13,9 @@ from tallymark.errors import Option, quoted
 from tallymark.files.delimited import Delimited
 from tallymark.files.header import find_header
 from tallymark.files.source import Fault, Rewritten, Source, naming_lines
-from tallymark.files.table import FileError, FileTable, Layout, chosen_part, matches
+from tallymark.files.table import FileError, FileTable, Layout, chosen_part
 from tallymark.files.xlsx import marks_of
+from tallymark.inputs.spelling import matches
 
 _MOST_UNZIPPED, _MOST_CELLS = 1 << 30, 20_000_000
 _DEEPEST_HEADER = 101

@@ -9,8 +9,8 @@ import pyarrow as pa
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.numbering import number_arrow
 from tallymark.errors import InputError
+from tallymark.inputs.arrays import read_array, with_missing
 from tallymark.inputs.column import LabelColumn, Order, decoder
-from tallymark.inputs.labels import read_array, with_missing
 from tallymark.inputs.values import as_labels, bytes_as_text
 
 _TEXT = pa.string(), pa.large_string(), pa.string_view()

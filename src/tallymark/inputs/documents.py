@@ -26,18 +26,26 @@ def parse_json(text: str | bytes) -> object:
 
 
 def to_json(document: object) -> str:
-    """Strict JSON, in ASCII, so that it survives any terminal or pipe."""
-    return json.dumps(document, allow_nan=False)
+    """Strict JSON, in ASCII, so that it survives any terminal or pipe. `parse_json` opens it."""
+    text = json.dumps(document, allow_nan=False)
+    if len(text) > MOST_BYTES:
+        raise InputError(
+            f"This JSON would pass the limit of {MOST_BYTES >> 20} MiB, and could not be opened "
+            "again. Pickle a matrix or a tally instead, or store fewer groups at a time."
+        )
+    return text
 
 
-def checked_document(document: object, what: str, *keys: str) -> dict[str, object]:
+def checked_document(
+    document: object, what: str, *keys: str, newest: int = FORMAT
+) -> dict[str, object]:
     """A JSON object of a format that we can read, which has these keys."""
     if not isinstance(document, dict) or "format" not in document:
         raise InputError(f'This JSON is not {what}: it needs to be an object with a "format".')
-    if type(document["format"]) is not int or document["format"] != FORMAT:
+    if type(document["format"]) is not int or not 1 <= document["format"] <= newest:
         raise InputError(
             f"This JSON has format {quoted(document['format'])}, and this tallymark reads format "
-            f"{FORMAT}. If a newer release wrote it, upgrade."
+            f"{newest}. If a newer release wrote it, upgrade."
         )
     for key in keys:
         if key not in document:

@@ -3,29 +3,24 @@
 pandas, polars and Arrow are not imported before one of their columns is met.
 """
 
-import enum
-from functools import lru_cache
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tallymark._engine.arrays import Array, Mask
-from tallymark._engine.numbering import Keys, number_items, number_objects
-from tallymark._engine.rows import as_integers
 from tallymark.errors import InputError
+from tallymark.inputs.arrays import read_array, read_objects
 from tallymark.inputs.column import MISSING_KEY, LabelColumn, Order, decoder
 from tallymark.inputs.containers import (
     Column,
     as_array_or_list,
     is_a,
-    native,
     only_column,
     plain_integers,
     stacked,
 )
-from tallymark.inputs.values import Label, as_label, as_labels
+from tallymark.inputs.values import as_labels
 
 
 def read_labels(container: Column | LabelColumn, name: str) -> LabelColumn:
@@ -54,93 +49,17 @@ def read_labels(container: Column | LabelColumn, name: str) -> LabelColumn:
 
 def _read_list(items: list[Any], name: str) -> LabelColumn:
     if not items or not (isinstance(items[0], list | tuple) or hasattr(items[0], "__array__")):
-        return _read_objects(items, name, (len(items),))
+        return read_objects(items, name, (len(items),))
     if isinstance(items[0], np.generic):
-        return _read_objects(items, name, (len(items),))
+        return read_objects(items, name, (len(items),))
     lists = isinstance(items[0], list) and {*map(type, items)} == {list}
     if lists and len({*map(len, items)}) == 1 and items[0] and np.isscalar(items[0][0]):
-        return _read_objects(list(chain.from_iterable(items)), name, (len(items), len(items[0])))
+        return read_objects(list(chain.from_iterable(items)), name, (len(items), len(items[0])))
     try:  # deeper lists, or arrays and tensors that are not all alike
         nested = np.array([as_array_or_list(item, name) for item in items], dtype=object)
     except (InputError, ValueError):
-        return _read_objects(items, name, (len(items),))
+        return read_objects(items, name, (len(items),))
     return read_array(nested, name)
-
-
-def read_array(array: Array, name: str, missing: Mask | None = None) -> LabelColumn:
-    """Key a NumPy array of any shape. What lies under the `missing` mask is never looked at."""
-    if array.ndim == 0:
-        raise InputError(f"{name} must have a value for each row, not the single value {array}.")
-    flat, kind = native(array), array.dtype.kind
-    if missing is not None and missing.any():
-        return _read_masked(flat, missing.reshape(-1), name, array.shape)
-    if kind == "b":
-        return LabelColumn(name, flat.view(np.uint8), array.shape, boolean=True)
-    if kind == "i" or (kind == "u" and flat.itemsize < 8):
-        return LabelColumn(name, flat, array.shape)
-    if kind == "u" and flat.max(initial=0) < 1 << 63:
-        return LabelColumn(name, flat.view(np.int64), array.shape)
-    if kind in "OT":
-        return _read_objects(flat.astype(object, copy=False), name, array.shape)
-    if kind == "f" and (whole := _whole_numbers(flat, name)) is not None:
-        return LabelColumn(name, whole, array.shape)
-    if kind == "f" and (gaps := np.isnan(flat)).any():
-        return _read_masked(flat, gaps, name, array.shape)
-    keys, values = number_items(flat)
-    return LabelColumn(name, keys, array.shape, decoder(values))
-
-
-def _read_masked(flat: Array, missing: Mask, name: str, shape: tuple[int, ...]) -> LabelColumn:
-    if flat.dtype.kind in "OT":
-        return _read_objects(np.where(missing, None, flat.astype(object)), name, shape)  # type: ignore[call-overload]
-    if flat.dtype.kind in "iuf":  # small whole numbers are their own keys, and need no search
-        with np.errstate(invalid="ignore"):
-            small = flat.astype(np.int16)
-        if ((small == flat) & (small >= 0) | missing).all():
-            return LabelColumn(name, with_missing(small, missing), shape, np.ndarray.tolist)
-    keys, values = number_items(flat)
-    return LabelColumn(name, with_missing(keys, missing), shape, decoder(values))
-
-
-def with_missing(keys: Array, missing: Mask) -> Array:
-    """Keys that are positions, with `MISSING_KEY` in the missing rows."""
-    masked: Array = keys | missing.view(np.int8) * np.int8(MISSING_KEY)  # no branch per row
-    return masked
-
-
-def _whole_numbers(floats: Array, name: str) -> Array | None:
-    """Floats as the narrowest integers that hold them, or None if some do not fit or are NaN."""
-    if floats.itemsize not in (4, 8):
-        return None
-    for dtype in (np.int8, np.int32):
-        if not isinstance(whole := as_integers(floats, dtype), slice):
-            return whole
-    unfit = floats[whole]  # refuse scores now, not after numbering every one of them
-    for value in unfit[unfit != np.floor(unfit)][:64].tolist():
-        as_label(value, name)
-    return None
-
-
-def _read_objects(items: list[object] | Array, name: str, shape: tuple[int, ...]) -> LabelColumn:
-    """Key the items by Python's own equality, so that `1`, `1.0` and `True` are one class."""
-    enums: set[type[enum.Enum]] = set()
-
-    def read(item: object) -> Label | None:
-        if isinstance(item, enum.Enum):
-            enums.add(type(item))
-        return as_label(item, name)
-
-    keys = number_objects(items, known := Keys(read))
-    order = _members(enums.pop()) if len(enums) == 1 else None
-    return LabelColumn(name, keys, shape, decoder(known.labels), order)
-
-
-@lru_cache(maxsize=16)
-def _members(kind: type[enum.Enum]) -> Order | None:
-    labels = [as_label(member, kind.__name__) for member in kind]
-    if len(set(labels)) < len(labels):
-        return None
-    return Order(as_labels(labels, kind.__name__), declared=True)
 
 
 def _read_pandas(array: Any, name: str) -> LabelColumn:
@@ -180,7 +99,7 @@ def _read_polars(series: Any, name: str) -> LabelColumn:
         series = series.cast(pl.Categorical)
     if series.dtype not in (pl.Enum, pl.Categorical):
         if series.dtype.is_integer() and "128" in str(series.dtype):  # which NumPy lacks
-            return _read_objects(series.to_list(), name, shape)
+            return read_objects(series.to_list(), name, shape)
         if series.has_nulls() and (series.dtype.is_integer() or series.dtype == pl.Boolean):
             filled = series.fill_null(strategy="zero")  # else NumPy would get rounded floats
             return read_array(filled.to_numpy(), name, series.is_null().to_numpy())

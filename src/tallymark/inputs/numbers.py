@@ -8,6 +8,7 @@ import numpy as np
 
 from tallymark._engine import over_rows
 from tallymark._engine.arrays import Array, Mask
+from tallymark._engine.precision import FLOAT16, Precision
 from tallymark.errors import InputError, RowError, Wording, check_whole, quoted
 from tallymark.inputs.containers import (
     Column,
@@ -149,10 +150,26 @@ def _are_weights(weights: Array) -> bool:
 
 def refusal(bad: Mask, problem: str, remedy: Wording) -> RowError:
     """The error for the `bad` rows."""
-    return RowError(problem, int(np.count_nonzero(bad)), int(bad.argmax()), remedy)
+    error = RowError(problem, int(np.count_nonzero(bad)), int(bad.argmax()), remedy)
+    error.rows = bad
+    return error
 
 
 def seeded(seed: int) -> "np.random.Generator":
     """A generator that the seed alone decides."""
     check_whole("seed", seed, 0)
     return np.random.default_rng(seed)
+
+
+def narrow_precision(container: Any) -> Precision | None:
+    """The precision of floats under 32 bits, which are widened as they are read. Else None."""
+    while isinstance(container, list | tuple) and container:
+        container = container[0]
+    if type(container) is not np.ndarray:
+        if is_a(container, "torch", "Tensor"):
+            if not container.is_floating_point() or container.element_size() >= 4:
+                return None
+            limits = sys.modules["torch"].finfo(container.dtype)
+            return Precision(limits.eps, limits.tiny)
+        container = only_column(container, "scores")
+    return FLOAT16 if type_name(container).startswith(("float16", "halffloat")) else None

@@ -1,7 +1,6 @@
 """Tell one-hot rows from binary masks. Counted by element, a wrong row would be mostly right."""
 
-from collections.abc import Iterable, Iterator
-from math import prod
+from collections.abc import Collection, Iterator, Mapping
 from types import EllipsisType
 from typing import NamedTuple
 
@@ -10,96 +9,127 @@ import numpy as np
 from tallymark._engine.arrays import Array
 from tallymark.errors import InputError
 from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.values import Label
 
 _GLANCE = 1 << 10
 _TELLING_ROWS = 10  # fewer can be one-hot by chance, unless the prediction is so too
+_ONE_HOT_ROWS_FOR_A_BLANK = 4
+_LAST = -1
 
 
-def refuse_one_hot(truth: LabelColumn, *predicted: LabelColumn) -> None:
-    """Refuse a truth that is one-hot. Of a few rows, only if the labels predicted are so too."""
-    for axis in one_hot_axes(truth):
-        if tells_alone(truth.shape, axis) or _any_along(axis, truth.shape, predicted):
-            raise one_hot_error(truth.name, truth.shape, axis)
+class Lines(NamedTuple):
+    """The rows along one axis of a truth, none of which has more than a single 1 among zeros."""
+
+    one_hot: int
+    blank: int
+    predicted_too: bool
 
 
-class Watch(NamedTuple):
-    """`refuse_one_hot` for rows that come in batches, of which a small one may look so by chance.
+class OneHotRows(NamedTuple):
+    """What shows whether a truth is one-hot. It adds, so the batches make no difference.
 
     Attributes:
-        cleared: Whether some batch of several dimensions was not one-hot.
-        rows: How many one-hot rows there were until then.
-        doubt: The last batch's shape and axis, while the predictions were all one-hot too.
+        shape: The shape of the latest array of several dimensions, and empty if there was none.
+        axes: The axes along which every array so far could be one-hot.
     """
 
-    cleared: bool = False
-    rows: int = 0
-    doubt: tuple[tuple[int, ...], int] | None = None
+    shape: tuple[int, ...] = ()
+    axes: Mapping[int, Lines] = {}
 
-    def after(self, truth: LabelColumn, *predicted: LabelColumn) -> "Watch":
-        """With one more batch, which is refused if that makes enough one-hot rows."""
-        if self.cleared or not _class_axes(truth.shape):
-            return self
-        for axis in one_hot_axes(truth):
-            if (rows := self.rows + len(truth.keys) // truth.shape[axis]) >= _TELLING_ROWS:
-                raise one_hot_error(truth.name, truth.shape, axis)
-            both = _any_along(axis, truth.shape, predicted) and (self.doubt or not self.rows)
-            return Watch(False, rows, (truth.shape, axis) if both else None)
-        return Watch(cleared=True)
+    @classmethod
+    def of(
+        cls, truth: LabelColumn, *predicted: LabelColumn, void: Collection[Label] = ()
+    ) -> "OneHotRows":
+        """Rows of nothing but `void` labels say nothing either way."""
+        axes = {}
+        for axis in (possible := class_axes(truth.shape)):
+            if found := _lines(truth, truth.shape, axis, void):
+                theirs = (_lines(column, truth.shape, axis, void) for column in predicted)
+                axes[axis] = Lines(*found, any(map(_are_mostly_one_hot, theirs)))
+        return cls(truth.shape if possible else (), axes)
 
-    def settle(self) -> None:
-        """Refuse to give a result for a few rows that are one-hot on both sides."""
-        if self.doubt:
-            raise one_hot_error("truth", *self.doubt)
+    @property
+    def cleared(self) -> bool:
+        """Whether no further batch could make the truth one-hot."""
+        return bool(self.shape) and not self.axes
 
+    def plus(self, other: "OneHotRows") -> "OneHotRows":
+        if not (self.shape and other.shape):
+            return self if self.shape else other
+        axes = {
+            axis: Lines(mine[0] + theirs[0], mine[1] + theirs[1], mine[2] and theirs[2])
+            for axis, mine in self.axes.items()
+            if (theirs := other.axes.get(axis))
+        }
+        return OneHotRows(other.shape, axes)
 
-def _any_along(axis: int, shape: tuple[int, ...], columns: Iterable[LabelColumn]) -> bool:
-    return any(axis in one_hot_axes(column._replace(shape=shape)) for column in columns)
-
-
-def tells_alone(shape: tuple[int, ...], axis: int) -> bool:
-    """Whether a truth of this shape has too many rows to be one-hot by chance."""
-    return prod(shape) >= _TELLING_ROWS * shape[axis]
-
-
-def one_hot_error(truth: str, shape: tuple[int, ...], axis: int) -> InputError:
-    """The error for the truth of this name."""
-    return InputError(
-        f"{truth} looks one-hot: it has shape {shape}, with a single 1 among zeros all along axis "
-        f"{axis}. Counted element by element, a wrong row would be mostly right. For a class in "
-        f"each row, pass argmax({axis}) of the labels, and a column of scores for each class to "
-        "curves_by_class; to count elements, as for masks, pass ravel() of each array."
-    )
-
-
-def one_hot_axes(*columns: LabelColumn) -> list[int]:
-    """Of the last axis and the second, those along which all these columns are one-hot."""
-    shape = columns[0].shape
-    if any(c.decode is None and not may_be_one_hot(c.keys.reshape(shape)) for c in columns):
-        return []
-    return [
-        axis
-        for axis in _class_axes(shape)
-        if all(
-            _are_one_hot(column, np.moveaxis(column.keys.reshape(shape), axis, -1)[block])
-            for block in _growing_blocks(shape[:axis] + shape[axis + 1 :])
-            for column in columns
-        )
-    ]
+    def refuse(self, *, complete: bool = True) -> None:
+        """Refuse a one-hot truth. A few rows are judged only once they are `complete`."""
+        for axis, (one_hot, blank, predicted_too) in self.axes.items():
+            telling = one_hot >= _TELLING_ROWS or (complete and predicted_too)
+            if telling and _are_mostly_one_hot((one_hot, blank)):
+                axis %= len(self.shape)
+                raise InputError(
+                    f"truth looks one-hot: it has shape {self.shape}, with a single 1 among zeros "
+                    f"all along axis {axis}. Counted element by element, a wrong row would be "
+                    f"mostly right. For a class in each row, pass argmax({axis}) of the labels, "
+                    "and a column of scores for each class to curves_by_class; to count elements, "
+                    "as for masks, pass ravel() of each array."
+                )
 
 
 def may_be_one_hot(integers: Array) -> bool:
-    """A glance at the first row, which clears nearly every mask within a microsecond or two."""
-    for axis in _class_axes(integers.shape):
-        row = integers[(0,) * axis + (slice(None),) + (0,) * (integers.ndim - axis - 1)]
-        if np.count_nonzero(row[:_GLANCE]) <= 1 and np.count_nonzero(row) == 1:
-            return True
-    return False
+    """A glance that clears nearly every small mask: it has more ones than one-hot rows would."""
+    ones = np.count_nonzero(integers == 1)
+    lengths = (integers.shape[axis] for axis in class_axes(integers.shape))
+    return any(0 < ones * length <= integers.size for length in lengths)
 
 
-def _class_axes(shape: tuple[int, ...]) -> list[int]:
+def class_axes(shape: tuple[int, ...]) -> list[int]:
+    """The axes that classes could lie along: the last, and the second as in (N, C, H, W)."""
     if len(shape) < 2 or 0 in shape:
         return []
-    return [axis for axis in ((len(shape) - 1, 1) if len(shape) > 2 else (1,)) if shape[axis] > 1]
+    return [axis for axis in (_LAST, 1)[: len(shape) - 1] if shape[axis] > 1]
+
+
+def _are_mostly_one_hot(lines: tuple[int, int] | None) -> bool:
+    return lines is not None and lines[0] >= max(1, _ONE_HOT_ROWS_FOR_A_BLANK * lines[1])
+
+
+def _lines(
+    column: LabelColumn, shape: tuple[int, ...], axis: int, void: Collection[Label]
+) -> tuple[int, int] | None:
+    """How many rows along an axis are one-hot, and how many not. None if any has several ones."""
+    keys = np.moveaxis(column.keys.reshape(shape), axis, -1)
+    one_hot = blank = 0
+    for block in _growing_blocks(keys.shape[:-1]):
+        rows = keys[block]
+        # The start of a long row usually settles it.
+        for length in (_GLANCE, None) if keys.shape[-1] > _GLANCE else (None,):
+            some = rows[..., :length]
+            ones, zeros, voids = (_holding(column, some, x) for x in ([1], [0], void))
+            found = ones.sum(axis=-1)
+            if found.max() > 1 or not (ones | zeros | voids).all():
+                return None
+        proper = np.count_nonzero((found == 1) & ~voids.any(axis=-1))
+        one_hot += int(proper)
+        blank += int(found.size - proper - np.count_nonzero(voids.all(axis=-1)))
+    return one_hot, blank
+
+
+def _holding(column: LabelColumn, keys: Array, labels: Collection[Label]) -> Array:
+    """Which of some keys of a column stand for one of these labels."""
+    if column.decode is None:
+        wanted = [label for label in labels if not isinstance(label, str)]
+        keys = keys != 0 if column.boolean else keys
+    else:
+        distinct = np.unique(keys)
+        pairs = zip(distinct.tolist(), column.labels_of(distinct), strict=True)
+        wanted = [key for key, label in pairs if label in labels]
+    found = np.zeros(keys.shape, bool)
+    for key in wanted:
+        found |= keys == key
+    return found
 
 
 def _growing_blocks(shape: tuple[int, ...]) -> Iterator[tuple[int | slice | EllipsisType, ...]]:
@@ -108,20 +138,3 @@ def _growing_blocks(shape: tuple[int, ...]) -> Iterator[tuple[int | slice | Elli
     for axis in reversed(range(len(shape))):
         for power in range((shape[axis] - 1).bit_length()):
             yield (*(0,) * axis, slice(1 << power, 2 << power))
-
-
-def _are_one_hot(column: LabelColumn, keys: Array) -> bool:
-    # The start of a long row usually settles it.
-    return _have_ones(column, keys[..., :_GLANCE], least=0) and _have_ones(column, keys, least=1)
-
-
-def _have_ones(column: LabelColumn, keys: Array, least: int) -> bool:
-    """Whether each row is zeros, but for `least` to one 1."""
-    if column.decode is None:
-        ones, zeros = keys != 0 if column.boolean else keys == 1, keys == 0
-    else:
-        distinct = np.unique(keys)
-        labels = np.array(column.labels_of(distinct), object)
-        ones, zeros = (np.isin(keys, distinct[labels == bit]) for bit in (1, 0))
-    found = ones.sum(axis=-1)
-    return bool((ones | zeros).all() and least <= found.min() and found.max() <= 1)

@@ -1,4 +1,4 @@
-"""The one policy for labels, missing values and void rows, which every way of counting follows."""
+"""The options that say what is a class, what is void and what a missing value does."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from tallymark._engine.arrays import Mask
-from tallymark.errors import FILL_OR_DROP, InputError, Option, RowError, check_choice, listed
+from tallymark.errors import FILL_OR_DROP, InputError, Option, Wording, check_choice, listed
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.values import Label, as_labels, of_one_kind
@@ -14,7 +14,7 @@ from tallymark.inputs.values import Label, as_labels, of_one_kind
 Missing: TypeAlias = Literal["raise", "drop", "wrong"]
 """What a missing value does: stop the job, drop its row or, as a prediction, count as a miss."""
 Unlisted: TypeAlias = Literal["raise", "wrong"]
-"""What a prediction outside `labels` does: stop the job, or count as a miss."""
+"""What a prediction that is no class does: stop the job, or count as a miss."""
 Ignore: TypeAlias = Label | Iterable[Label] | None
 """No label, one, or several."""
 MISSING_POLICIES: tuple[Missing, ...] = get_args(Missing)
@@ -44,21 +44,28 @@ class Lack(NamedTuple):
     problem: str
     rows: Mask
     prediction: bool = False
+    hint: Wording = ""
 
     @classmethod
-    def of(cls, column: LabelColumn, rows: Mask | None = None, prediction: bool = False) -> "Lack":
-        rows = column.rows_with([None]) if rows is None else rows
-        return cls(f"{column.name} is missing", rows, prediction)
+    def of(cls, column: LabelColumn) -> "Lack":
+        return cls(f"{column.name} is missing", column.rows_with([None]))
 
 
-class Rules(NamedTuple):
-    """`labels=`, `missing=`, `ignore=` and `unlisted=`, checked."""
+class Policy(NamedTuple):
+    """`labels=`, `missing=`, `ignore=`, `unlisted=` and `missing_group=`, checked.
+
+    Attributes:
+        allowed: The `labels`, as a set.
+        sets: Whether each value of the truth and of the predictions is a frozenset of labels.
+    """
 
     order: Order | None = None
     allowed: frozenset[Label] | None = None
     missing: Missing = "raise"
     ignore: frozenset[Label] = frozenset()
     unlisted: Unlisted = "raise"
+    missing_group: Label | None = None
+    sets: bool = False
 
     @classmethod
     def of(
@@ -67,18 +74,14 @@ class Rules(NamedTuple):
         missing: Missing,
         ignore: Ignore,
         unlisted: Unlisted = "raise",
-    ) -> "Rules":
-        if unlisted != "raise":
-            check_choice("unlisted", unlisted, get_args(Unlisted))
-            if labels is None:
-                problem = " needs the list of classes. Pass ", Option("labels"), "."
-                raise InputError(Option("unlisted", unlisted), problem)
-        if labels is None and ignore is None and missing == "raise":
+    ) -> "Policy":
+        if labels is None and ignore is None and missing == "raise" == unlisted:
             return DEFAULTS
         check_choice("missing", missing, MISSING_POLICIES)
+        check_choice("unlisted", unlisted, ("raise", "wrong"))
         void = label_set(ignore, "ignore")
         if labels is None:
-            return cls(None, None, missing, void)
+            return cls(None, None, missing, void, unlisted)
         order = Order(as_labels(labels), declared=True)
         if both := void.intersection(order.labels):
             raise InputError(f"{listed(both)} is in both labels and ignore. Remove it from one.")
@@ -90,38 +93,14 @@ class Rules(NamedTuple):
         A `void` row is ignored whatever it lacks. A row that one column loses is lost to all.
         """
         dropped = np.zeros_like(void)
-        for problem, rows, prediction in lacks:
+        for problem, rows, prediction, hint in lacks:
             rows = rows & ~void
             if self.missing == "drop":
                 dropped |= rows
             elif rows.any() and not (prediction and self.missing == "wrong"):
-                raise refusal(rows, problem, _FILL_DROP_OR_MISS if prediction else FILL_OR_DROP)
+                remedy = _FILL_DROP_OR_MISS if prediction else FILL_OR_DROP
+                raise refusal(rows, problem, (remedy, hint))
         return dropped
-
-    def screened(
-        self, truth: LabelColumn, predictions: Sequence[LabelColumn], others: Iterable[Lack] = ()
-    ) -> LabelColumn:
-        """The truth, with a gap in each row that is dropped. It looks at every row."""
-        lacks = [Lack.of(truth), *(Lack.of(x, prediction=True) for x in predictions), *others]
-        dropped = self.dropped(truth.rows_with(self.ignore), lacks)
-        return truth.with_gaps(dropped) if dropped.any() else truth
-
-    def refusal_of_unlisted(
-        self, column: LabelColumn, strangers: Sequence[Label | None], rows: Mask, prediction: bool
-    ) -> RowError:
-        """The error for rows that hold a label which is not among the classes."""
-        known = listed(self.order.labels if self.order else ())
-        as_miss = " To count it as a miss, pass ", Option("unlisted", "wrong"), "."
-        return refusal(
-            rows,
-            f"{column.name} holds an unlisted label ({listed(strangers)})",
-            (
-                f"The labels are {known}. Respell it, or list it in ",
-                Option("labels"),
-                ".",
-                as_miss * prediction,
-            ),
-        )
 
     def arrange(self, found: Collection[Label], orders: Iterable[Order | None]) -> Order:
         """The classes of a result: `labels=`, else the containers' own order, else sorted."""
@@ -140,9 +119,18 @@ class Rules(NamedTuple):
         return Order(labels, agreed)
 
 
-DEFAULTS = Rules()
+DEFAULTS = Policy()
 
 
 def _follows(some: Sequence[Label], order: Sequence[Label]) -> bool:
     remaining = iter(order)
     return all(label in remaining for label in some)
+
+
+def classes_of(
+    own: Iterable[Label], labels: Sequence[Label], void: Collection[Label] = ()
+) -> tuple[Label, ...]:
+    """The classes of models' `own` labels and of `labels`, in the latter's order if it has all."""
+    own = [label for label in own if label not in void]
+    lead = labels if set(own) <= set(labels) else own
+    return of_one_kind(dict.fromkeys((*lead, *labels)))

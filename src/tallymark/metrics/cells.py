@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymark._engine.arrays import Array, Codes, Floats
-from tallymark._engine.sums import sum_by_key
+from tallymark._engine.sums import Sums
 from tallymark.errors import InputError
 from tallymark.metrics import formulas
 from tallymark.metrics.formulas import Outcomes, Terms
@@ -51,11 +51,9 @@ class Cells(NamedTuple):
         >>> Cells.summed(2, codes, codes, np.array([2, 5, 1])).counts.tolist()
         [5, 3]
         """
-        shift = size.bit_length()
-        keys = truth.astype(np.int64) << shift | predicted
+        keys = truth.astype(np.int64) << size.bit_length() | predicted
         if np.count_nonzero(keys[1:] <= keys[:-1]):
-            keys, counts = sum_by_key(keys, counts)
-            truth, predicted = keys >> shift, keys & ((1 << shift) - 1)
+            (truth, predicted), (counts,) = Sums([truth, predicted], [counts]).summed()
         if np.count_nonzero(counts) < len(counts):
             filled = counts > 0
             truth, predicted, counts = truth[filled], predicted[filled], counts[filled]

@@ -1,24 +1,24 @@
 """A table read once for a model, and the three things done with it: predict, score and fit."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Literal, TypeAlias, TypeVar, get_args
 
 import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
-from tallymark.counts.clusters import Clusters, read_clusters
-from tallymark.counts.coding import Distinct
 from tallymark.counts.confusion import count_columns
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, Option, RowError, check_choice, listed, quoted
+from tallymark.evidence.clusters import Clusters, read_clusters
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
+from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import read_weights, refusal
-from tallymark.inputs.policy import Ignore, Missing, Rules
+from tallymark.inputs.policy import Ignore, Lack, Missing, Policy, classes_of
 from tallymark.inputs.tables import Feature, Table, column_of, read_features, read_only
-from tallymark.inputs.values import Label, of_one_kind
+from tallymark.inputs.values import Label
 from tallymark.models.batches import Answers, Asking, Clock, complete_rows
 from tallymark.models.protocol import M, Model, call_fit, describe, inputs_of
 
@@ -54,7 +54,7 @@ class Dataset:
         ignore: Ignore = None,
     ) -> "Dataset":
         """Take what is needed from a table. Truth, weights and clusters may be given by name."""
-        rules, features = Rules.of(labels, missing, ignore), list(features)
+        policy, features = Policy.of(labels, missing, ignore), list(features)
         names = [x if isinstance(x, str) else x.name for x in features]
         if isinstance(truth, str) and truth in names:
             raise InputError(
@@ -70,10 +70,10 @@ class Dataset:
         column = read_labels(true_column, quoted(truth) if isinstance(truth, str) else "truth")
         size = next(iter(data.values())).shape[:1]
         check_shapes(**{quoted(names[0]): size, column.name: column.shape})
-        listed_labels = rules.order.labels if rules.order else ()
+        listed_labels = policy.order.labels if policy.order else ()
         keyed = read_clusters(ids, column.shape, clusters if isinstance(clusters, str) else None)
         row_weights = read_weights(weight_column, column.shape)
-        return cls(data, column, row_weights, listed_labels, missing, None, keyed, rules.ignore)
+        return cls(data, column, row_weights, listed_labels, missing, None, keyed, policy.ignore)
 
     def __len__(self) -> int:
         return len(self.truth.keys)
@@ -124,10 +124,8 @@ class Dataset:
         """The matrix of a model's predictions."""
         classes = self.classes(model)
         try:
-            rules = Rules.of(classes, self.missing, self.ignore or None)
-            return count_columns(
-                [self.truth, predicted], self.weights, rules, self.clusters, for_intervals=True
-            )
+            policy = Policy.of(classes, self.missing, self.ignore or None)
+            return count_columns(self.truth, predicted, self.weights, policy, self.clusters)
         except InputError:
             (self._whole or self).known_truth(model)
             raise
@@ -139,7 +137,7 @@ class Dataset:
 
     def classes(self, model: Model) -> tuple[Label, ...]:
         """The classes of a result: in the order of `labels` if that has all of the model's."""
-        return classes_of([model], self.labels, self.ignore)
+        return classes_of(describe(model)[1], self.labels, self.ignore)
 
     def known_truth(self, *models: Model) -> Distinct:
         """The distinct true labels, all of which each model has or `labels` lists."""
@@ -158,7 +156,7 @@ class Dataset:
                     ),
                 )
         if None in truth.labels:
-            Rules(missing=self.missing).screened(self.truth, ())
+            Policy(missing=self.missing).dropped(self.void(), [Lack.of(self.truth)])
         return truth
 
     def _fit(self, model: M, objective: Objective | None) -> M:
@@ -211,15 +209,6 @@ def _row_weights(codes: Array, weights: Array | None, objective: Objective | Non
     if weights is not None:
         scales *= weights
     return scales
-
-
-def classes_of(
-    models: Iterable[Model], labels: Sequence[Label], void: Collection[Label] = ()
-) -> tuple[Label, ...]:
-    """The classes of a result: in the order of `labels` if that has all of the models'."""
-    own = [x for model in models for x in describe(model)[1] if x not in void]
-    lead = labels if set(own) <= set(labels) else own
-    return of_one_kind(dict.fromkeys((*lead, *labels)))
 
 
 def _rows_of(data: dict[str, Array], rows: Array | slice) -> dict[str, Array]:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Array, Floats
-from tallymark.counts.coding import Distinct
 from tallymark.errors import ModelError, listed
 from tallymark.inputs.containers import is_a
+from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.tables import FeatureType, categories_of
 from tallymark.inputs.values import Label, as_labels

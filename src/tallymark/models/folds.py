@@ -1,7 +1,7 @@
-"""The one loop that fits on some rows and predicts others, and `cross_validate`, which uses it."""
+"""The one loop that fits on some rows and predicts others, and what cross-validation finds."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,16 +11,14 @@ from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Mask, ReadOnlyArrays
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.moments import read_groups
 from tallymark.errors import InputError, Option, TallymarkError, check_whole
 from tallymark.inputs.column import MISSING_KEY, LabelColumn
-from tallymark.inputs.containers import Column, check_shapes
-from tallymark.inputs.policy import Ignore, Lack, Missing, Rules
-from tallymark.inputs.tables import Table, column_of
+from tallymark.inputs.containers import check_shapes
+from tallymark.inputs.policy import Lack, Policy
 from tallymark.inputs.values import Label
-from tallymark.models.batches import WARM_UP_ROWS, Answers, Asking, Clock, Labels, as_labels_array
+from tallymark.models.batches import WARM_UP_ROWS, Answers, Asking, Clock, Labels
 from tallymark.models.dataset import Dataset, Objective
-from tallymark.models.protocol import Fittable, Model, check_fittable, describe, own_features
+from tallymark.models.protocol import Fittable, Model
 from tallymark.models.splits import TEST, TRAIN, UNUSED, VALIDATION, deal, split_shares
 from tallymark.render.tables import Shown, number
 from tallymark.render.tables import Table as TextTable
@@ -48,6 +46,13 @@ class Plan(NamedTuple):
     dropped: Mask
     note: str
     validation: Mask | None = None
+
+    def set_aside(self, void: Mask) -> dict[str, int]:
+        """How many rows are neither scored, dropped nor void, by what becomes of them."""
+        train = self.turns[0][0] if len(self.turns) == 1 else None
+        fitted, validation = (0 if x is None else int(x.sum()) for x in (train, self.validation))
+        aside = int((~(self.reported | self.dropped | void)).sum())
+        return {"fitted": fitted, "validation": validation, "unused": aside - fitted - validation}
 
     @classmethod
     def whole(cls, rows: Dataset) -> "Plan":
@@ -80,7 +85,7 @@ class Plan(NamedTuple):
         if groups is not None:
             check_shapes(truth=rows.truth.shape, groups=groups.shape)
         lacks = map(Lack.of, filter(None, (rows.truth, groups)))
-        dropped = Rules(missing=rows.missing).dropped(void := rows.void(), lacks)
+        dropped = Policy(missing=rows.missing).dropped(void := rows.void(), lacks)
         parts, known = np.full(len(rows), UNUSED, np.int32), ~(dropped | void)
         parts[known] = deal(
             rows.truth.rows(known), shares, groups and groups.rows(known), seed, balance=balance
@@ -116,6 +121,15 @@ class Turns(NamedTuple):
     @property
     def predicted(self) -> LabelColumn:
         return self.answers.predicted
+
+
+class HeldRun(NamedTuple):
+    """Rows that were held, and what each model did on them, from which pictures are drawn."""
+
+    rows: Dataset
+    reported: Mask
+    turns: Mapping[str, Turns]
+    folds: int
 
 
 def take_turns(
@@ -178,68 +192,3 @@ class CrossValidation(Shown, ReadOnlyArrays):
         ]
         header = ["fold", "accuracy", "balanced_accuracy"]
         return [*self.matrix._tables(), TextTable(header, rows, note=NO_REFITTING)]
-
-
-def cross_validate(
-    model: Model,
-    table: Table,
-    truth: str | Column = "label",
-    folds: int = 5,
-    seed: int = 0,
-    *,
-    objective: Objective | None = None,
-    groups: str | Column | None = None,
-    labels: Iterable[object] | None = None,
-    weights: str | Column | None = None,
-    missing: Missing = "raise",
-    clusters: str | Column | None = None,
-    ignore: Ignore = None,
-    batch_size: int | None = None,
-) -> CrossValidation:
-    """Fit on all but one of some stratified folds, predict that one, and take turns.
-
-    Args:
-        model: A model that can be fitted.
-        table: A mapping of columns, a structured array, or a pandas, polars or Arrow table.
-        truth: The name of the column of true labels, or the labels themselves.
-        folds: How many folds there are.
-        seed: What decides the folds.
-        objective: What fitting makes as large as it can, as for `fit`.
-        groups: A column, or its name, whose groups each stay in one fold. They are also the
-            `clusters`, unless others are given.
-        labels: Classes that the truth may hold although the model lacks them.
-        weights: The name of a column of row weights, or the weights themselves.
-        missing: What a missing value does, as for `evaluate`.
-        clusters: Ids that say which rows belong together, or their column's name. They are also
-            the `groups`, unless others are given, since such rows must share a fold.
-        ignore: A void label, or several. Their rows are in no fold.
-        batch_size: The most rows that the model is asked about in one call.
-
-    Returns:
-        The out-of-fold predictions and scores, their matrix, and each fold's.
-
-    >>> import tallymark
-    >>> result = cross_validate(tallymark.load_model("ratio"), tallymark.sample_paintings(1000))
-    >>> result.matrix.total, len(result.folds)
-    (1000, 5)
-    """
-    features, classes = own_features(model), describe(model)[1]
-    check_fittable(model)
-    groups, clusters = (list(x) if isinstance(x, Iterator) else x for x in (groups, clusters))
-    groups = clusters if groups is None else groups
-    ids = groups if clusters is None else clusters
-    rows = Dataset.read(features, table, truth, labels, weights, missing, ids, ignore)
-    rows.known_truth(model)
-    groups = column_of(table, groups) if isinstance(groups, str) else groups
-    by = None if groups is None else read_groups(groups, "groups")
-    check_whole("folds", folds, 2)  # to a plan, None means one split
-    plan = Plan.of(rows, folds, groups=by, seed=seed)
-    predicted, scores = take_turns(model, rows, plan, objective, Asking(True, batch_size)).answers
-    fold_of_row = np.full(len(rows), UNUSED, np.int32)
-    matrices = []
-    for fold, (_, held_out) in enumerate(plan.turns):
-        fold_of_row[held_out] = fold
-        matrices.append(rows.rows(held_out).score(model, predicted.rows(held_out)))
-    labelled = as_labels_array(classes, predicted.keys)
-    matrix = rows.score(model, predicted)
-    return CrossValidation(matrix, tuple(matrices), labelled, fold_of_row, scores)

@@ -153,7 +153,7 @@ def check_has_scores(model: Model) -> None:
 
 def call_scores(model: Model, data: Columns) -> Array:
     """A model's probabilities: a row of them for each row, and a column for each label."""
-    from tallymark.scores.calibration import ROUNDING  # slow to import, and codes do without it
+    from tallymark.metrics.losses import ROUNDING  # slow to import, and codes do without it
 
     shape = len(next(iter(data.values()))), len(model.labels)
     with _blaming(model, "give scores"):

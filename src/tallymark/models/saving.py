@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.counts.coding import Distinct
 from tallymark.errors import InputError, ModelError, quoted
 from tallymark.files.atomic import write_text
 from tallymark.files.formats import reading_json
+from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.documents import FORMAT, checked_document, parse_json
 from tallymark.inputs.labels import read_labels
 from tallymark.models.dataset import Dataset

@@ -12,10 +12,10 @@ from tallymark._engine import inlined, kernel
 from tallymark._engine.arrays import Array, Floats, ReadOnlyArrays
 from tallymark._engine.counting import count_joint
 from tallymark._engine.sums import sorted_with_order
-from tallymark.counts.coding import Distinct
 from tallymark.errors import InputError, plural, quoted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
+from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import seeded
 from tallymark.inputs.values import Label

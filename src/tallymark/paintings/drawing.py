@@ -17,11 +17,11 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from tallymark._engine.arrays import Array, Floats, Mask
 from tallymark._engine.ranking import rank_by_class
 from tallymark.catalogue import Metric, find_count_metric
-from tallymark.counts.coding import Distinct
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
+from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.tables import Table
 from tallymark.inputs.values import Label
 from tallymark.metrics.cells import Cells

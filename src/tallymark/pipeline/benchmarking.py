@@ -3,8 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, Unpack
 
 import attrs
@@ -13,30 +13,34 @@ import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import InputError, Option, check_whole, listed, plural, quoted
+from tallymark.evidence.batch import RawBatch
+from tallymark.evidence.count_table import GROUP, TRUTH
+from tallymark.evidence.evidence import Evidence
 from tallymark.files.atomic import check_outputs
 from tallymark.inputs.documents import to_json
 from tallymark.inputs.policy import Unlisted
 from tallymark.inputs.values import Label
 from tallymark.models import saving
-from tallymark.models.batches import Asking, Clock
+from tallymark.models.batches import Clock
 from tallymark.models.dataset import Dataset, Objective, objective_of
-from tallymark.models.folds import NO_REFITTING, UNFITTED, Plan, Turns, take_turns
+from tallymark.models.folds import NO_REFITTING, UNFITTED, HeldRun, Plan, take_turns
 from tallymark.models.protocol import Fittable, Model, check_fittable, has_scores
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.sample import sample_paintings
-from tallymark.pipeline.in_memory import InMemory
-from tallymark.pipeline.labelled import DataOptions, Labelled, Opened, open_labelled
-from tallymark.pipeline.origin import hiding_secrets, origin_of, recorded
-from tallymark.pipeline.panel import Models, Panel
-from tallymark.pipeline.report import Report
-from tallymark.pipeline.reporter import Reporter, ReportOptions, results_of
-from tallymark.pipeline.rows import Rows
+from tallymark.pipeline.origin import origin_of, recorded
+from tallymark.pipeline.report import Report, report_of
+from tallymark.pipeline.reporter import Reporter, ReportOptions
+from tallymark.pipeline.results import results_of
 from tallymark.pipeline.schema import RowCounts, Run
 from tallymark.pipeline.settings import Settings
-from tallymark.pipeline.sources import Data, Path, Progress, as_names, take_options
-from tallymark.pipeline.streaming import MOST_SCORES
-from tallymark.pipeline.trials import Trials, naming
-from tallymark.pipeline.truth import own_name
+from tallymark.pipeline.views import Views
+from tallymark.sources.loop import Loop
+from tallymark.sources.model_runs import ModelRuns, naming, open_for_models, run_on_batches, spelled
+from tallymark.sources.options import Data, DataOptions, Options, Path, Progress
+from tallymark.sources.panel import Models, Panel
+from tallymark.sources.secrets import hiding_secrets
+from tallymark.sources.source import TableSource
+from tallymark.sources.truth import own_name
 
 _MOST_LISTED_ROWS = 1_000_000
 _MOST_DRAWN_ROWS = 1 << 18
@@ -47,31 +51,13 @@ class BenchmarkOptions(ReportOptions, DataOptions, total=False):
     """The keywords of `benchmark` that other calls have too."""
 
 
-class Trial(NamedTuple):
-    """What a picture of a benchmark is drawn from."""
+class _Outcome(NamedTuple):
+    """The evidence to report on, what is known of each model's run, and a report's other fields."""
 
-    rows: Dataset
-    reported: Mask
-    turns: Mapping[str, Turns]
-    folds: int
-
-
-class _Split(NamedTuple):
-    """The options that say which rows are fitted on."""
-
-    folds: int | None
-    test: float | None
-    validation: float | None
-    groups: str | None
-    balance: bool
-
-
-class _Found(NamedTuple):
-    """The rows to report on, what is known of each model's run, and a report's other fields."""
-
-    rows: Rows
+    evidence: Evidence
     runs: dict[str, Run]
     notes: list[str]
+    caveats: list[str]
     fields: dict[str, Any]
 
 
@@ -115,7 +101,8 @@ def benchmark(
         balance: Give every class the same number of rows in each part.
         groups: A column whose groups each stay on one side of the split.
         objective: What fitting makes as large as it can, and by default what is compared. Without
-            it, that is balanced accuracy, but scikit-learn's estimators are fitted as they are.
+            it, that is balanced accuracy, unless all the models are scikit-learn's estimators,
+            which are then fitted as they are. All the models are fitted for the same end.
         training_score: Allow the very table that a saved model was fitted on.
         positive: Judge only this class's scores, against the rest. The default is 1 where the
             classes are 0 and 1, -1 and 1 or booleans, and otherwise every class is judged.
@@ -124,7 +111,7 @@ def benchmark(
         missing_group: The group of the rows that have none, which then stay in the results.
         clusters: The column of ids of what rows belong to, for intervals and tests. Where only one
             of `clusters` and `groups` is given, it serves as both.
-        unlisted: With `"wrong"`, a prediction outside `labels` is a miss, and no class.
+        unlisted: With `"wrong"`, a prediction outside `labels`, or else the true labels, is a miss.
         batch_size: The most rows that a model is asked about in one call, in place of its own.
         scheduler: The address of a Dask scheduler whose workers are to run the models on files.
         progress: Called with each number of rows done, and the total if that is roughly known.
@@ -138,61 +125,73 @@ def benchmark(
     >>> list(report.results), report.rows.counted
     (['ratio', 'bumpy'], 1000)
     """
-    reading = take_options(options, DataOptions)
-    reporter, panel, by = Reporter(options), Panel.of(models), as_names(by)
-    fitting = fit or folds is not None
-    split = _Split(folds, test, validation, groups or (clusters if fitting else None), balance)
-    metric = _checked_metric(panel, split, fitting, objective, scheduler)
-    clusters, settings = clusters or groups, reporter.settings(metric)
-    columns = list(dict.fromkeys([*by, *as_names(split.groups)]))
-    reading |= {"groups": columns, "clusters": clusters, "unlisted": unlisted}
-    with open_labelled(panel.models.values(), data, truth, **reading) as opened:
-        sources, selection, labelling = opened.sources, opened.reading.selection, opened.labelling
-        reporter.check_outputs(files := [*sources.all_paths, *panel.files])
-        misses = labelling.rules.missing == "wrong"
-        room = math.inf if exact or clusters or opened.reading.at_hand else MOST_SCORES
-        asking = Asking(not misses, batch_size)
-        trained = _training_rows(panel)
-        trials = Trials(panel, labelling, asking, tuple(by), missing_group, positive, room, trained)
-        trials.scored  # noqa: B018  (a class that is not there is refused before the work)
-        if fitting or (not scheduler and _is_small(opened)):
-            with opened.whole() as read:
-                notes = _training_notes(panel, _digests(trials, read.rows), training_score)
-                plan = _plan(trials, read, split if fitting else None, settings.seed)
-                found = _in_turns(trials, read, plan, objective, settings, progress)
+    given, panel = Options.of(locals(), BenchmarkOptions), Panel.of(models)
+    reporter, fitting = Reporter(options), fit or folds is not None
+    shaped = test is not None or validation is not None or balance or groups
+    objective = _shared_objective(panel, objective, scheduler) if fitting else None
+    if shaped and not fitting:
+        shaping = [(Option(name), ", ") for name in ("test", "validation", "balance")]
+        raise InputError(
+            *shaping, "and ", Option("groups"), " shape a split. Add ", Option("fit", True), "."
+        )
+    given = attrs.evolve(
+        given, groups=groups or (clusters if fitting else None), clusters=clusters or groups
+    )
+    settings = attrs.evolve(reporter.settings, multilabel=False)
+    if settings.usual and objective:
+        settings = attrs.evolve(settings, metrics=[objective], usual=False)
+
+    scored = any(map(has_scores, panel.models.values()))
+    with ExitStack() as stack:
+        loop, runs = open_for_models(panel, data, given, stack, batch_size)
+        # Some estimators have scores only once they are fitted.
+        runs = runs.judging_scores(positive, any_given=fitting or scored)
+        runs = attrs.evolve(runs, training_rows=_training_rows(panel))
+        reporter.check_outputs(files := [*loop.sources.all_paths, *panel.files])
+        if fitting or (not scheduler and _is_small(loop)):
+            with loop.whole() as batch:
+                rows = runs.dataset(batch)
+                trained = _training_notes(runs, runs.digests(rows), len(rows), training_score)
+                plan = Plan.whole(rows)
+                if fitting:
+                    together = given.groups and spelled(
+                        GROUP, batch.labels["group", given.groups], runs.job
+                    )
+                    plan = Plan.of(
+                        rows, folds, test, validation, together or None, settings.seed, balance
+                    )
+                found = _in_turns(runs, batch, rows, plan, objective, positive, settings, progress)
         else:
-            record = trials.streamed(opened, scheduler, progress)
-            notes = _training_notes(panel, record.digests, training_score)
-            runs = {x: _facts(panel.models[x], clock) for x, clock in record.clocks.items()}
-            found = _Found(record.stream.result().screened(), runs, [UNFITTED], {})
-    if misses and any(map(has_scores, panel.models.values())):
-        notes.append("Scores are not judged, since a row that counts as a miss would have none.")
+            evidence, clocks, digests = run_on_batches(runs, loop, progress)
+            trained = _training_notes(runs, digests, evidence.rows, training_score)
+            facts = {name: _facts(panel.models[name], clock) for name, clock in clocks.items()}
+            found = _Outcome(evidence, facts, [UNFITTED], [], {})
+        resolved = loop.resolved(found.evidence)
+
     origin = origin_of(
         files,
-        truth=own_name(selection.labels[0]),
-        features=dict.fromkeys(feature.name for feature in selection.features),
-        by=by,
+        truth=own_name(loop.selection.labels[TRUTH]),
+        features=dict.fromkeys(feature.name for feature in loop.selection.features),
+        by=given.by,
         groups=groups,
-        weights=selection.weights,
-        clusters=clusters,
-        id=reading.get("id"),
+        weights=given.weights,
+        clusters=given.clusters,
+        id=given.id,
     )
-    notes = [found.notes[0], *sources.notes, *notes, *found.notes[1:], *found.rows.unlisted_notes()]
-    fields = found.fields | {"spelling": labelling.spelling}
-    return reporter.finish(found.rows, sources.title, notes, origin, metric, found.runs, **fields)
+    caveats = [*loop.sources.notes, *trained, *found.caveats]
+    if given.missing == "wrong" and scored:
+        caveats.append("Scores are not judged, since a row that counts as a miss would have none.")
+    notes = [found.notes[0], *caveats, *found.notes[1:]]
+    fields: dict[str, Any] = found.fields | {"origin": origin, "caveats": tuple(caveats)}
+    report = report_of(found.evidence, resolved, settings, loop.sources.title, notes, **fields)
+    results = {name: attrs.evolve(x, run=found.runs[name]) for name, x in report.results.items()}
+    return reporter.deliver(attrs.evolve(report, results=results))
 
 
-def _checked_metric(
-    panel: Panel, split: _Split, fitting: bool, objective: Objective | None, scheduler: str | None
-) -> str:
-    """What models are compared on by default, if the options about fitting make sense."""
-    if not fitting:
-        if split.test is not None or split.validation is not None or split.balance or split.groups:
-            shaping = [(Option(name), ", ") for name in ("test", "validation", "balance")]
-            raise InputError(
-                *shaping, "and ", Option("groups"), " shape a split. Add ", Option("fit", True), "."
-            )
-        return "accuracy"
+def _shared_objective(
+    panel: Panel, asked: Objective | None, scheduler: str | None
+) -> Objective | None:
+    """What all the models are fitted for. A comparison of models with other ends would mislead."""
     if scheduler:
         raise InputError(
             "Fitting holds the rows on one machine, so it takes no ",
@@ -201,70 +200,68 @@ def _checked_metric(
         )
     if not (fittable := [x for x in panel.models.values() if isinstance(x, Fittable)]):
         check_fittable(next(iter(panel.models.values())))
-    return next(filter(None, (objective_of(x, objective) for x in fittable)), "accuracy")
+    return next(filter(None, (objective_of(model, asked) for model in fittable)), None)
 
 
-def _is_small(opened: Opened) -> bool:
+def _is_small(loop: Loop) -> bool:
     """Whether the rows are one table, or so few paintings that they are kept for their picture."""
-    sources, types = opened.sources, {x.name: x.type for x in opened.reading.selection.features}
-    if opened.reading.at_hand:
-        return isinstance(sources.first, InMemory) and sources.first.number is None
+    sources, types = loop.sources, {x.name: x.type for x in loop.selection.features}
+    if sources.at_hand:
+        return isinstance(sources.first, TableSource) and sources.first.number is None
     if not types.keys() >= set(FEATURES) or {"bytes", "vector"} & {*types.values()}:
         return False
     sizes = (os.path.getsize(x) if os.path.isfile(x) else math.inf for x in sources.paths)  # noqa: PTH113, PTH202
     return bool(sources.paths) and (sources.rows or sum(sizes)) <= _MOST_DRAWN_ROWS
 
 
-def _plan(trials: Trials, read: Labelled, split: _Split | None, seed: int) -> Plan:
-    trials.rows(read, {}).screened()  # bad groups are refused before the work
-    if split is None:
-        return Plan.whole(read.rows)
-    together = read.groups[split.groups] if split.groups else None
-    folds, test, validation, _, balance = split
-    return Plan.of(read.rows, folds, test, validation, together, seed, balance)
-
-
 def _in_turns(
-    trials: Trials,
-    read: Labelled,
+    runs: ModelRuns,
+    batch: RawBatch,
+    rows: Dataset,
     plan: Plan,
     objective: Objective | None,
+    positive: Label | None,
     settings: Settings,
     progress: Progress | None,
-) -> _Found:
+) -> _Outcome:
     """Fit and run each model on rows that are held."""
-    rows, models, turns, runs = read.rows, trials.panel.models, {}, {}
-    asking = trials.asking.reporting(
-        progress, sum(int(x.sum()) for _, x in plan.turns), len(models)
-    )
+    models, turns, facts = runs.panel.models, {}, {}
+    asking = runs.asking.reporting(progress, sum(int(x.sum()) for _, x in plan.turns), len(models))
     for name, model in models.items():
         with naming(name):
             turns[name] = done = take_turns(model, rows, plan, objective, asking, clock := Clock())
-        runs[name] = _facts(done.model if len(plan.turns) == 1 else None, clock, done.fit_seconds)
-    truth = rows.truth.with_gaps(plan.dropped) if plan.dropped.any() else rows.truth
+        facts[name] = _facts(done.model if len(plan.turns) == 1 else None, clock, done.fit_seconds)
+    if all(done.answers.scores is None for done in turns.values()):
+        runs = runs.judging_scores(positive, any_given=False)
+    if plan.dropped.any():
+        batch = batch._replace(
+            labels={**batch.labels, TRUTH: batch.labels[TRUTH].with_gaps(plan.dropped)}
+        )
 
-    def scored(chosen: Mask) -> Rows:
+    def evidence_of(chosen: Mask) -> Evidence:
         some: Array | slice = slice(None) if chosen.all() else chosen
-        kept = attrs.evolve(rows, features={}, truth=truth).rows(some)
-        groups = {name: column.rows(some) for name, column in read.groups.items()}
-        answers = {name: done.answers.rows(some) for name, done in turns.items()}
-        return trials.rows(Labelled(kept, groups), answers).screened()
+        return runs.evidence(
+            batch.labelled_rows(some), {x: y.answers.rows(some) for x, y in turns.items()}
+        )
 
-    notes, chosen, listed_rows = [plan.note], None, None
+    void, notes, caveats = rows.void(), [plan.note], []
+    fields: dict[str, Any] = {
+        "trial": HeldRun(rows, plan.reported & ~void, turns, len(plan.turns)),
+        "set_aside": plan.set_aside(void),
+    }
     if plan.turns[0][0] is not None:
         unfitted = (name for name, model in models.items() if not isinstance(model, Fittable))
-        notes += [f"{name} cannot be fitted, and is scored as it is." for name in unfitted]
-        notes.append(NO_REFITTING)
-        if len(plan.turns) == 1 and (plan.dropped | rows.void()).any():
+        caveats += [f"Fitted for {objective}."] if objective else []
+        caveats += [f"{name} cannot be fitted, and is scored as it is." for name in unfitted]
+        caveats.append(NO_REFITTING)
+        if len(plan.turns) == 1 and (plan.dropped | void).any():
             notes.append("Ignored rows, and those with no truth or group, are of the whole table.")
         if len(rows) <= _MOST_LISTED_ROWS:
-            listed_rows = tuple(np.flatnonzero(plan.reported).tolist())
+            fields["reported_rows"] = tuple(np.flatnonzero(plan.reported).tolist())
     if plan.validation is not None:
-        chosen = _choose(scored(plan.validation), runs, settings)
+        fields["chosen"] = chosen = _choose(evidence_of(plan.validation), facts, settings)
         notes.append(f"Chosen on the validation rows, by {settings.names[0]}: {chosen}.")
-    trial = Trial(rows, plan.reported & ~rows.void(), turns, len(plan.turns))
-    fields = {"chosen": chosen, "reported_rows": listed_rows, "trial": trial}
-    return _Found(scored(plan.reported | plan.dropped | rows.void()), runs, notes, fields)
+    return _Outcome(evidence_of(plan.reported | plan.dropped | void), facts, notes, caveats, fields)
 
 
 @recorded
@@ -323,12 +320,14 @@ def save_fitted(
     >>> save_fitted("ratio", sample_paintings(1000), "model.json").counted
     1000
     """
-    panel = Panel.of(model)
+    given, panel = Options.of(locals(), DataOptions), Panel.of(model)
     check_fittable(loaded := panel.only)
     saving.check_can_be_saved(loaded)
-    with open_labelled([loaded], data, truth, **options) as opened:
-        check_outputs([out], opened.sources.all_paths)
-        with opened.whole() as (rows, _):
+    with ExitStack() as stack:
+        loop, runs = open_for_models(panel, data, given, stack)
+        check_outputs([out], loop.sources.all_paths)
+        with loop.whole() as batch:
+            rows = runs.dataset(batch)
             saving.write_model(rows.fit(loaded, objective), out, saving.entry_of(loaded), rows)
     dropped, ignored = rows.counts()
     return RowCounts(len(rows), len(rows) - dropped - ignored, dropped, ignored)
@@ -340,15 +339,12 @@ def _training_rows(panel: Panel) -> dict[str, int]:
     return {name: x.rows for name, x in trainings.items() if x and isinstance(x.rows, int)}
 
 
-def _digests(trials: Trials, rows: Dataset) -> dict[str, list[Array]]:
-    """The digests of the rows, for each model that was fitted on as many."""
-    names = (name for name, size in trials.training_rows.items() if size == len(rows))
-    return {name: [saving.row_digests(rows, trials.panel.models[name])] for name in names}
-
-
-def _training_notes(panel: Panel, digests: Mapping[str, list[Array]], allowed: bool) -> list[str]:
-    models = panel.models
-    trained = [name for name, rows in digests.items() if saving.was_fitted_on(models[name], rows)]
+def _training_notes(
+    runs: ModelRuns, digests: Mapping[str, Sequence[Array]], rows: int, allowed: bool
+) -> list[str]:
+    models = runs.panel.models
+    suspects = (name for name in digests if runs.training_rows[name] == rows)
+    trained = [name for name in suspects if saving.was_fitted_on(models[name], list(digests[name]))]
     if trained and not allowed:
         raise InputError(
             f"{quoted(trained[0])} was fitted on this very table, so its score here would flatter "
@@ -374,12 +370,14 @@ def _facts(model: Model | None, clock: Clock, fit_seconds: float | None = None) 
     )
 
 
-def _choose(validation: Rows, runs: dict[str, Run], settings: Settings) -> str:
+def _choose(validation: Evidence, runs: dict[str, Run], settings: Settings) -> str:
     """The best model on the validation rows. Each run is told its score there."""
     metric, merits = settings.find(settings.metrics[0]), {}
-    for name, result in results_of(validation, settings).items():
+    for name, result in results_of(Views(validation.resolve()), settings).items():
         if (value := result.value(metric)) == value:
             runs[name] = msgspec.structs.replace(runs[name], validation_score=value)
+            strict = result._stricter(metric, None)
+            value = value if strict is None else metric(strict)
             merits[name] = value if metric.higher_is_better else -value
     if not merits:
         raise InputError(

@@ -1,35 +1,28 @@
 """`Origin`: where a report came from, with nothing in it that is unsafe to pass on."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from itertools import islice
 from numbers import Number
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import attrs
 
-from tallymark.errors import plural
+from tallymark.errors import listed, plural
 from tallymark.inputs.values import Label
 from tallymark.render.tables import Record, Table
+from tallymark.sources.secrets import without_secrets
 
 VERSION = "0.1.0"
 """Written here, since asking the installation for it would slow the start of every command."""
 P = ParamSpec("P")
 R = TypeVar("R")
-_HIDDEN, _MOST_ITEMS = "<hidden>", 20
-_SECRET_SETTING = re.compile(
-    r"(?<=[:,?&])(\s*[\w.-]{0,40}"
-    r"(?:key(?!word)|token(?!s|i[sz]er)|secret|passw|credential|auth(?!ors?\b))[\w.-]{0,40}\s*=)"
-    r"""(?:"[^"]*"|'[^']*'|[^,&]*)""",
-    re.IGNORECASE,
-)
+_MOST_ITEMS = 20
 _UNTOLD = "scheduler", "progress"
 """These change no result, and an address would tell strangers of a private network."""
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _call: ContextVar[Callable[[], str] | None] = ContextVar("call", default=None)
 
 
@@ -58,6 +51,17 @@ class Origin(Record):
     scores: tuple[tuple[str, Label, str], ...] = ()
     version: str = VERSION
     parts: "tuple[Origin, ...]" = ()
+
+    def _renamed(self) -> list[str]:
+        """What a sum says of parts whose columns of one role had different names."""
+        notes = []
+        roles = [(*x.columns, *(("scores", name) for *_, name in x.scores)) for x in self.parts]
+        for role in dict.fromkeys(own for pairs in roles for own, _ in pairs):
+            names = {frozenset(name for own, name in pairs if own == role) for pairs in roles}
+            if len(names := names - {frozenset()}) > 1:
+                columns = listed(sorted(frozenset().union(*names)))
+                notes.append(f"The parts took their {role} from different columns: {columns}.")
+        return notes
 
     def _tables(self) -> list[Table]:
         rows = [["command" if self.call.startswith("tallymark ") else "call", self.call]]
@@ -171,19 +175,3 @@ def _written(value: object) -> str:
         return f"<{type(value).__name__}>"
     shown = list(islice(items, _MOST_ITEMS))
     return brackets[0] + ", ".join(shown + ["..."] * (len(value) > len(shown))) + brackets[1]
-
-
-def without_secrets(text: str) -> str:
-    """Text without the login of an address, or a model's setting such as `api_key=`."""
-    return _SECRET_SETTING.sub(rf"\1{_HIDDEN}", _LOGIN.sub(f"{_HIDDEN}@", text))
-
-
-def hiding_secrets(value: Any, name: str = "") -> Any:
-    """A model's parameters, as JSON holds them, without the text of any secret."""
-    if isinstance(value, dict):
-        return {key: hiding_secrets(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [hiding_secrets(item, name) for item in value]
-    if not isinstance(value, str):
-        return value
-    return _HIDDEN if _SECRET_SETTING.search(f",{name}=") else without_secrets(value)

@@ -1,7 +1,7 @@
 """A model's answers for rows that have no truth: as arrays, or added to a copy of their files."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from operator import call
@@ -11,28 +11,19 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.errors import Option, check_choice, quoted
+from tallymark.errors import Option, quoted
+from tallymark.evidence.batch import RawBatch, Selection
 from tallymark.files.atomic import check_outputs, is_added_to
-from tallymark.files.chunks import Chunk, Selection
 from tallymark.files.formats import writer_of
 from tallymark.files.table import Batch, FileTable
-from tallymark.inputs.policy import MISSING_POLICIES, Missing
+from tallymark.inputs.policy import Missing
 from tallymark.models.batches import Asking
 from tallymark.models.protocol import Model, check_has_scores, describe, own_features
-from tallymark.pipeline.labelled import typed
-from tallymark.pipeline.panel import Panel
-from tallymark.pipeline.reading import Reading, concatenated
 from tallymark.pipeline.schema import RowCounts
-from tallymark.pipeline.sources import (
-    Data,
-    Path,
-    Progress,
-    ReadOptions,
-    as_paths,
-    open_sources,
-    refuse_keywords,
-    take_read_options,
-)
+from tallymark.sources.loop import Loop
+from tallymark.sources.opening import open_sources
+from tallymark.sources.options import Data, Options, Path, Progress, ReadOptions, as_paths
+from tallymark.sources.panel import Panel
 
 
 @attrs.frozen
@@ -48,32 +39,14 @@ class _Question:
         with self.panel.lock:
             return self.asking.answers(model, data, self.missing).arrays
 
-
-class _Answers:
-    """The answers to one chunk after another."""
-
-    def __init__(self, question: _Question) -> None:
-        self.parts: list[list[Array]] = []
-        self.rows, self._question = 0, question
-
-    def add(self, chunk: Chunk) -> None:
-        if chunk.rows:
-            self.parts.append(self._question.answers(chunk.features))
-            self.rows += chunk.rows
-
-    def absorb(self, other: "_Answers") -> None:
-        self.parts, self.rows = self.parts + other.parts, self.rows + other.rows
-
-    def __getstate__(self) -> dict[str, object]:
-        """What a worker sends back, which is without the model."""
-        return {"parts": self.parts, "rows": self.rows}
+    def __call__(self, batch: RawBatch) -> list[Array]:
+        return self.answers(list(batch.features.values()))
 
 
-def _open(model: Model, data: Data, options: ReadOptions, stack: ExitStack) -> Reading:
-    features, how = own_features(model), take_read_options(options)
-    refuse_keywords(options)
-    sources = open_sources(data, [[feature.name] for feature in features], stack, how)
-    return Reading(sources, Selection(features=features))
+def _open(model: Model, data: Data, options: Options, stack: ExitStack) -> Loop:
+    features = own_features(model)
+    sources = open_sources(data, [[feature.name] for feature in features], stack, options)
+    return Loop(sources, Selection(features=features), options.scheduler)
 
 
 def all_answers(
@@ -81,10 +54,13 @@ def all_answers(
 ) -> list[Array]:
     """The codes of all the rows of files or of several tables, and their scores if asked for."""
     with ExitStack() as stack:
-        reading = _open(model, data, options, stack)
-        question = _Question(Panel.of(model), asking.reporting(progress, reading.sources.rows))
-        found = typed(reading, lambda x: x.gather(partial(_Answers, question)))
-    return concatenated(found.parts)
+        loop = _open(model, data, Options.of({"options": options}, ReadOptions), stack)
+        asking = asking.reporting(None if loop.elsewhere else progress, loop.sources.rows)
+        question = _Question(Panel.of(model), asking)
+        parts = loop.with_types(lambda typed: [x for x in typed.each(question) if len(x[0])])
+    if not parts:
+        raise loop.sources.no_rows()
+    return _concatenated(parts)
 
 
 def save_predictions(
@@ -124,35 +100,35 @@ def save_predictions(
     >>> pathlib.Path("labelled.csv").read_text().split()
     ['width,height,predicted', '2,1,landscape']
     """
+    given = Options.of(locals(), ReadOptions)
     (name,), panel = as_paths(out), Panel.of(model)
     writer_of(name)
     labels = describe(panel.only)[1]
     if with_scores:
         check_has_scores(panel.only)
     names = [column, *(f"{column}_{label}" for label in labels if with_scores)]
-    check_choice("missing", missing, MISSING_POLICIES)
     question = _Question(panel, Asking(with_scores, batch_size), missing)
     with ExitStack() as stack:
-        reading = attrs.evolve(_open(panel.only, data, options, stack), scheduler=scheduler)
-        reading.sources.need_files("out")
-        check_outputs([name], [*reading.sources.paths, *panel.files])
-        for table in reading.sources.files:
+        loop = _open(panel.only, data, given, stack)
+        loop.sources.need_files("out")
+        check_outputs([name], [*loop.sources.paths, *panel.files])
+        for table in loop.sources.files:
             for taken in filter(table.has, names):
                 problem = f"there is a column {quoted(taken)} already. Name the new one with "
                 raise table.error(problem, Option("column"), ".")
-        return typed(reading, partial(_copy, name, names, question, progress))
+        return loop.with_types(partial(_copy, name, names, question, progress))
 
 
 def _copy(
-    name: str, names: list[str], question: _Question, progress: Progress | None, reading: Reading
+    name: str, names: list[str], question: _Question, progress: Progress | None, loop: Loop
 ) -> RowCounts:
     from tallymark.files.copying import Addition, answer_columns, copy_rows
     from tallymark.files.features import FeatureReader
 
-    sources, features = reading.sources, reading.selection.features
+    sources, features = loop.sources, loop.selection.features
     if is_added_to(name) and any(feature.guessed for feature in features):
-        for source in sources:  # a pipe cannot start again, so a type must be sure beforehand
-            deque(sources.chunks(source, reading.selection), 0)
+        # A pipe cannot start again, so a type must be sure beforehand.
+        deque(Loop(sources, loop.selection).each(lambda _: None), 0)
     here = attrs.evolve(question, asking=question.asking.reporting(progress, sources.rows))
     labels, read, empty = describe(question.panel.only)[1], 0, 0
 
@@ -169,32 +145,36 @@ def _copy(
 
         return extend
 
+    def check() -> None:
+        if not read:
+            raise sources.no_rows()
+
     with ExitStack() as stack:
-        sent = _Sent(reading, question, stack) if reading.scheduler else None
+        sent = _Sent(loop, question, stack) if loop.scheduler else None
         columns = [] if sent else [feature.name for feature in features]
-        copy_rows(
-            name, sources.files, Addition(columns, names, to, lambda: reading.refuse_none(read))
-        )
+        copy_rows(name, sources.files, Addition(columns, names, to, check))
     return RowCounts(read, read - empty, empty, 0)
 
 
 class _Sent:
     """The answers of a cluster's workers, handed out in the order of the rows."""
 
-    def __init__(self, reading: Reading, question: _Question, stack: ExitStack) -> None:
-        from tallymark.pipeline.cluster import in_order
-
+    def __init__(self, loop: Loop, question: _Question, stack: ExitStack) -> None:
         question.panel.check_can_be_sent()
-        tasks = stack.enter_context(closing(in_order(reading, partial(_Answers, question))))
-        self._coming: Iterator[list[Array]] = (part for task in tasks for part in task.parts)
+        self._coming = stack.enter_context(closing(loop.each(question)))
         self._left: list[Array] = []
 
     def take(self, rows: int) -> list[Array]:
         parts = []
         while rows:
-            if not (self._left and len(self._left[0])):
+            while not (self._left and len(self._left[0])):
                 self._left = next(self._coming)
             parts.append([x[:rows] for x in self._left])
             self._left = [x[rows:] for x in self._left]
             rows -= len(parts[-1][0])
-        return concatenated(parts)
+        return _concatenated(parts)
+
+
+def _concatenated(parts: Iterable[Sequence[Array]]) -> list[Array]:
+    """Several columns, from parts that each hold some rows of all of them."""
+    return list(map(np.concatenate, zip(*parts, strict=True)))

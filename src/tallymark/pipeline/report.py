@@ -1,36 +1,49 @@
 """`Report`: what a job found."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
+from msgspec.structs import replace
 
 from tallymark.catalogue import Metric, ScoreMetric
 from tallymark.counts.by_group import group_name
-from tallymark.errors import InputError, quoted
+from tallymark.errors import (
+    InputError,
+    Option,
+    RowError,
+    UnknownKeyError,
+    for_any_reader,
+    listed,
+    plural,
+    quoted,
+)
+from tallymark.evidence.evidence import Evidence, ResolvedEvidence
+from tallymark.evidence.stored import need, refusing_damage
+from tallymark.evidence.stored_evidence import read_evidence, store_evidence
 from tallymark.files.atomic import write_text
-from tallymark.files.spelling import Spelling
-from tallymark.inputs.documents import FORMAT, parse_json
+from tallymark.inputs.documents import parse_json
+from tallymark.inputs.spelling import Spelling
 from tallymark.inputs.values import Label
-from tallymark.pipeline import schema, storing
-from tallymark.pipeline.origin import Origin
-from tallymark.pipeline.ranking import rank
+from tallymark.pipeline import format_1, schema, storing
+from tallymark.pipeline.origin import Origin, origin_of_sum
 from tallymark.pipeline.requirements import Checks, Requirement
-from tallymark.pipeline.results import Result
-from tallymark.pipeline.rows import Rows
-from tallymark.pipeline.schema import Place, RowCounts, StoredPlace
+from tallymark.pipeline.results import Result, compared, rank, results_of
+from tallymark.pipeline.schema import REPORT_FORMAT, SET_ASIDE, Check, Place, RowCounts, StoredPlace
 from tallymark.pipeline.settings import Settings
-from tallymark.pipeline.sources import Path
+from tallymark.pipeline.views import Views
 from tallymark.render.tables import Block, Record, Shown
+from tallymark.sources.options import Path
 from tallymark.uncertainty.bounds import check_level
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from tallymark.pipeline.benchmarking import Trial
+    from tallymark.models.folds import HeldRun
 
 
 class _Ranking(tuple[Place, ...], Record):
@@ -78,10 +91,12 @@ class Report(Shown):
     _settings: Settings = attrs.Factory(Settings)
     _named: tuple[Label, ...] = ()
     _spelling: Spelling | None = None
-    _data: Rows | None = None
-    _trial: "Trial | None" = None
+    _evidence: Evidence | None = None
+    _trial: "HeldRun | None" = None
     _stored_ranking: tuple[Place, ...] = ()
     origin: Origin | None = None
+    _caveats: tuple[str, ...] = ()
+    """The notes that say how far to trust the figures, and so hold for a sum too."""
 
     @property
     def metric(self) -> str:
@@ -160,7 +175,9 @@ class Report(Shown):
         >>> tallymark.score({"truth": [0, 1], "predicted": [0, 1]}).to_dict("val/")["val/accuracy"]
         1.0
         """
-        pairs = [(f"rows_{k}", v) for k, v in attrs.asdict(self.rows).items() if v is not None]
+        pairs: list[tuple[str, float]] = [
+            (f"rows_{k}", v) for k, v in self.rows._known().items() if v is not None
+        ]
         for result in self.results.values():
             model = f"{result.name}/" if len(self.results) > 1 else ""
             pairs += [(model + name, value) for name, value in result.metrics.items()]
@@ -175,22 +192,24 @@ class Report(Shown):
         return {prefix + name: float(value) for name, value in pairs}
 
     def to_json(self) -> str:
-        """The matrices and every figure, and a tally of any scores, as JSON.
+        """The matrices, every figure and the evidence that they were read off, as JSON.
 
         Returns:
             ASCII text that `from_json` and `merge` read.
 
         >>> report = score({"truth": [0, 1, 1, 1], "predicted": [0, 1, 1, 0]})
         >>> report.to_json()
-        '{"format": 1, "results": [{...}'
+        '{"format": 2, "results": [{...}'
         """
-        return self._text(self.origin)
+        evidence = self._evidence and store_evidence(self._evidence)
+        stored = self._stored(with_scores=evidence is None)
+        return schema.report_text(replace(stored, origin=self.origin, evidence=evidence))
 
-    def _text(self, origin: Origin | None) -> str:
+    def _stored(self, *, with_scores: bool = False) -> schema.StoredReport:
         baseline = next(iter(self.results))
-        stored = schema.Report(
-            format=FORMAT,
-            results=tuple(storing.store(result, baseline) for result in self.results.values()),
+        return schema.StoredReport(
+            format=REPORT_FORMAT,
+            results=tuple(storing.store(x, baseline, with_scores) for x in self.results.values()),
             notes=self.notes,
             title=self.title,
             metrics=tuple(self._settings.names),
@@ -205,9 +224,9 @@ class Report(Shown):
             reported_rows=self.reported_rows,
             requirements=tuple(self.checks),
             passed=self.checks.passed if len(self.checks) else None,
-            origin=origin,
+            usual_metric=self._settings.usual,
+            caveats=self._caveats,
         )
-        return schema.report_text(stored)
 
     @staticmethod
     def from_json(text: str | bytes) -> "Report":
@@ -217,7 +236,7 @@ class Report(Shown):
             text: The JSON itself, not a path.
 
         Returns:
-            An equal report. It lacks the rows, so it can make no new comparison.
+            An equal report, which compares, checks and adds as the first did.
 
         >>> report = score({"truth": [0, 1, 1, 1], "predicted": [0, 1, 1, 0]})
         >>> Report.from_json(report.to_json()) == report
@@ -262,11 +281,11 @@ class Report(Shown):
     def merged(reports: "Iterable[Report]") -> "Report":
         """The report of all the rows of some reports, which is what `+` gives for two.
 
-        Reports that still have their rows add up whole. Of those that were stored, the
-        verdicts do not. Their rules are judged again, on the sum.
+        It is the report that one call on all the rows would give, whether or not the parts were
+        stored. Their rules are judged again, on the sum.
 
         Args:
-            reports: Reports of the same models, grouped and weighted alike.
+            reports: Reports of the same models, scored with the same options.
 
         Returns:
             The report of all their rows.
@@ -275,9 +294,11 @@ class Report(Shown):
         >>> Report.merged([report, report]).rows.counted
         8
         """
-        from tallymark.pipeline.merging import added
-
-        return added(reports)
+        parts = list(reports)
+        if not parts or not all(isinstance(part, Report) for part in parts):
+            raise InputError("Only reports can be merged, and there must be at least one.")
+        total = summed({f"report {i}": x for i, x in enumerate(parts)}, settings_of_sum(parts))
+        return attrs.evolve(total, checks=judged_again(parts, total))
 
     def __add__(self, other: "Report") -> "Report":
         return self.merged([self, other]) if isinstance(other, Report) else NotImplemented
@@ -288,7 +309,10 @@ class Report(Shown):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Report):
             return NotImplemented
-        return self._text(None) == other._text(None)
+        return (
+            len({schema.report_text(x._stored(with_scores=not x._evidence)) for x in (self, other)})
+            == 1
+        )
 
     def __hash__(self) -> int:
         return hash((self.title, self.rows))
@@ -296,63 +320,198 @@ class Report(Shown):
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return Report.from_json, (self.to_json(),)
 
+    def _need_rows(self) -> None:
+        """A shard may have no rows, but such a report is of no use alone."""
+        if self.rows.read == 0:
+            files = self.origin and self.origin.files
+            empty = f"{self.title}: there are no rows below the header."
+            raise InputError(empty if files else "There are no rows in the data.")
+        if not self._has_rows:
+            raise InputError("no rows are left to score: all were dropped, void or weightless.")
+
+    @property
+    def _has_rows(self) -> bool:
+        first = next(iter(self.results.values()))
+        return bool(first.multilabel.total if first.multilabel else first._true_classes(None))
+
     def _tables(self) -> list[Block]:
         from tallymark.report.sections import report_blocks
 
         return report_blocks(self)
 
 
-def account(results: Iterable[Result], read: int | None) -> RowCounts:
-    """The rows, which every matrix and all the curves must account for alike."""
-    first, *others = results
-    if (tags := first.multilabel) is not None:
-        return RowCounts(tags.rows + tags.dropped, tags.rows, tags.dropped, 0)
-    parts = [
-        x for result in (first, *others) for x in (result.matrix, result.curves) if x is not None
-    ]
-    dropped, ignored, matrix = parts[0].dropped, parts[0].ignored, first.matrix
-    counted = None if matrix is None or matrix.weighted else int(matrix.total)
-    if read is None:
-        return RowCounts(
-            None if counted is None else counted + dropped + ignored, counted, dropped, ignored
-        )
-    rows = RowCounts(read, read - dropped - ignored, dropped, ignored)
-    if counted not in (None, rows.counted) or len({(x.dropped, x.ignored) for x in parts}) > 1:
-        raise RuntimeError(f"The results do not account for the rows that were read. {rows}.")
-    return rows
+def report_of(
+    raw: Evidence,
+    resolved: ResolvedEvidence,
+    settings: Settings,
+    title: str,
+    notes: Sequence[str] = (),
+    set_aside: Mapping[str, int] | None = None,
+    **fields: Any,
+) -> Report:
+    """The report of some evidence. Rows that a split `set_aside` were read, and are not in it."""
+    views, counts = Views(resolved), resolved.counts
+    predictions = any(map(views.predicts, resolved.models))
+    settings = settings.for_rows(sets=counts.policy.sets, predictions=predictions)
+    results, refusals = compared(results_of(views, settings), settings.metrics[0])
+    notes = (*notes, *views.notes(settings), *settings.notes, *refusals)
+    read, kept = raw.rows + sum((set_aside or {}).values()), counts.kept
+    rows = RowCounts(read, kept.rows_in(), kept.dropped, kept.ignored, **(set_aside or {}))
+    fields |= {"named": resolved.named, "spelling": raw.job.spelling, "evidence": raw}
+    return Report(title, results, rows, notes, settings=settings, **fields)
+
+
+def rows_of(result: Result) -> RowCounts:
+    """What one result shows of the rows. A weighted matrix does not know how many it counted."""
+    counts = result._counts_of(None) or result.curves
+    dropped, ignored = (0, 0) if counts is None else (counts.dropped, counts.ignored)
+    if result.multilabel is not None:
+        counted = result.multilabel.rows
+    elif result.matrix is not None and not result.matrix.weighted:
+        counted = int(result.matrix.total)
+    else:
+        return RowCounts(None, None, dropped, ignored)
+    return RowCounts(counted + dropped + ignored, counted, dropped, ignored)
 
 
 def restored(document: object) -> Report:
     """The report in a JSON object."""
     stored = schema.read_report(document)
     first, last = stored.results[0], stored.results[-1]
-    compared = last.comparison or first.gap  # the first release stored its metric only there
+    compared_on = last.comparison or first.gap  # the first release stored its metric only there
     check_level(stored.level)
+    metrics = stored.metrics or [compared_on.metric if compared_on else "accuracy"]
+    sets = first.multilabel is not None
     settings = Settings(
-        stored.metrics or [compared.metric if compared else "accuracy"],
-        stored.level,
-        stored.seed,
-        first.multilabel is not None,
-        stored.without,
+        metrics, stored.level, stored.seed, sets, stored.without, stored.usual_metric
     )
-    results = storing.restore(stored, settings)
-    rows = stored.rows
-    if rows is None:
-        rows = (
-            RowCounts(None, None, 0, 0) if first.matrix is None else account(results.values(), None)
-        )
-    checks = Checks(stored.requirements, rows)
+
+    evidence, notes = None, stored.notes or ()
+    if stored.evidence is None:
+        results, caveats = format_1.read_results(stored, settings), format_1.caveats_in(notes)
+    else:
+        with refusing_damage("a saved result"):
+            evidence = read_evidence(stored.evidence)
+            results, caveats = results_of(Views(evidence.resolve()), settings), stored.caveats
+            need([x.name for x in stored.results] == list(results), "the models")
+    results = storing.with_stored_figures(results, stored)
+    rows = stored.rows or rows_of(results[first.name])
     return Report(
         stored.title,
         results,
         rows,
-        stored.notes or (),
-        checks,
+        notes,
+        Checks(stored.requirements, rows),
         stored.chosen,
         stored.reported_rows,
         settings,
         stored.named_classes,
         stored.spelling,
-        stored_ranking=tuple(x.place() for x in stored.ranking),
+        evidence,
+        stored_ranking=tuple(place.place() for place in stored.ranking),
         origin=stored.origin,
+        caveats=caveats,
     )
+
+
+def settings_of_sum(parts: Sequence[Report], without: tuple[str, ...] = ()) -> Settings:
+    """The first part's settings, at the strictest level of any, as all rules are judged again."""
+    every = [part._settings for part in parts]
+    if not without and len({settings.without for settings in every}) > 1:
+        problem = "The reports leave different classes out of their averages. Give them one "
+        raise InputError(problem, Option("without"), ".")
+    known = []
+    for metric in (chosen := next((x for x in every if not x.usual), every[0])).metrics:
+        with suppress(UnknownKeyError):  # of a user's own metric, only the name was stored
+            chosen.find(metric)
+            known.append(metric)
+    level, usual = max(settings.level for settings in every), chosen.usual or not known
+    return Settings(
+        known or ["accuracy"],
+        level,
+        every[0].seed,
+        chosen.multilabel,
+        without or every[0].without,
+        usual,
+    )
+
+
+def summed(
+    parts: Mapping[str, Report], settings: Settings, spelling: Spelling | None = None
+) -> Report:
+    """The report of all the rows of some reports, each under the name that errors call it."""
+    reports, (first_name, first) = list(parts.values()), next(iter(parts.items()))
+    # A bare matrix is a report of one model with no name.
+    models = list(next((x.results for x in reports if "" not in x.results), ["merged"]))
+    shards: dict[str, list[Result]] = {model: [] for model in models}
+    for name, part in parts.items():
+        bare = "" in part.results and len(models) == 1
+        if part.results.keys() != set(models) and not bare:
+            problem = f"it has results for {listed(part.results)}, but another has {listed(models)}"
+            raise InputError(f"{name}: {problem}.")
+        both = *part.results.values(), *first.results.values()
+        weighted = {x.matrix.weighted for x in both if x.matrix and x.matrix.total}
+        if len({x.by for x in both}) > 1 or len(weighted) > 1:
+            options = Option("by"), " and ", Option("weights")
+            problem = (
+                f"{name}: it was not grouped and weighted as {first_name} was. Give both the same "
+            )
+            raise InputError(problem, options, ".")
+        for model in models:
+            shards[model].append(part.results["" if bare else model])
+
+    title = f"The sum of {plural(len(parts), 'result')}"
+    origin = origin_of_sum((part.origin for part in reports), Origin())
+    caveats = tuple(dict.fromkeys(note for part in reports for note in part._caveats))
+    fields: dict[str, Any] = {"origin": origin, "caveats": caveats}
+    evidence = [part._evidence for part in reports if part._evidence]
+    if len(evidence) < len(reports):
+        return _summed_without_evidence(reports, shards, settings, spelling, title, fields)
+    total = Evidence.of_jobs(evidence, spelling)
+    set_aside = {name: sum(getattr(part.rows, name) for part in reports) for name in SET_ASIDE}
+    try:
+        resolved = total.resolve()
+    except RowError as error:
+        rows = plural(total.counts.rows_in(error.rows), "row")
+        raise InputError(
+            f"Among all the parts, {error.problem} in {rows}. ", error.remedy
+        ) from None
+    return report_of(
+        total, resolved, settings, title, (*caveats, *origin._renamed()), set_aside, **fields
+    )
+
+
+def _summed_without_evidence(
+    reports: Sequence[Report],
+    shards: Mapping[str, Sequence[Result]],
+    settings: Settings,
+    spelling: Spelling | None,
+    title: str,
+    fields: dict[str, Any],
+) -> Report:
+    spelling = spelling or next((part._spelling for part in reports if part._spelling), None)
+    named = [label for part in reports for label in part._named]
+    notes = format_1.caveats_in(note for part in reports for note in part.notes)
+    results, named_classes = format_1.summed_results(shards, named, notes, spelling, settings)
+    first = next(iter(results.values()))
+    sets, predictions = first.multilabel is not None, first.matrix is not None
+    settings = settings.for_rows(sets=sets, predictions=predictions)
+    if not all(map(attrs.evolve(first, settings=settings).has, settings.metrics[:1])):
+        settings = attrs.evolve(settings, usual=True).for_rows(sets=sets, predictions=predictions)
+    results = {name: attrs.evolve(result, settings=settings) for name, result in results.items()}
+    notes = (*dict.fromkeys(notes), *settings.notes, *format_1.losses(shards, results))
+    columns = zip(*(attrs.astuple(part.rows) for part in reports), strict=True)
+    rows: list[Any] = [None if None in column else sum(column) for column in columns]
+    fields |= {"settings": settings, "named": named_classes, "spelling": spelling}
+    return Report(title, results, RowCounts(*rows), notes, **fields)
+
+
+def judged_again(parts: Iterable[Report], total: Report) -> Checks:
+    """The outcomes of the parts' rules on their sum."""
+    checks: list[Check] = []
+    for rule in dict.fromkeys(check.rule for part in parts for check in part.checks):
+        try:
+            checks += total.check(rule)
+        except InputError as reason:
+            checks.append(Check(rule, "the sum", False, for_any_reader(reason)))
+    return Checks(tuple(checks), total.rows)

@@ -1,6 +1,5 @@
 """Requirements for CI, such as `recall[portrait]>=0.6`. Whatever cannot be shown to hold, fails."""
 
-import math
 import operator
 import os
 import re
@@ -8,22 +7,23 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import cast
 
 import attrs
 
 from tallymark.catalogue import Metric, MetricError, ScoreMetric, code_of_text
 from tallymark.catalogue.forms import WeightedKappa
-from tallymark.counts.by_group import Group, group_name
+from tallymark.counts.by_group import group_name
 from tallymark.counts.exact import exact_value
-from tallymark.counts.invented import Counts, two_readings
+from tallymark.counts.stricter import two_readings
 from tallymark.errors import InputError, Option, Wording, for_any_reader, listed, quoted
+from tallymark.evidence.resolve import Group
 from tallymark.inputs.values import Label
 from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import Check, RowCounts
 from tallymark.pipeline.settings import Settings
 from tallymark.render.tables import Block, Shown
 from tallymark.uncertainty.bounds import Interval
+from tallymark.uncertainty.intervals import interval
 
 Number = float | Fraction
 _IN_DOUBT, _ROUNDING = 1e-9, 1e-13
@@ -141,7 +141,7 @@ class Requirement:
                     self._refuse_vanished(result, group, named)
                     found = self._measure(result, group, named)
                     if (check := self._judge(subject, found)).passed:
-                        self._refuse_flattered(result, group, found)
+                        self._judge_stricter(result, group)
                     yield check
                 except MetricError:
                     raise
@@ -152,7 +152,7 @@ class Requirement:
         possible = list(results[1:] if self.form == "delta" else results)
         needs: Wording = "a second model"
         if possible and isinstance(self.metric, ScoreMetric) and self.form != "delta":
-            stored = possible[0]._rows is None
+            stored = possible[0]._views is None
             needs = "scores, which these saved results do not keep" if stored else Option("scores")
             possible = [result for result in possible if result.has(self.metric)]
         if chosen := [result for result in possible if self.model in (None, result.name)]:
@@ -229,29 +229,25 @@ class Requirement:
 
         return self._settled(gap.value, exactly)
 
-    def _refuse_flattered(
-        self, result: Result, group: Group | None, found: Number | Interval
-    ) -> None:
-        """A rule may not owe its passing to labels that are never true."""
+    def _judge_stricter(self, result: Result, group: Group | None) -> None:
+        """A rule that stray labels or missing answers flatter must hold on the stricter reading."""
         if self.form == "delta" or not isinstance(metric := self.metric, Metric):
             return  # a comparison refuses by itself
         groups = result.group_names if self.form == "gap" else [group]
-        fair = {x: value for x in groups if (value := result._unflattered(metric, x)) is not None}
-        if not fair:
+        readings = {x: counts for x in groups if (counts := result._stricter(metric, x))}
+        if not readings:
             return
-        part, value = next(iter(fair.items()))
+        part, strict = next(iter(readings.items()))
+        found: Number | Interval
         if self.form == "gap":
-            values = [fair.get(x, own) for x, own in result.by_group(metric).items()]
-            found = max(values) - min(values)
-        elif isinstance(found, Interval):
-            # The interval is stretched as the distance from a perfect score is.
-            best = metric.high if metric.higher_is_better else metric.low
-            end, short = self._worse(found.low, found.high), found.estimate - best
-            found = value + (end - found.estimate) * max(1, (value - best) / (short or math.inf))
+            values = {**result.by_group(metric), **{x: metric(y) for x, y in readings.items()}}
+            found = self._settled(max(values.values()) - min(values.values()), lambda: None)
+        elif self.form == "interval":
+            found = interval(strict, metric, result._settings.level, result._settings.seed)
         else:
-            found = self._settled(value, lambda: None)
+            found = self._settled(metric(strict), lambda: None)
         if not self._judge("", found).passed:
-            raise InputError(two_readings(cast(Counts, result._counts_of(part)), metric, value))
+            raise InputError(two_readings(result._counts_of(part) or strict, strict, metric))
 
     def _refuse_vanished(self, result: Result, group: Group | None, named: Sequence[Label]) -> None:
         """A class that was named or lost, and has no rows, would drop out of a mean."""

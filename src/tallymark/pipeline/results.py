@@ -1,31 +1,42 @@
 """`Result`: all that is known of one model."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+from math import comb, isnan
+from typing import NoReturn, TypeVar, cast
 
 import attrs
 import numpy as np
 
-from tallymark.catalogue import HEADLINES, SCORE_HEADLINES, Metric, ScoreMetric
+from tallymark.catalogue import HEADLINES, SCORE_HEADLINES, Metric, MetricError, ScoreMetric
 from tallymark.catalogue.of_counts import codes_of_texts
-from tallymark.counts.by_group import ByGroup, Group, PerGroup
+from tallymark.counts.by_group import ByGroup, PerGroup
 from tallymark.counts.display import detail_tables
-from tallymark.counts.invented import unflattered
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import MULTILABEL_HEADLINES, Multilabel
-from tallymark.errors import InputError, UnknownKeyError, check_choice, listed, quoted
+from tallymark.counts.stricter import Counts, stricter, true_classes
+from tallymark.errors import (
+    InputError,
+    TooFewRowsError,
+    UnknownKeyError,
+    check_choice,
+    for_any_reader,
+    listed,
+    quoted,
+)
+from tallymark.evidence.resolve import Group
 from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
-from tallymark.pipeline.rows import AnyCurves, Rows
 from tallymark.pipeline.settings import AnyMetric, Settings, metric_name, stored_name
+from tallymark.pipeline.views import Part, Views
 from tallymark.render.tables import Block, Record, Table, number
 from tallymark.scores.curves import Curves
+from tallymark.scores.labelled import AnyCurves
 from tallymark.scores.pooling import value_range
-from tallymark.scores.tally import ScoreTally
 from tallymark.uncertainty.bounds import Interval
-from tallymark.uncertainty.difference import Difference
+from tallymark.uncertainty.difference import Difference, holm
 from tallymark.uncertainty.intervals import interval
 
 V = TypeVar("V")
@@ -67,16 +78,6 @@ class _Figures(Mapping[str, V], Record):
         return dict, (dict(self),)
 
 
-class Part(NamedTuple):
-    """What is kept of one group, or of all the rows, beside its matrix."""
-
-    tally: ScoreTally[Any] | None = None
-    multilabel: Multilabel[Label] | None = None
-    true_classes: Collection[Label | None] = ()
-    lost_classes: Collection[Label] = ()
-    """The true classes of rows that were dropped, or weigh nothing."""
-
-
 @attrs.frozen(slots=False, eq=False, repr=False)
 class Result(Record):
     """One model's part of a `Report`. What does not apply is None.
@@ -107,10 +108,10 @@ class Result(Record):
     )
     _settings: Settings = attrs.Factory(Settings)
     _parts: Mapping[Group | None, Part] = attrs.Factory(dict)
-    _rows: Rows | None = None
-    _stored: schema.Result | None = None
-    _uncorrected: Difference | str | None = None
-    """The `comparison` before Holm's correction, or why there is none."""
+    _views: Views | None = None
+    _stored: schema.StoredResult | None = None
+    _uncorrected: Difference | None = None
+    """The `comparison` before Holm's correction."""
 
     @cached_property
     def metrics(self) -> Mapping[str, float]:
@@ -194,9 +195,7 @@ class Result(Record):
         """
         if self.groups is not None:
             return self.groups.groups
-        return tuple(
-            self._rows.members if self._rows else (x for x in self._parts if x is not None)
-        )
+        return tuple(group for group in self._parts if group is not None)
 
     def has(self, metric: AnyMetric) -> bool:
         """Whether the result has what a metric is read from: predicted labels, or scores.
@@ -350,18 +349,16 @@ class Result(Record):
         'better'
         """
         name, known = stored_name(metric), self._uncorrected
-        if self._rows is None:
-            usual = group is None and against is None
-            if not (usual and isinstance(known, Difference) and known.metric == name):
-                raise InputError(
-                    "A comparison needs the rows, which saved or tallied results do not keep."
-                )
+        usual = group is None and against is None
+        if usual and self._stored and isinstance(known, Difference) and known.metric == name:
             return known
-        found, settings = self._settings.find(metric), self._settings
-        names = list(self._rows.models)
+        if self._views is None:
+            raise InputError("A comparison needs the rows, which this saved result does not keep.")
+        self._check_group(group)
+        names = self._views.evidence.models
         check_choice("against", against := names[0] if against is None else against, names)
-        return self._rows.of_group(group).compare(
-            against, self.name, found, settings.level, settings.seed
+        return self._views.compare(
+            against, self.name, self._settings.find(metric), group, self._settings
         )
 
     def matrix_of(self, group: Group | None) -> ConfusionMatrix[Label] | None:
@@ -397,10 +394,8 @@ class Result(Record):
         if group is None:
             return self.curves
         if group not in self._curves:
-            if tally := self._part(group).tally:
-                self._curves[group] = tally.curves
-            elif self._rows is not None:
-                self._curves[group] = self._rows.of_group(group).curves(self.name)
+            scores = self._part(group).scores
+            self._curves[group] = scores and scores.curves()
         return self._curves.get(group)
 
     def multilabel_of(self, group: Group | None) -> Multilabel[Label] | None:
@@ -430,15 +425,13 @@ class Result(Record):
         return {}
 
     @cached_property
-    def _stored_groups(self) -> dict[Group, schema.Group]:
+    def _stored_groups(self) -> dict[Group, schema.StoredGroup]:
         return {group.key: group for group in self._stored.groups} if self._stored else {}
 
     def _subject(
         self, metric: Metric | ScoreMetric, group: Group | None
     ) -> ConfusionMatrix[Label] | Multilabel[Label] | AnyCurves:
-        if group is not None and group not in self._group_set:
-            known = listed(self.group_names)
-            raise UnknownKeyError(f"There is no group {quoted(group)}. The groups are {known}.")
+        self._check_group(group)
         if not isinstance(metric, ScoreMetric):
             if (counts := self._counts_of(group)) is None:
                 raise UnknownKeyError(f"There are no predicted labels, which {metric.name} needs.")
@@ -447,6 +440,11 @@ class Result(Record):
             lacking = "scores, which this saved result does not keep" if self._stored else "scores"
             raise UnknownKeyError(f"{metric.name} needs {lacking}.")
         return curves
+
+    def _check_group(self, group: Group | None) -> None:
+        if group is not None and group not in self._group_set:
+            known = listed(self.group_names)
+            raise UnknownKeyError(f"There is no group {quoted(group)}. The groups are {known}.")
 
     @cached_property
     def _group_set(self) -> frozenset[Group]:
@@ -464,19 +462,24 @@ class Result(Record):
         lost = self._part(group).lost_classes
         return tuple(sorted({*lost}.difference(self._true_classes(group)), key=str)) if lost else ()
 
-    def _unflattered(self, metric: Metric | ScoreMetric, group: Group | None) -> float | None:
-        """A metric's value without the help of labels that are never true, if they do help."""
+    def _stricter(self, metric: Metric | ScoreMetric, group: Group | None) -> Counts | None:
+        """The counts with stray labels and missing answers read strictly, if those flatter."""
         counts = self._counts_of(group)
-        return unflattered(counts, metric) if counts and isinstance(metric, Metric) else None
+        if counts is None or not isinstance(metric, Metric):
+            return None
+        return stricter(counts, metric, self._classes)
 
-    def _true_classes(self, group: Group | None) -> Collection[Label | None]:
+    @cached_property
+    def _classes(self) -> tuple[Label, ...]:
+        counts = self._counts_of(None)
+        return true_classes(counts) if counts else ()
+
+    def _true_classes(self, group: Group | None) -> Collection[Label]:
         """The classes that have true rows."""
         if (matrix := self.matrix_of(group)) is not None:
             return {matrix.labels[code] for code in set(matrix.cells.truth.tolist())}
         if (tags := self.multilabel_of(group)) is not None:
             return {label for label, rows in tags.support.items() if rows}
-        if self._rows is not None:
-            return self._rows.of_group(group).true_classes()
         return self._part(group).true_classes
 
     def _tables(self) -> list[Block]:
@@ -490,3 +493,65 @@ class Result(Record):
 
     def __repr__(self) -> str:
         return f"<Result {self.name!r}: {self.metrics!r}>"
+
+
+def results_of(views: Views, settings: Settings) -> dict[str, Result]:
+    """A result for each model, not yet compared with any other."""
+    results = {}
+    for name in views.evidence.models:
+        parts = views.parts(name)
+        curves = scores.curves() if (scores := parts[None].scores) else None
+        rest = {"by": views.by, "settings": settings, "parts": parts, "views": views}
+        results[name] = Result(name, *views.matrices(name), curves, **rest)  # type: ignore[arg-type]
+    return results
+
+
+def compared(
+    results: Mapping[str, Result], metric: AnyMetric
+) -> tuple[dict[str, Result], list[str]]:
+    """The results with their tests against the first, and notes on any that were refused."""
+    tests: dict[str, Difference] = {}
+    refused = defaultdict(list)
+    for result in list(results.values())[1:]:
+        try:
+            tests[result.name] = result.difference(metric)
+        except TooFewRowsError as reason:
+            refused[for_any_reader(reason)].append(result.name)
+    corrected = holm(tests)
+    tested = {
+        name: attrs.evolve(result, comparison=corrected.get(name), uncorrected=tests.get(name))
+        for name, result in results.items()
+    }
+    return tested, [
+        f"There is no verdict on {listed(x)}. {reason}" for reason, x in refused.items()
+    ]
+
+
+def rank(results: Sequence[Result], metric: AnyMetric) -> tuple[schema.Place, ...]:
+    """The models from best to worst, each tested against the best.
+
+    The best was picked on these very rows, so any pair of models could have been the one that is
+    tested. Each p-value is therefore multiplied by the number of pairs (Bonferroni).
+    """
+    found, level = results[0]._settings.find(metric), results[0]._settings.level
+    sign = -1 if found.higher_is_better else 1
+    values = {result: result.value(found) for result in results if result.has(found)}
+    fair = {x: found(y) if (y := x._stricter(found, None)) else values[x] for x in values}
+    order = sorted(fair, key=lambda x: (fair[x] != fair[x], sign * fair[x]))
+    places = []
+    for result in order:
+        p_value = None
+        try:
+            if result is not order[0]:
+                test = result.difference(found, against=order[0].name)
+                p_value = min(1.0, test.p_value * comb(len(order), 2))
+        except MetricError:
+            raise
+        except InputError:  # no test is possible, so nothing is shown
+            pass
+        worse = p_value is not None and p_value < 1 - level
+        value = None if isnan(values[result]) else values[result]
+        places.append(
+            schema.Place(result.name, value, result.intervals[found.name], p_value, worse)
+        )
+    return tuple(places)

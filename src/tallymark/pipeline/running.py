@@ -1,24 +1,28 @@
-"""`predict`, `evaluate` and `fit`: one model, on a table in memory or on any other data.
+"""`predict`, `evaluate`, `fit` and `cross_validate`: one model, on any kind of data.
 
 The code that reads files and iterables is imported only when the data is not one table.
 """
 
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Array
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.errors import InputError
+from tallymark.errors import check_whole
+from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
+from tallymark.inputs.moments import read_groups
 from tallymark.inputs.policy import Ignore, Missing
-from tallymark.inputs.tables import column_names, read_features
+from tallymark.inputs.tables import column_names, column_of, read_features
 from tallymark.inputs.values import Label
 from tallymark.models.batches import Asking, Labels, as_labels_array
 from tallymark.models.dataset import Dataset, Objective
+from tallymark.models.folds import CrossValidation, Plan, take_turns
 from tallymark.models.protocol import (
     M,
     Model,
@@ -27,10 +31,10 @@ from tallymark.models.protocol import (
     describe,
     own_features,
 )
+from tallymark.models.splits import UNUSED
 
 if TYPE_CHECKING:
-    from tallymark.pipeline.labelled import FileOptions
-    from tallymark.pipeline.sources import Data, Progress, ReadOptions
+    from tallymark.sources.options import Data, FileOptions, Progress, ReadOptions
 
 
 def predict(
@@ -151,16 +155,19 @@ def evaluate(
         rows = Dataset.read(features, table, truth, labels, weights, missing, clusters, ignore)  # type: ignore[arg-type]
         asking = Asking(False, batch_size, borrows=True).reporting(progress, len(rows))
         return rows.score(model, rows.answers(model, asking).predicted)
-    from tallymark.pipeline.labelled import open_labelled
-    from tallymark.pipeline.panel import Panel
-    from tallymark.pipeline.trials import Trials
+    from tallymark.counts.matrix import matrix_of
+    from tallymark.sources.model_runs import open_for_models, run_on_batches
+    from tallymark.sources.options import FileOptions, Options
+    from tallymark.sources.panel import Panel
 
-    panel, named = Panel.of(model), _by_name(truth=truth, weights=weights, clusters=clusters)
-    named |= {"labels": labels, "missing": missing, "ignore": ignore, **options}
-    with open_labelled([model], table, **named) as opened:
-        record = Trials(panel, opened.labelling, asking).streamed(opened, scheduler, progress)
-    (name,) = panel.models
-    return cast(ConfusionMatrix[Label], record.stream.result().screened().matrices(name)[0])
+    given, panel = Options.of(locals(), FileOptions), Panel.of(model)
+    with ExitStack() as stack:
+        loop, runs = open_for_models(panel, table, given, stack, batch_size)
+        evidence = run_on_batches(runs, loop, progress).evidence
+        if not evidence.rows:
+            raise loop.sources.no_rows()
+        counts = loop.resolved(evidence).counts
+    return matrix_of(counts.coded(*counts.table.of_kind("predicted")))
 
 
 def fit(
@@ -203,21 +210,105 @@ def fit(
     if _is_one_table(table) and not options:
         rows = Dataset.read(features, table, truth, labels, weights, missing, None, ignore)  # type: ignore[arg-type]
         return rows.fit(model, objective)
-    from tallymark.pipeline.labelled import open_labelled
-
-    named = _by_name(truth=truth, weights=weights)
-    named |= {"labels": labels, "missing": missing, "ignore": ignore, **options}
-    with open_labelled([model], table, **named) as opened, opened.whole() as (rows, _):
+    with held_rows(model, table, locals()) as (rows, _):
         return rows.fit(model, objective)
+
+
+def cross_validate(
+    model: Model,
+    table: "Data",
+    truth: str | Column = "label",
+    folds: int = 5,
+    seed: int = 0,
+    *,
+    objective: Objective | None = None,
+    groups: str | Column | None = None,
+    labels: Iterable[object] | None = None,
+    weights: str | Column | None = None,
+    missing: Missing = "raise",
+    clusters: str | Column | None = None,
+    ignore: Ignore = None,
+    batch_size: int | None = None,
+    **options: "Unpack[FileOptions]",
+) -> CrossValidation:
+    """Fit on all but one of some stratified folds, predict that one, and take turns.
+
+    Args:
+        model: A model that can be fitted.
+        table: The data, as for `evaluate`. The columns that the model reads are held whole.
+        truth: The name of the column of true labels or, for one table, the labels themselves.
+        folds: How many folds there are.
+        seed: What decides the folds.
+        objective: What fitting makes as large as it can, as for `fit`.
+        groups: A column, or its name, whose groups each stay in one fold. They are also the
+            `clusters`, unless others are given.
+        labels: Classes that the truth may hold although the model lacks them.
+        weights: The name of a column of row weights, or the weights themselves.
+        missing: What a missing value does, as for `evaluate`.
+        clusters: Ids that say which rows belong together, or their column's name. They are also
+            the `groups`, unless others are given, since such rows must share a fold.
+        ignore: A void label, or several. Their rows are in no fold.
+        batch_size: The most rows that the model is asked about in one call.
+        **options: How to read files, and pair them with their truth: see `DataOptions`.
+
+    Returns:
+        The out-of-fold predictions and scores, their matrix, and each fold's.
+
+    >>> import tallymark
+    >>> result = cross_validate(tallymark.load_model("ratio"), tallymark.sample_paintings(1000))
+    >>> result.matrix.total, len(result.folds)
+    (1000, 5)
+    """
+    features, asking = own_features(model), Asking(True, batch_size)
+    check_fittable(model)
+    check_whole("folds", folds, 2)  # to a plan, None means one split
+    groups, clusters = (list(x) if isinstance(x, Iterator) else x for x in (groups, clusters))
+    groups = clusters if groups is None else groups
+    clusters = groups if clusters is None else clusters
+    if not _is_one_table(table) or options:
+        with held_rows(model, table, locals()) as (rows, by):
+            return _in_folds(
+                model, rows, Plan.of(rows, folds, groups=by, seed=seed), objective, asking
+            )
+    rows = Dataset.read(features, table, truth, labels, weights, missing, clusters, ignore)  # type: ignore[arg-type]
+    rows.known_truth(model)
+    groups = column_of(table, groups) if isinstance(groups, str) else groups
+    by = None if groups is None else read_groups(groups, "groups")
+    return _in_folds(model, rows, Plan.of(rows, folds, groups=by, seed=seed), objective, asking)
+
+
+def _in_folds(
+    model: Model, rows: Dataset, plan: Plan, objective: Objective | None, asking: Asking
+) -> CrossValidation:
+    predicted, scores = take_turns(model, rows, plan, objective, asking).answers
+    fold_of_row = np.full(len(rows), UNUSED, np.int32)
+    matrices = []
+    for fold, (_, held_out) in enumerate(plan.turns):
+        fold_of_row[held_out] = fold
+        matrices.append(rows.rows(held_out).score(model, predicted.rows(held_out)))
+    labelled = as_labels_array(describe(model)[1], predicted.keys)
+    matrix = rows.score(model, predicted)
+    return CrossValidation(matrix, tuple(matrices), labelled, fold_of_row, scores)
+
+
+@contextmanager
+def held_rows(
+    model: Model, data: Any, arguments: Mapping[str, Any]
+) -> Iterator[tuple[Dataset, LabelColumn | None]]:
+    """All the rows of any data under a call's `arguments`, and their column of `groups`."""
+    from tallymark.evidence.count_table import GROUP
+    from tallymark.sources.model_runs import open_for_models, spelled
+    from tallymark.sources.options import FileOptions, Options
+    from tallymark.sources.panel import Panel
+
+    given = Options.of(arguments, FileOptions)
+    with ExitStack() as stack:
+        loop, runs = open_for_models(Panel.of(model), data, given, stack)
+        with loop.whole() as batch:
+            groups = given.groups and spelled(GROUP, batch.labels["group", given.groups], runs.job)
+            yield runs.dataset(batch), groups or None
 
 
 def _is_one_table(data: object) -> bool:
     """Whatever is no path and no collection is taken for a table, and refused as one."""
     return column_names(data) is not None or not isinstance(data, Iterable | os.PathLike)
-
-
-def _by_name(**columns: object) -> dict[str, Any]:
-    for option, column in columns.items():
-        if not isinstance(column, str | None):
-            raise InputError(f"With files or several tables, {option} must be a column's name.")
-    return columns

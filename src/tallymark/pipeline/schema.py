@@ -10,10 +10,15 @@ import attrs
 import msgspec
 
 from tallymark.errors import InputError, plural
+from tallymark.evidence.stored import builtins
+from tallymark.evidence.stored_evidence import StoredEvidence
 from tallymark.inputs.documents import FORMAT, checked_document, to_json
 from tallymark.pipeline.origin import Origin
 from tallymark.render.tables import Record
 from tallymark.uncertainty.bounds import Interval
+
+REPORT_FORMAT = 2
+"""Format 1 has no `evidence`, and is otherwise the same."""
 
 Label: TypeAlias = str | int | bool
 Number: TypeAlias = float | Literal["inf", "-inf"] | None
@@ -22,9 +27,12 @@ Key: TypeAlias = Label | tuple[Label, ...]
 Columns: TypeAlias = dict[str, list[Any]]
 
 
+SET_ASIDE = "fitted", "validation", "unused"
+
+
 @attrs.frozen
 class RowCounts(Record):
-    """What became of the rows: `read` = `counted` + `dropped` + `ignored`.
+    """What became of the rows: `read` is the sum of all the others.
 
     `read` and `counted` are None where only weights, and not the rows behind them, are known.
 
@@ -33,6 +41,9 @@ class RowCounts(Record):
         counted: Those that the figures come from.
         dropped: Those that were left out for a missing value.
         ignored: Those that were left out for a void label.
+        fitted: Those that models were fitted on, and so were not scored on.
+        validation: Those that only chose among the models.
+        unused: Those that a balanced split had no use for.
 
     >>> rows = score({"truth": [0, 1, None], "predicted": [0, 1, 1]}, missing="drop").rows
     >>> rows.read, rows.counted, rows.dropped, rows.ignored
@@ -43,11 +54,21 @@ class RowCounts(Record):
     counted: int | None
     dropped: int
     ignored: int
+    fitted: int = 0
+    validation: int = 0
+    unused: int = 0
+
+    def _known(self) -> dict[str, int | None]:
+        """The numbers by name, without those of a split if there was none."""
+        every = attrs.asdict(self)
+        return {name: rows for name, rows in every.items() if rows or name not in SET_ASIDE}
 
     def __str__(self) -> str:
-        parts = {"counted": self.counted, "dropped": self.dropped, "ignored": self.ignored}
-        fates = ", ".join(f"{rows:,} {fate}" for fate, rows in parts.items() if rows)
-        return f"{'Rows' if self.read is None else plural(self.read, 'row') + ' read'}: {fates}"
+        words = {"fitted": "fitted on", "validation": "for validation"}
+        _, *parts = self._known().items()
+        fates = ", ".join(f"{rows:,} {words.get(fate, fate)}" for fate, rows in parts if rows)
+        read = "Rows" if self.read is None else f"{plural(self.read, 'row')} read"
+        return f"{read}: {fates or 'none counted'}"
 
 
 @attrs.frozen
@@ -133,7 +154,7 @@ class Run(msgspec.Struct, Record, frozen=True, kw_only=True, omit_defaults=True)
     validation_score: float | None = None
 
 
-class Group(msgspec.Struct, frozen=True, omit_defaults=True):
+class StoredGroup(msgspec.Struct, frozen=True, omit_defaults=True):
     group: Key
     matrix: dict[str, Any] | None
     metrics: dict[str, Number] = {}
@@ -148,7 +169,7 @@ class Group(msgspec.Struct, frozen=True, omit_defaults=True):
         return group[0] if isinstance(group, tuple) and len(group) == 1 else group
 
 
-class Gap(msgspec.Struct, frozen=True):
+class StoredGap(msgspec.Struct, frozen=True):
     metric: str
     value: Number
     highest: Key | None
@@ -157,7 +178,7 @@ class Gap(msgspec.Struct, frozen=True):
     interval: Interval | None
 
 
-class Comparison(msgspec.Struct, frozen=True, omit_defaults=True):
+class StoredComparison(msgspec.Struct, frozen=True, omit_defaults=True):
     against: str
     metric: str
     difference: Interval
@@ -171,7 +192,7 @@ class Comparison(msgspec.Struct, frozen=True, omit_defaults=True):
     uncorrected_p_value: float | None = None
 
 
-class Result(Run, frozen=True, kw_only=True, omit_defaults=True):
+class StoredResult(Run, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     matrix: dict[str, Any] | None
     metrics: dict[str, Number] = {}
@@ -182,23 +203,24 @@ class Result(Run, frozen=True, kw_only=True, omit_defaults=True):
     classes: Columns | None = None
     top_confusions: list[tuple[Label, Label, Any]] | None = None
     by: tuple[str, ...] = ()
-    groups: tuple[Group, ...] = ()
-    gap: Gap | None = None
+    groups: tuple[StoredGroup, ...] = ()
+    gap: StoredGap | None = None
     positive: Label | None = None
     pooled: bool = False
     scores: Columns | None = None
-    comparison: Comparison | None = None
+    comparison: StoredComparison | None = None
     lost_classes: tuple[Label, ...] = ()
 
     def __post_init__(self) -> None:
         widths = {len(x.group) if isinstance(x.group, tuple) else 1 for x in self.groups}
-        if widths != ({len(self.by)} if self.by else set()):
+        has_rows = bool(self.matrix and self.matrix.get("cells"))
+        if widths - {len(self.by)} or (self.by and has_rows and not widths):
             raise ValueError('Each group must have a value for each column of "by"')
 
 
-class Report(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class StoredReport(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: int
-    results: tuple[Result, ...]
+    results: tuple[StoredResult, ...]
     notes: tuple[str, ...] | None = None
     title: str = "Saved results"
     metrics: tuple[str, ...] = ()
@@ -214,26 +236,32 @@ class Report(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     requirements: tuple[Check, ...] = ()
     passed: bool | None = None
     origin: Origin | None = None
+    usual_metric: bool = False
+    caveats: tuple[str, ...] = ()
+    evidence: StoredEvidence | None = None
 
     def __post_init__(self) -> None:
         if not self.results or len({result.name for result in self.results}) < len(self.results):
             raise ValueError('"results" must list each model once')
 
 
-def read_report(found: object) -> Report:
+def read_report(found: object) -> StoredReport:
     """The report in a JSON object. A bare matrix is a report of one model with no name."""
-    document = checked_document(found, "a saved result")
+    document = checked_document(found, "a saved result", newest=REPORT_FORMAT)
     if "results" not in document:
         document = {"format": FORMAT, "results": [{"name": "", "matrix": document}]}
     try:
-        return msgspec.convert(document, Report)
+        return msgspec.convert(document, StoredReport)
     except msgspec.ValidationError as error:
         raise InputError(f"This JSON is not a saved result: {error}.") from None
 
 
-def report_text(report: Report) -> str:
+def report_text(report: StoredReport) -> str:
     """Strict JSON, in ASCII."""
-    return to_json(msgspec.to_builtins(report))
+    document = builtins(report) | {"spelling": report.spelling}
+    if report.rows is not None:
+        document["rows"] = report.rows._known()
+    return to_json(document)
 
 
 def as_number(value: Any) -> Any:

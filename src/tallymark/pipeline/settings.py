@@ -40,6 +40,8 @@ class Settings:
     """Whether the rows have several labels each. None until they are read."""
     without: tuple[str, ...] = ()
     """The classes that averages leave out, as text."""
+    usual: bool = False
+    """Whether nobody chose the metric, so that it follows what the rows turn out to have."""
 
     def __attrs_post_init__(self) -> None:
         own = {x.name: x for x in self.metrics if not isinstance(x, str)}
@@ -61,6 +63,11 @@ class Settings:
         if self.without and isinstance(found, KnownMetric):
             return leaving_out(found, self.without)
         return found
+
+    def for_rows(self, *, sets: bool, predictions: bool) -> "Settings":
+        """The settings for rows that have several labels each, predicted labels, or only scores."""
+        usual = "micro_f1" if sets else "accuracy" if predictions else "roc_auc"
+        return attrs.evolve(self, metrics=[usual] if self.usual else self.metrics, multilabel=sets)
 
     @property
     def notes(self) -> list[str]:

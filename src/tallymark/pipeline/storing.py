@@ -1,6 +1,5 @@
-"""Results to and from their stored form."""
+"""A result's figures as they are stored, for readers of the JSON and for what cannot be redone."""
 
-import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,21 +8,19 @@ import attrs
 import msgspec
 import numpy as np
 
-from tallymark.counts import stored
-from tallymark.counts.by_group import ByGroup, Group
-from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.multilabel import Multilabel
+from tallymark.counts.matrix import AS_COUNTED, ConfusionMatrix, document_of, matrix_of, table_of
 from tallymark.counts.per_class import PerClass
 from tallymark.errors import InputError
+from tallymark.evidence.count_table import PREDICTED, CountTable
+from tallymark.evidence.resolve import Group, resolve
+from tallymark.evidence.stored_evidence import STORED_CAPACITY
 from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
-from tallymark.pipeline.results import Part, Result
-from tallymark.pipeline.rows import STORED_POOLS, Tallies
+from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import as_number
-from tallymark.pipeline.settings import Settings
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
-from tallymark.scores.tally import ScoreTally
+from tallymark.scores.stored import tally_document
 from tallymark.uncertainty.difference import Comparison, Difference
 
 Matrix = ConfusionMatrix[Label]
@@ -31,27 +28,26 @@ _ALSO_STORED = "macro_precision", "macro_recall", "weighted_f1", "linear_kappa",
 _FEW_CLASSES = 100
 
 
-def store(result: Result, baseline: str) -> schema.Result:
-    """All that can be kept of a result without its rows."""
+def store(result: Result, baseline: str, with_scores: bool) -> schema.StoredResult:
+    """A result's figures. Its scores go with them only if no evidence does."""
     if result._stored is not None:
         return result._stored
     matrix, curves, metrics = result.matrix, result.curves, dict(result.metrics)
     for name in _ALSO_STORED:
         with suppress(InputError):  # there may be no matrix, or no order for the kappas
             metrics[name] = result.value(name)
-    tallies = tallies_of(result)
-    return schema.Result(
+    return schema.StoredResult(
         **msgspec.structs.asdict(result.run),
         name=result.name,
-        matrix=None if matrix is None else stored.as_document(matrix),
+        matrix=None if matrix is None else document_of(matrix),
         metrics={name: as_number(value) for name, value in metrics.items()},
         intervals=dict(result.intervals),
         classes=None if matrix is None else _columns(matrix.to_columns()),
         top_confusions=None if matrix is None else matrix.top_confusions(),
-        **_store_part(result, None, tallies),
+        **_store_part(result, None, with_scores),
         pooled=curves is not None and curves.roc_auc_error > 0,
         by=result.by,
-        groups=_store_groups(result, tallies),
+        groups=_store_groups(result, with_scores),
         gap=_store_gap(result),
         positive=curves.positive if isinstance(curves, Curves) else None,
         scores=_columns(curves.to_columns()) if isinstance(curves, CurvesByClass) else None,
@@ -75,79 +71,67 @@ def group_figures(result: Result) -> dict[Group, dict[str, float]]:
     return {group: dict(zip(columns, values, strict=True)) for group, *values in rows}
 
 
-def _store_groups(result: Result, tallies: Tallies) -> tuple[schema.Group, ...]:
+def _store_groups(result: Result, with_scores: bool) -> tuple[schema.StoredGroup, ...]:
     return tuple(
-        schema.Group(
+        schema.StoredGroup(
             group,
-            stored.as_document(own_classes(result.groups[group])) if result.groups else None,
+            document_of(own_classes(result.groups[group])) if result.groups else None,
             {name: as_number(value) for name, value in figures.items()},
-            **_store_part(result, group, tallies),
+            **_store_part(result, group, with_scores),
         )
         for group, figures in group_figures(result).items()
     )
 
 
-def tallies_of(result: Result) -> Tallies:
-    """A result's scores as they are stored, by which its curves add to those of others."""
-    found = {group: part.tally for group, part in result._parts.items() if part.tally}
-    if found:
-        return found | {None: found[None]._narrowed(STORED_POOLS)}
-    return {} if result._rows is None else result._rows.tallied(result.name, STORED_POOLS)
-
-
-def _store_part(result: Result, group: Group | None, tallies: Tallies) -> dict[str, Any]:
-    tally, tags = tallies.get(group), result.multilabel_of(group)
+def _store_part(result: Result, group: Group | None, with_scores: bool) -> dict[str, Any]:
+    scores, tags, tally = result._part(group).scores, result.multilabel_of(group), None
+    if scores and with_scores:
+        capacity = STORED_CAPACITY // (1 if group is None else min(len(result.group_names), 8))
+        tally = tally_document(
+            scores._replace(table=scores.table.within(capacity).settled(capacity))
+        )
     # The gate needs to know the true classes, where there are no counts to say them.
     true = () if result.matrix or tags else result._true_classes(group)
     return {
-        "true_classes": tuple(sorted((x for x in true if x is not None), key=str)),
+        "true_classes": tuple(sorted(true, key=str)),
         "lost_classes": result._lost_classes(group),
-        "tally": tally and json.loads(tally.to_json()),
-        "multilabel": tags and json.loads(tags.to_json()),
+        "tally": tally,
+        "multilabel": tags and tags.__getstate__(),
     }
-
-
-def _restore_part(kept: schema.Result | schema.Group) -> Part:
-    tally = ScoreTally.from_json(json.dumps(kept.tally)) if kept.tally else None
-    tags = Multilabel.from_json(json.dumps(kept.multilabel)) if kept.multilabel else None
-    return Part(tally, tags, kept.true_classes, kept.lost_classes)
 
 
 def own_classes(matrix: Matrix) -> Matrix:
     """Of many classes a group lists only those that it has, so that JSON grows with the cells."""
-    size, truth, predicted, _ = matrix.cells
-    if size <= _FEW_CLASSES:
+    if len(matrix.labels) <= _FEW_CLASSES:
         return matrix
-    used = np.unique(np.concatenate((truth, predicted, [size])))
-    labels = tuple(matrix.labels[code] for code in used[:-1].tolist())
-    codes = used.searchsorted(np.arange(size)).tolist()
-    return attrs.evolve(moved(matrix, codes, labels), declared_order=False)
+    return matrix_of(resolve(without_unused_labels(matrix), AS_COUNTED).coded(PREDICTED))
 
 
-def moved(matrix: Matrix, codes: list[int], labels: tuple[Label, ...]) -> Matrix:
-    """The same counts under other labels, given the new code of each class."""
-    cells = matrix.cells.moved(codes, len(labels))
-    sampling = matrix._sampling and matrix._sampling.moved(codes, len(labels))
-    return attrs.evolve(matrix, labels=labels, cells=cells, sampling=sampling)
+def without_unused_labels(matrix: Matrix) -> CountTable:
+    """The table of a matrix, which knows only the labels that some of its rows have."""
+    table = table_of(matrix).pruned()
+    return table._replace(
+        columns={role: x._replace(orders=()) for role, x in table.columns.items()}
+    )
 
 
-def _store_gap(result: Result) -> schema.Gap | None:
+def _store_gap(result: Result) -> schema.StoredGap | None:
     metric, span = result._settings.metrics[0], None
     if not (result.by and result.has(metric)):
         return None
     gap = result.by_group(metric).gap
     with suppress(InputError):
         span = result.gap_interval(metric)
-    return schema.Gap(
+    return schema.StoredGap(
         gap.metric, as_number(gap.value), gap.highest, gap.lowest, gap.undefined, span
     )
 
 
-def _store_comparison(result: Result, baseline: str) -> schema.Comparison | None:
+def _store_comparison(result: Result, baseline: str) -> schema.StoredComparison | None:
     found, alone = result.comparison, result._uncorrected
-    if found is None or not isinstance(alone, Difference):
+    if found is None or alone is None:
         return None
-    kept = schema.Comparison(
+    kept = schema.StoredComparison(
         baseline,
         found.metric,
         found.difference,
@@ -163,36 +147,26 @@ def _store_comparison(result: Result, baseline: str) -> schema.Comparison | None
     return msgspec.structs.replace(kept, won=sum(won), lost=sum(lost), changes=changes)
 
 
-def restore(report: schema.Report, settings: Settings) -> dict[str, Result]:
-    """The results of a stored report."""
-    results = {}
+def with_stored_figures(
+    results: Mapping[str, Result], report: schema.StoredReport
+) -> dict[str, Result]:
+    """The results with what was stored of them: their figures, their runs and their verdicts."""
+    restored = {}
     for kept in report.results:
-        matrix, groups = None if kept.matrix is None else _matrix(kept.matrix), None
-        if matrix is not None and kept.groups:
-            parts = {group.key: _matrix(group.matrix) for group in kept.groups}
-            groups = ByGroup._from_matrices(kept.by, parts, matrix)
         run = schema.Run(**{name: getattr(kept, name) for name in schema.Run.__struct_fields__})
-        pieces = {None: _restore_part(kept)} | {x.key: _restore_part(x) for x in kept.groups}
-        curves = tally.curves if (tally := pieces[None].tally) else None
-        results[kept.name] = Result(
-            kept.name, matrix, groups, curves, None, run, kept.by, settings, pieces, None, kept
-        )
-    first = next(iter(results.values()))
+        restored[kept.name] = attrs.evolve(results[kept.name], run=run, stored=kept)
+    first = next(iter(restored.values()))
     tests = {kept.name: kept.comparison for kept in report.results if kept.comparison}
     for name, test in tests.items():
-        found = _restore_comparison(test, first, results[name], len(tests))
+        found = _restore_comparison(test, first, restored[name], len(tests))
         p_value = test.uncorrected_p_value
         alone = found if p_value is None else attrs.evolve(found, p_value=p_value, family=1)
-        results[name] = attrs.evolve(results[name], comparison=found, uncorrected=alone)
-    return results
-
-
-def _matrix(document: object) -> Matrix:
-    return ConfusionMatrix(*stored.read_document(document))
+        restored[name] = attrs.evolve(restored[name], comparison=found, uncorrected=alone)
+    return restored
 
 
 def _restore_comparison(
-    test: schema.Comparison, old: Result, new: Result, family: int
+    test: schema.StoredComparison, old: Result, new: Result, family: int
 ) -> Difference:
     values = old.value(test.metric), new.value(test.metric)
     # The first release stored no direction, but a verdict and a sign give it.

@@ -22,13 +22,13 @@ from tallymark.errors import InputError, listed, plural
 from tallymark.paintings.drawing import draw_paintings, draw_threshold_map, sized_rows
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.ratio import RatioModel
+from tallymark.pipeline.featured import featured, score_columns
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.plot.curves import precision_recall, reliability, roc, threshold_metrics
 from tallymark.plot.matrices import confusion_matrix, draw_label_rates
 from tallymark.render.axes import add_fonts, literal, literals
 from tallymark.render.names import short_names
-from tallymark.report.sections import featured, score_columns
 from tallymark.scores.curves import Curves
 
 Panel: TypeAlias = Callable[[Axes], object]

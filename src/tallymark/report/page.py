@@ -13,15 +13,16 @@ from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
 from tallymark.errors import InputError, needs_extra, printable, quoted
 from tallymark.inputs.values import L, Label
+from tallymark.pipeline.featured import featured
 from tallymark.pipeline.origin import Origin
-from tallymark.pipeline.report import Report, account
+from tallymark.pipeline.report import Report, rows_of
 from tallymark.pipeline.results import Result
-from tallymark.pipeline.rows import AnyCurves
 from tallymark.pipeline.settings import Settings
 from tallymark.render.colours import FAIR_RECALL
 from tallymark.render.names import short_names
 from tallymark.render.tables import Row, Table, amount, escaped
 from tallymark.report import sections
+from tallymark.scores.labelled import AnyCurves
 from tallymark.uncertainty.difference import Difference
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def html_report(
             str(name), matrix, groups, own, compared.get(name), settings=settings
         )
     first = next(iter(found.values()))
-    rows = account([Result(first.name, first.matrix)], None)
+    rows = rows_of(first)
     return Report(title, found, rows, settings=settings).to_html(path)
 
 
@@ -106,7 +107,7 @@ def report_html(report: Report) -> str:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters |= {"printable": printable, "escaped": escaped}
-    few = {result.name: result for result in sections.featured(report)}
+    few = {result.name: result for result in featured(report)}
     overview: list[Panel] = []
     curves: dict[str, list[Panel]] = {}
     pictured = report._trial or any(x.curves is not None for x in report.results.values())

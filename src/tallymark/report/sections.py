@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tallymark.counts.by_group import Group, group_name
+from tallymark.counts.by_group import group_name
 from tallymark.counts.display import detail_tables, row_notes, sizes, unanswered
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, for_any_reader, listed, plural
+from tallymark.evidence.resolve import Group
 from tallymark.inputs.values import Label
-from tallymark.pipeline.origin import hiding_secrets
+from tallymark.pipeline.featured import FEW_MODELS, featured, score_columns
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.requirements import Checks
 from tallymark.pipeline.results import Result
@@ -20,6 +21,7 @@ from tallymark.pipeline.schema import Check, Place, Run, as_float
 from tallymark.render.names import short_names
 from tallymark.render.tables import Block, Cell, Paragraphs, Row, Table, amount, number, percent
 from tallymark.scores.by_class import CurvesByClass
+from tallymark.sources.secrets import hiding_secrets
 from tallymark.uncertainty.bounds import Interval
 from tallymark.uncertainty.difference import UNCORRECTED, Comparison
 
@@ -30,7 +32,6 @@ _SPEEDS: dict[str, tuple[str, Callable[[Any], str]]] = {
 _VALIDATION = {"validation_score": ("on validation rows", number)}
 _GOOD, _BAD = 0.8, -0.6
 _SHARES_SHOWN = 6
-_FEW_MODELS = 3
 _ROWS_IN_TEXT = 20
 _ROWS_WITH_INTERVALS = 1000
 _VALUES_IN_TEXT = 4
@@ -50,24 +51,6 @@ def report_blocks(report: Report) -> list[Block]:
             Paragraphs(f"The HTML report and the JSON also detail {plural(others, 'other model')}.")
         )
     return [*blocks, *check_tables(report.checks)]
-
-
-def featured(report: Report) -> list[Result]:
-    """The models to show in detail: all of a few, or else the best, and any that was chosen."""
-    if len(report.results) <= _FEW_MODELS:
-        return list(report.results.values())
-    ranked = [place.name for place in report.ranking] or list(report.results)
-    names = dict.fromkeys([*ranked[:_FEW_MODELS], report.chosen or ranked[0]])
-    return [report.results[name] for name in names]
-
-
-def score_columns(report: Report, model: str) -> dict[Label, str]:
-    """The column that each class's scores came from, where that is known."""
-    columns = defaultdict(list)
-    for name, label, column in report.origin.scores if report.origin else ():
-        if name == model:
-            columns[label].append(column)
-    return {label: " and ".join(names) for label, names in columns.items()}
 
 
 def with_interval(value: float, found: Interval | None) -> Cell:
@@ -97,7 +80,7 @@ def _facts(
 
 def headline(report: Report) -> Table:
     """The models side by side or, if there are many, a line each in the order of the ranking."""
-    results, many = list(report.results.values()), len(report.results) > _FEW_MODELS
+    results, many = list(report.results.values()), len(report.results) > FEW_MODELS
     if many:
         order = dict.fromkeys([*(place.name for place in report.ranking), *report.results])
         results = [report.results[name] for name in order]
@@ -124,7 +107,7 @@ def headline(report: Report) -> Table:
         lines = zip(names, *figures.values(), *facts.values(), strict=True)
         return Table(["model", *figures, *facts], list(lines), "Headline metrics")
     title = f"Headline metrics, with {report.level * 100:g}% intervals"
-    counted = results[0].matrix or results[0].curves
+    counted = results[0]._counts_of(None) or results[0].curves
     title += f" over {counted.clusters}" if counted is not None and counted.clusters else ""
     rows: list[Row] = [[name, *cells] for name, cells in figures.items()]
     footer = [[name, *texts] for name, texts in facts.items()]
@@ -141,6 +124,8 @@ def remarks(report: Report) -> list[str]:
     elif (tags := results[0].multilabel) is not None:
         said.append(f"{tags._size_note()}.")
     elif report.rows.dropped or report.rows.ignored:
+        said.append(f"{report.rows}.")
+    if report.rows.fitted or report.rows.unused or report.rows.read == 0:
         said.append(f"{report.rows}.")
     try:
         for result in results:

@@ -8,37 +8,29 @@ from typing import Any, Generic
 import attrs
 import numpy as np
 
-from tallymark._engine import fan_out, over_rows
 from tallymark._engine.arrays import Array, Floats
-from tallymark._engine.ranking import Ranked, rank_by_class
-from tallymark.catalogue import code_of_text
-from tallymark.counts.clusters import Clusters
+from tallymark._engine.precision import Precision
+from tallymark._engine.ranking import Ranked
 from tallymark.counts.display import row_notes
 from tallymark.counts.per_class import PerClass, code_of
-from tallymark.errors import InputError, Option, UnknownKeyError, check_whole, listed, quoted
+from tallymark.errors import InputError, check_whole, listed, quoted
+from tallymark.evidence.clusters import Clusters
+from tallymark.evidence.score_table import ScoreRows
+from tallymark.evidence.spelling import scored_classes
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
-from tallymark.inputs.numbers import read_numbers
+from tallymark.inputs.numbers import narrow_precision, read_numbers
 from tallymark.inputs.policy import Ignore
 from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
+from tallymark.metrics import class_scores, losses
+from tallymark.metrics.class_scores import ClassScores
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table, amount, number
-from tallymark.scores import calibration, multiclass
-from tallymark.scores.calibration import check_sums, sigmoid, surprises, total_surprise
+from tallymark.scores import calibration
 from tallymark.scores.curves import Curves, one_against_rest, sides_with_rows, squares_of
-from tallymark.scores.multiclass import ClassScores, softmax_log_odds
-from tallymark.scores.reading import (
-    FLOAT32,
-    MissingScores,
-    Origin,
-    Precision,
-    Scored,
-    check_logits,
-    narrow_precision,
-    read_scored,
-)
+from tallymark.scores.reading import LeftOut, MissingScores, check_logits, read_scored
 
 _SHOWN = 30
 
@@ -67,7 +59,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     ignored: int = 0
     elementwise: bool = False
     logits: bool = False
-    _precisions: Mapping[int, Precision] = attrs.field(factory=dict)  # of columns that were widened
+    _precisions: tuple[Precision | None, ...] = ()
     _clusters: Clusters | None = None
 
     @property
@@ -101,7 +93,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     @cached_property
     def roc_auc_one_vs_one(self) -> float:
         """The mean AUC over all pairs of classes that have rows (Hand and Till's M)."""
-        pairs = multiclass.pairwise_auc(self._rows)
+        pairs = class_scores.pairwise_auc(self._rows)
         return np.nan if np.isnan(pairs).all() else float(np.nanmean(pairs))
 
     def top_k_accuracy(self, k: int) -> float:
@@ -126,15 +118,12 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     @property
     def log_loss(self) -> float:
         """The mean of -ln(probability given to the true class). Lower is better."""
-        if self.logits:
-            return self._mean(total_surprise(self._rows.own_scores(), self._rows.weights))
-        return self._mean(multiclass.total_log_loss(self._probabilities))
+        return (self._rows if self.logits else self._probabilities).log_loss(self.logits)
 
     @property
     def brier_score(self) -> float:
         """The mean squared error summed over classes, halved for two, as in `curves`."""
-        halved = 2 if len(self) == 2 else 1
-        return self._mean(multiclass.total_squared_error(self._probabilities)) / halved
+        return self._probabilities.brier_score()
 
     def reliability(
         self, bins: int = 10, by: calibration.Binning = "width"
@@ -153,7 +142,8 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         >>> found.reliability(bins=4).observed[2:]
         (0.5, 1.0)
         """
-        return calibration.reliability(*self._top_class(), bins, by)
+        coarsest = max(filter(None, self._precisions), default=None)
+        return calibration.reliability(*self._probabilities.top_class(), coarsest, bins, by)
 
     @property
     def expected_calibration_error(self) -> float:
@@ -174,47 +164,31 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         weights = self._rows.weights
         return 1.0 if weights is None else float(weights @ (weights / weights.sum()))
 
-    def _top_class(self) -> tuple[Ranked, Ranked, Precision | None]:
-        """The top class's probability where it is right and where not, and their precision."""
-        scores, codes, weights = self._probabilities
-        right = (scores.argmax(axis=1) == codes).view(np.int8)
-        wrong_ones, right_ones = rank_by_class(scores.max(axis=1), right, 2, weights)
-        return right_ones, wrong_ones, max(self._precisions.values(), default=None)
-
     def _top_k_hits(self, k: int) -> Floats:
-        above, tied, _ = multiclass.standings(self._rows)
+        above, tied, _ = class_scores.standings(self._rows)
         hits: Floats = ((min(k, len(self)) - above) / tied).clip(0, 1)
         return hits
 
-    def _surprises(self) -> calibration.Losses:
+    def _surprises(self) -> losses.Losses:
         scores = self._rows.scores
         own = np.append(self._rows.own_scores(), scores.min())
-        losses = surprises(own) if self.logits else calibration.surprise(own.astype(float))
+        each = losses.surprises(own) if self.logits else losses.surprise(own.astype(float))
         rows = self._rows.support().sum() / self._row_weight
-        return losses[:-1], self._rows.weights, calibration.likely_surprise(losses[-1], rows)
+        return each[:-1], self._rows.weights, losses.likely_surprise(each[-1], rows)
 
-    def _squared_errors(self) -> calibration.Losses:
+    def _squared_errors(self) -> losses.Losses:
         rows, halved = self._probabilities, 2 if len(self) == 2 else 1
         squares = np.einsum("ij,ij->i", rows.scores, rows.scores, dtype=np.float64) + 1
         worst = float((squares - 2 * rows.scores.min(axis=1)).max())
         return (squares - 2 * rows.own_scores()) / halved, rows.weights, worst / halved
 
-    def _mean(self, total: float) -> float:
-        rows = float(self._rows.support().sum())
-        return total / rows if rows else np.nan
-
     @cached_property
     def _probabilities(self) -> ClassScores:
-        if self.logits:
-            return self._rows._replace(scores=sigmoid(self._rows.scores))
-        if self._rows.scores.size:
-            calibration.check_probabilities(self._rows.scores.min(), self._rows.scores.max())
-            check_sums(self._rows.scores)
-        return self._rows
+        return self._rows.probabilities(self.logits)
 
     @cached_property
     def _areas(self) -> Floats:
-        return multiclass.one_vs_rest_areas(self._rows)
+        return class_scores.one_vs_rest_areas(self._rows)
 
     def _per_class(self, name: str, values: Floats) -> PerClass[L]:
         support = self._rows.support()
@@ -243,7 +217,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         squares: Array | None = None,
         clusters: Clusters | None = None,
     ) -> Curves[Label]:
-        reading = Origin.of(self), self.logits, self._precisions.get(code)
+        reading = LeftOut.of(self), self.logits, self._precisions[code]
         return one_against_rest(self.labels, self.labels[code], sides, *reading, squares, clusters)
 
     @cached_property
@@ -312,10 +286,19 @@ def curves_by_class(
     1.0
     """
     options = labels, weights, missing, logits, ignore, clusters
-    return paired_by_class(truth, {"The": scores}, *options)[0]
+    classes, (rows,), left_out = read_by_class(truth, {"The": scores}, *options)
+    return by_class_of(classes, rows, left_out, bool(logits))
 
 
-def paired_by_class(
+def by_class_of(
+    classes: tuple[Label, ...], rows: ScoreRows, left_out: LeftOut, logits: bool
+) -> CurvesByClass[Label]:
+    """The curves of rows that have a column for each class."""
+    reading = logits, rows.kind.precisions, rows.clusters
+    return CurvesByClass(classes, rows.by_class(), *left_out, *reading)
+
+
+def read_by_class(
     truth: Column | LabelColumn,
     models: Mapping[str, AnyTable | Column],
     labels: Iterable[object] | None,
@@ -324,76 +307,33 @@ def paired_by_class(
     logits: bool | None,
     ignore: Ignore,
     clusters: Column | None = None,
-) -> list[CurvesByClass[Label]]:
-    """Each model's curves, on the rows that all of them scored. A key begins an error's message."""
+) -> tuple[tuple[Label, ...], list[ScoreRows], LeftOut]:
+    """The classes, and each model's scores of the rows that all of them scored.
+
+    A key of `models` begins an error's message.
+    """
     check_logits(logits)
     labels = as_labels(labels) if isinstance(labels, Iterator) else labels
     tables = {model: _score_columns(scores, labels) for model, scores in models.items()}
+    names = list(next(iter(tables.values())))
+    if any(table.keys() != set(names) for table in tables.values()):
+        raise InputError(f"Each model needs scores for the same classes: {listed(names)}.")
     named = {
-        f"{model} score of {quoted(label, 1000)}": column
-        for model, columns in tables.items()
-        for label, column in columns.items()
+        f"{model} score of {quoted(name, 1000)}": table[name]
+        for model, table in tables.items()
+        for name in names
     }
-    rows, found = read_scored(truth, named, weights, missing, ignore, clusters), []
-    unread = iter(rows.scores)
-    for scores, columns in zip(models.values(), tables.values(), strict=True):
-        own = rows._replace(scores=list(islice(unread, len(columns))))
-        found.append(_assembled(own, scores, columns, logits))
-    return found
-
-
-def _assembled(
-    rows: Scored, scores: object, columns: Mapping[object, Column], logits: bool | None
-) -> CurvesByClass[Label]:
-    classes = _matched(as_labels(columns, "scores"), rows.truth.order().labels)
-    if unscored := [label for label in rows.truth.labels if label not in classes]:
-        raise InputError(
-            f"The truth holds {listed(unscored)}, but there are scores only for {listed(classes)}. "
-            "Pass a column for every class, named after it."
-        )
-    matrix = np.empty(
-        (len(classes), len(rows.scores[0])), np.result_type(*{s.dtype for s in rows.scores})
+    read = read_scored(truth, named, weights, missing, ignore, clusters)
+    classes = scored_classes(
+        as_labels(names, "scores"), read.truth.order().labels, read.truth.labels
     )
-    fan_out(
-        lambda i: np.copyto(matrix[i], rows.scores[i]),
-        range(len(matrix)),
-        pays=matrix.size > 1 << 18,
-    )
-    if logits is None and matrix.size:
-        _refuse_unexplained(matrix.reshape(-1))
-    kept_weights = None if rows.weights is None else rows.weights.astype(np.float64)
-    labelled, by_row = tuple(classes), softmax_log_odds(matrix.T) if logits else matrix.T
-    scored = ClassScores(by_row, rows.truth.codes(labelled), kept_weights)
-    precisions = {} if logits else _widened(scores, columns.values(), rows.scores, matrix)
-    return CurvesByClass(labelled, scored, *rows.origin, bool(logits), precisions, rows.clusters)
-
-
-def _refuse_unexplained(scores: Array) -> None:
-    ends = over_rows(lambda part: (scores[part].min(), scores[part].max()), len(scores))
-    lows, highs = zip(*ends, strict=True)
-    if (stray := calibration.outside_probabilities(min(lows), max(highs))) is not None:
-        raise InputError(
-            f"The scores reach {stray:g}, so they are not probabilities, and their curves depend "
-            "on what they are. Pass ",
-            Option("logits", True),
-            " to take a softmax of each row first, or ",
-            Option("logits", False),
-            " to rank each column as it is.",
-        )
-
-
-def _widened(
-    scores: object, columns: Iterable[Column], read: Iterable[Array], matrix: Array
-) -> dict[int, Precision]:
-    """The precision of each column that came in narrower floats than the matrix holds."""
-    if column_names(scores) is None:
-        shared = narrow_precision(scores)
-        return dict.fromkeys(range(len(matrix)), shared) if shared else {}
-    found = (
-        narrow_precision(column) or (FLOAT32 if values.itemsize < matrix.itemsize else None)
-        for column, values in zip(columns, read, strict=True)
-    )
-    return {code: precision for code, precision in enumerate(found) if precision}
+    codes, unread, found = read.truth.codes(classes), iter(read.scores), []
+    for scores, table in zip(models.values(), tables.values(), strict=True):
+        containers = [scores] if column_names(scores) is None else [table[x] for x in names]
+        precisions = list(map(narrow_precision, containers)) * (len(names) // len(containers))
+        columns = list(islice(unread, len(names)))
+        found.append(ScoreRows.of(columns, precisions, codes, read.weights, read.clusters, logits))
+    return classes, found, read.left_out
 
 
 def _score_columns(scores: Any, labels: Iterable[object] | None) -> dict[object, Column]:
@@ -415,18 +355,3 @@ def _score_columns(scores: Any, labels: Iterable[object] | None) -> dict[object,
     if len(columns) < 2:
         raise InputError("curves_by_class needs two or more score columns. For one, use curves.")
     return columns
-
-
-def _matched(names: tuple[Label, ...], found: tuple[Label, ...]) -> dict[Label, None]:
-    """The columns' names as labels. A frame's `"0"` names the class 0."""
-    if not (found and isinstance(names[0], str) and not isinstance(found[0], str)):
-        return dict.fromkeys(names)
-    codes = codes_by_label(found)
-
-    def label_of(name: str) -> Label:
-        try:
-            return found[code_of_text(name, codes)]
-        except UnknownKeyError:
-            return int(name) if name.lstrip("-").isdecimal() else name
-
-    return dict.fromkeys(as_labels([label_of(str(name)) for name in names], "scores"))

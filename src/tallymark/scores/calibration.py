@@ -1,150 +1,23 @@
-"""Do the probabilities mean what they say? Log loss, the Brier score and reliability.
+"""Do the probabilities mean what they say? The reliability table."""
 
-Logits are kept as log-odds, since as probabilities 40 and 50 would both round to 1.
-"""
-
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import attrs
 import numpy as np
 
-from tallymark._engine import over_rows
-from tallymark._engine.arrays import Array, Floats
+from tallymark._engine.arrays import Floats
+from tallymark._engine.precision import Precision
 from tallymark._engine.ranking import Ranked
-from tallymark._engine.rows import given_probabilities
-from tallymark.errors import InputError, Option, check_choice, check_whole
+from tallymark.errors import check_choice, check_whole
 from tallymark.metrics.formulas import share
+from tallymark.metrics.losses import check_sides
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table, amount, number
-from tallymark.scores.reading import BFLOAT16, FLOAT16, Precision
-
-ROUNDING = 1e-4
-"""How far outside 0 to 1 a probability may lie, as rounded model output does."""
-
-_MOST_ROUNDING = 0.05
-"""Decimals that lose more of a row than this no longer give its probabilities."""
 
 Binning: TypeAlias = Literal["width", "rows"]
 """Whether bins of probability have equal width, or equal numbers of rows."""
-Loss: TypeAlias = Callable[[Floats], Floats]
-Losses: TypeAlias = tuple[Floats, Array | None, float]
-"""Each row's loss, how many rows each stands for, and the worst loss of an unseen row."""
 _MOST_BINS = 10_000
-_AT_ONCE = 1 << 15
-_RESOLUTION = float(np.finfo(np.float64).eps)
-"""It is the same for every dtype, or a loss would depend on the format that scores came in."""
-_CERTAIN_MISTAKE = -np.log(_RESOLUTION)
-
-
-def surprise(given: Floats, resolution: float = _RESOLUTION) -> Floats:
-    """-ln of the probability given to what happened, in place. 0 stands for the `resolution`."""
-    np.log(given.clip(resolution, 1 - resolution, out=given), out=given)
-    return np.negative(given, out=given)
-
-
-def likely_surprise(worst: float, rows: float) -> float:
-    """The loss of an unseen mistake, which is at most that of one made once in so many rows."""
-    return float(min(worst, np.log(rows) + 1))
-
-
-def squared_shortfall(given: Floats) -> Floats:
-    """The square of how far that probability fell short of 1, in place."""
-    return np.square(np.subtract(1, given, out=given), out=given)
-
-
-def outside_probabilities(low: float, high: float) -> float | None:
-    """The end of a range of scores that cannot be a probability, if either."""
-    return low if low < -ROUNDING else high if high > 1 + ROUNDING else None
-
-
-def check_probabilities(low: float, high: float) -> None:
-    """Refuse scores that reach from `low` to `high` unless they can be probabilities."""
-    if (stray := outside_probabilities(low, high)) is not None:
-        raise InputError(
-            f"The scores reach {stray:g}, so they are not probabilities. Log loss, the Brier score "
-            "and reliability need 0 to 1. If the scores are logits, pass ",
-            Option("logits", True),
-            ".",
-        )
-
-
-def check_sums(probabilities: Array) -> None:
-    """Refuse rows that miss a sum of 1 by more than the rounding that their own digits show."""
-    classes = probabilities.shape[1]
-    sums = probabilities.sum(axis=1, dtype=np.float64)
-    doubtful = np.abs(sums - 1) > ROUNDING * classes
-    if not doubtful.any():
-        return
-    rows, sums = probabilities[doubtful], sums[doubtful]
-    allowed = np.zeros(len(rows))
-    for narrow in (FLOAT16, BFLOAT16):
-        allowed[(narrow.rounded(rows) == rows).all(axis=1)] = 2 * narrow.eps
-    for decimals in (3, 2):
-        fits = (np.abs(rows.round(decimals) - rows) < 1e-7).all(axis=1)
-        lost = min(classes * 0.5 / 10**decimals, _MOST_ROUNDING) + 1e-6
-        allowed[fits] = np.maximum(allowed[fits], lost)
-    if len(wrong := sums[np.abs(sums - 1) > allowed]):
-        raise InputError(
-            f"A row's scores add up to {wrong[np.abs(wrong - 1).argmax()]:g}, not 1, so they are "
-            "not the probabilities of the classes. Pass a column for every class, or divide each "
-            "row by its sum."
-        )
-
-
-def sigmoid(log_odds: Array) -> Floats:
-    """The probabilities that have these log-odds."""
-    with np.errstate(over="ignore"):
-        probabilities: Floats = 1 / (1 + np.exp(-log_odds, dtype=np.float64))
-    return probabilities
-
-
-def surprises(log_odds: Array) -> Floats:
-    """The log loss of each of the log-odds that were given to what happened.
-
-    Minus infinity is a probability of 0, and costs as much as one.
-    """
-    losses: Floats = np.logaddexp(0, -log_odds, dtype=np.float64)
-    losses[np.isinf(losses)] = _CERTAIN_MISTAKE
-    return losses
-
-
-def total_surprise(log_odds: Array, weights: Array | None) -> float:
-    """The sum of the `surprises`."""
-    losses = surprises(log_odds)
-    return float((losses if weights is None else losses * weights).sum())
-
-
-def total_loss(scores: Array, weights: Array | None, happened: Array | bool, loss: Loss) -> float:
-    """The sum of the losses of probabilities for events that `happened` or did not."""
-
-    def add(rows: slice) -> float:
-        total, room = 0.0, np.empty(min(_AT_ONCE, len(scores)))
-        for start in range(rows.start, rows.stop, _AT_ONCE):  # `blocks` would slow a small call
-            some = slice(start, min(start + _AT_ONCE, rows.stop))
-            given = room[: some.stop - start]
-            outcomes = np.full(len(given), happened) if type(happened) is bool else happened[some]
-            given_probabilities(np.ascontiguousarray(scores[some]), outcomes, given)
-            losses = loss(given)
-            total += float((losses if weights is None else losses * weights[some]).sum())
-        return total
-
-    return sum(over_rows(add, len(scores), 1 << 18))
-
-
-def mean_loss(positives: Ranked, negatives: Ranked, loss: Loss) -> float:
-    """The mean loss of the probabilities of the positive class."""
-    _check(positives, negatives)
-    rows = positives.total + negatives.total
-    losses = total_loss(*positives, True, loss) + total_loss(*negatives, False, loss)
-    return losses / rows if rows else np.nan
-
-
-def _check(*sides: Ranked) -> None:
-    for values, _ in sides:
-        if len(values):
-            check_probabilities(values[0], values[-1])
 
 
 @attrs.frozen(repr=False)
@@ -196,7 +69,7 @@ def reliability(
     """Cut sorted probabilities into bins, whose edges are compared at the scores' `precision`."""
     check_choice("by", by, ("width", "rows"))
     check_whole("bins", bins, 1, _MOST_BINS)
-    _check(positives, negatives)
+    check_sides(positives, negatives)
     edges = np.arange(bins + 1) / bins
     if by == "rows" and positives.total + negatives.total:
         sides = np.concatenate((positives.values, negatives.values))

@@ -1,6 +1,6 @@
 """`curves`: everything about one column of scores, read off one sort."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import Generic, NamedTuple
@@ -9,36 +9,30 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Floats, ReadOnlyArrays
-from tallymark._engine.counting import count_joint
+from tallymark._engine.precision import Precision
 from tallymark._engine.ranking import Ranked, Steps, areas, rank_two, sorted_order, steps
 from tallymark._engine.rows import blocks
 from tallymark.catalogue import Metric, find_count_metric
 from tallymark.catalogue.forms import Form
 from tallymark.catalogue.of_counts import find_rate
-from tallymark.counts.clusters import Clusters
-from tallymark.counts.coding import Distinct
 from tallymark.counts.display import row_notes
-from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.sampling import Sampling
+from tallymark.counts.matrix import ConfusionMatrix, matrix_of
 from tallymark.errors import InputError, check_whole, listed, quoted
-from tallymark.inputs.column import LabelColumn
+from tallymark.evidence.clusters import Clusters
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
+from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column
+from tallymark.inputs.distinct import Distinct
+from tallymark.inputs.numbers import narrow_precision
 from tallymark.inputs.policy import Ignore
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label, of_one_kind
-from tallymark.metrics import formulas
-from tallymark.metrics.cells import Cells, as_codes
+from tallymark.metrics import formulas, losses
+from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
 from tallymark.render.tables import Shown, Table, amount, number
 from tallymark.scores import calibration
-from tallymark.scores.calibration import sigmoid, surprises, total_surprise
-from tallymark.scores.reading import (
-    MissingScores,
-    Origin,
-    Precision,
-    check_logits,
-    narrow_precision,
-    read_scored,
-)
+from tallymark.scores.reading import LeftOut, MissingScores, check_logits, read_scored
 
 _THRESHOLDS_AT_ONCE = 1 << 13
 _POINTS_SHOWN = 11
@@ -186,15 +180,12 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
     @property
     def log_loss(self) -> float:
         """The mean of -ln(probability given to the true class). Lower is better."""
-        if not self.logits:
-            return calibration.mean_loss(self.positives, self.negatives, calibration.surprise)
-        total = total_surprise(*self.positives) + total_surprise(*self.negatives.negated())
-        return total / (self._total or np.nan)
+        return losses.log_loss(self.positives, self.negatives, self.logits)
 
     @property
     def brier_score(self) -> float:
         """The mean squared difference between probability and outcome. Lower is better."""
-        return calibration.mean_loss(*self._probabilities(), calibration.squared_shortfall)
+        return losses.brier_score(self.positives, self.negatives, self.logits)
 
     def reliability(
         self, bins: int = 10, by: calibration.Binning = "width"
@@ -288,37 +279,34 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
             raise InputError("The threshold is NaN. Pass a number.")
         if self._precision is not None:
             threshold = float(self._precision.rounded(threshold))
-        counts, cuts = [], []
-        for side in (self.negatives, self.positives):
+        # The sorted scores are four runs: misses, hits, true negatives and false alarms.
+        runs = []
+        for side in (self.positives, self.negatives):
             with np.errstate(over="ignore"):
                 cut = int(side.values.searchsorted(side.values.dtype.type(threshold)))
-            cuts.append(cut)
-            counts += [side.rows(slice(cut)).total, side.rows(slice(cut, None)).total]
-        codes = np.array([1, 0] if self.labels[0] == self.positive else [0, 1])
-        cells = Cells.summed(2, codes[[0, 0, 1, 1]], codes[[0, 1, 0, 1]], np.array(counts))
-        origin = self.dropped, self.ignored, self.elementwise
-        return ConfusionMatrix(self.labels, cells, False, *origin, self._sampling(codes, *cuts))
+            runs += [side.rows(slice(cut)), side.rows(slice(cut, None))]
+        sizes = [len(run.values) for run in runs]
 
-    def _sampling(
-        self, codes: Array, negatives_below: int, positives_below: int
-    ) -> Sampling | None:
-        """What the matrix at a threshold needs for an interval."""
-        clusters = self._clusters
-        amounts = self._squares if clusters is None else self._counts()
-        if amounts is None:
-            if clusters is None:
-                return None
-            amounts = np.ones(len(clusters.codes), np.int64)
-        positives, rows = len(self.positives.values), len(amounts)
-        sizes = np.diff([0, positives_below, positives, positives + negatives_below, rows])
-        owners = clusters.codes if clusters else np.zeros(rows, np.int8)
-        # The sorted scores are four runs: misses, hits, true negatives and false alarms.
-        keys = [owners, np.arange(4, dtype=np.int8).repeat(sizes)]
-        (owner, cell), sums = count_joint(keys, amounts.astype(np.float64, copy=False))
-        found = cell.keys[cell.positions]
-        truth, predicted = as_codes(codes[1 - found // 2]), as_codes(codes[found % 2])
-        clusters = clusters and clusters._replace(codes=owner.keys[owner.positions])
-        return Sampling(Cells(2, truth, predicted, sums.astype(amounts.dtype)), clusters)
+        clusters, squares = self._clusters, None
+        if clusters is None:
+            entries, counts = np.arange(4), np.array([run.total for run in runs])
+            if self._squares is not None:
+                squares = np.array([x.sum() for x in np.split(self._squares, np.cumsum(sizes[:3]))])
+        else:
+            entries, each = np.arange(4).repeat(sizes), self._counts()
+            counts = np.ones(len(entries), np.int64) if each is None else each
+
+        own = self._codes[self.positive]
+        orders = (Order(self.labels, declared=False),)
+        codes = np.array([[own, own, 1 - own, 1 - own], [1 - own, own, 1 - own, own]])[:, entries]
+        columns = {
+            role: CodedColumn(role[0], some, self.labels, orders)
+            for role, some in zip((TRUTH, PREDICTED), codes, strict=True)
+        }
+        rows, weights = (None, counts) if self.weighted else (counts, None)
+        left_out = self.elementwise, self.dropped, self.ignored
+        table = CountTable(columns, rows, weights, squares, clusters, *left_out)
+        return matrix_of(table.take(counts > 0).summed())
 
     def metric(self, name: str | Metric) -> Floats:
         """A metric of counts at every threshold.
@@ -396,11 +384,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         return areas(self.positives, self.negatives)
 
     def _probabilities(self) -> tuple[Ranked, Ranked]:
-        positives, negatives = (
-            side._replace(values=sigmoid(side.values)) if self.logits else side
-            for side in (self.positives, self.negatives)
-        )
-        return positives, negatives
+        return losses.as_probabilities(self.positives, self.negatives, self.logits)
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
@@ -468,18 +452,17 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         positives, negatives = (side.values.astype(np.float64) for side in self._probabilities())
         return np.append(positives, 1 - negatives).clip(0, 1)
 
-    def _surprises(self) -> calibration.Losses:
+    def _surprises(self) -> losses.Losses:
         if self.logits:
             odds = np.append(self.positives.values, -self.negatives.values)
-            losses, worst = surprises(odds), surprises(odds.max(keepdims=True) * -1)[0]
+            each, worst = losses.surprises(odds), losses.surprises(-odds.max(keepdims=True))[0]
         else:
             chances = self._chances()
-            worst = calibration.surprise(1 - chances.max(keepdims=True))[0]
-            losses = calibration.surprise(chances)
-        rows = self._total / self._row_weight
-        return losses, self._counts(), calibration.likely_surprise(worst, rows)
+            worst = losses.surprise(1 - chances.max(keepdims=True))[0]
+            each = losses.surprise(chances)
+        return each, self._counts(), losses.likely_surprise(worst, self._total / self._row_weight)
 
-    def _squared_errors(self) -> calibration.Losses:
+    def _squared_errors(self) -> losses.Losses:
         chances = self._chances()
         return (1 - chances) ** 2, self._counts(), float(chances.max()) ** 2
 
@@ -573,16 +556,10 @@ def curves(
     """
     check_logits(logits)
     rows = read_scored(truth, {"scores": scores}, weights, missing, ignore, clusters)
-    chosen, is_positive = positive_rows(rows.truth, positive)
-    if (ids := rows.clusters) is None:
-        sides, squares = sides_with_squares(rows.scores[0], is_positive, rows.weights)
-    else:
-        sides, order = sides_with_rows(rows.scores[0], is_positive, rows.weights)
-        squares, ids = squares_of(sides), ids.rows(order)
-    labels, precision = used_labels(rows.truth, chosen), narrow_precision(scores)
-    return one_against_rest(
-        labels, chosen, sides, rows.origin, bool(logits), precision, squares, ids
-    )
+    labels, chosen, is_positive = positive_rows(rows.truth, positive)
+    sides, squares, ids = sorted_sides(rows.scores[0], is_positive, rows.weights, rows.clusters)
+    reading = rows.left_out, bool(logits), narrow_precision(scores)
+    return one_against_rest(labels, chosen, sides, *reading, squares, ids)
 
 
 def _check_share(name: str, value: float) -> None:
@@ -590,9 +567,19 @@ def _check_share(name: str, value: float) -> None:
         raise InputError(f"{name} must be a share from 0 to 1, not {quoted(value)}.")
 
 
-def positive_rows(truth: Distinct, positive: object) -> tuple[Label, Array]:
-    """The positive label, never guessed, and 1 for each of its rows and 0 for the others."""
-    labels = truth.order().labels
+def positive_rows(truth: Distinct, positive: object) -> tuple[tuple[Label, ...], Label, Array]:
+    """`classes_and_positive`, and 1 for each positive row and 0 for the others."""
+    labels, chosen = classes_and_positive(truth.order().labels, truth.labels, positive)
+    return labels, chosen, truth.spread(np.array([x == chosen for x in truth.labels], np.int8))
+
+
+def classes_and_positive(
+    labels: tuple[Label, ...], true: Collection[Label | None], positive: object
+) -> tuple[tuple[Label, ...], Label]:
+    """The classes, and the positive one, which is never guessed.
+
+    Of more than two `labels`, those that a categorical only lists and no row has are left out.
+    """
     if positive is None and not (set(labels) <= {0, 1} or set(labels) <= {-1, 1}):
         raise InputError(
             f"Say which label high scores stand for: pass positive= one of {listed(labels)}."
@@ -605,7 +592,8 @@ def positive_rows(truth: Distinct, positive: object) -> tuple[Label, Array]:
             f"positive is {quoted(chosen)}, but the labels are {listed(labels)}. Respell it or, if "
             "these rows only lack it, list it among the truth's categories or a job's labels."
         )
-    return chosen, truth.spread(np.array([label == chosen for label in truth.labels], np.int8))
+    used = {chosen, *true}
+    return labels if len(labels) <= 2 else tuple(x for x in labels if x in used), chosen
 
 
 def sides_with_rows(
@@ -624,17 +612,20 @@ def sides_with_rows(
     return sides[::-1], np.concatenate(orders)
 
 
-def sides_with_squares(
-    scores: Array, is_positive: Array, weights: Array | None
-) -> tuple[list[Ranked], Array | None]:
-    """`rank_two`, and the sum of the squared weights of each sorted score, positives first."""
+def sorted_sides(
+    scores: Array, is_positive: Array, weights: Array | None, clusters: Clusters | None
+) -> tuple[list[Ranked], Array | None, Clusters | None]:
+    """The sorted negatives and positives, and each sorted score's squared weights and cluster."""
+    if clusters is not None:
+        sides, order = sides_with_rows(scores, is_positive, weights)
+        return sides, squares_of(sides), clusters.rows(order)
     sides = rank_two(scores, is_positive, weights)
     if weights is None or sum(len(side.values) for side in sides) == np.count_nonzero(weights):
-        return sides, squares_of(sides)
+        return sides, squares_of(sides), None
     # Tied scores came back as one, so their squares are summed in the same way.
     squared = np.maximum(np.square(weights, dtype=np.float64), _TINY * (weights > 0))
     summed = [side.weights for side in rank_two(scores, is_positive, squared)[::-1]]
-    return sides, np.concatenate([part for part in summed if part is not None])
+    return sides, np.concatenate([part for part in summed if part is not None]), None
 
 
 def squares_of(sides: Sequence[Ranked]) -> Array | None:
@@ -646,17 +637,11 @@ def squares_of(sides: Sequence[Ranked]) -> Array | None:
     return np.square(both, out=both)
 
 
-def used_labels(truth: Distinct, positive: Label) -> tuple[Label, ...]:
-    """The truth's classes, less those that a categorical of several lists and no row has."""
-    labels, used = truth.order().labels, {positive, *truth.labels}
-    return labels if len(labels) <= 2 else tuple(label for label in labels if label in used)
-
-
 def one_against_rest(
     labels: Sequence[Label],
     positive: Label,
     sides: Sequence[Ranked],
-    origin: Origin,
+    left_out: LeftOut,
     logits: bool,
     precision: Precision | None,
     squares: Array | None = None,
@@ -670,5 +655,5 @@ def one_against_rest(
     elif len(pair) != 2:
         replaced = None if pair == [1] else positive
         pair, positive = ([0, 1], 1) if pair == [1] else ([False, True], True)
-    fields = *origin, logits, precision, squares, clusters, replaced
+    fields = *left_out, logits, precision, squares, clusters, replaced
     return Curves(tuple(pair), positive, sides[1], sides[0], *fields)

@@ -10,22 +10,23 @@ import numpy as np
 from tallymark._engine import fan_out
 from tallymark._engine.arrays import Array
 from tallymark._engine.indicators import positions
+from tallymark._engine.precision import Precision
 from tallymark.catalogue import Metric
 from tallymark.counts.display import row_notes
 from tallymark.counts.label_sets import LabelSets, MissingRows, read_rows
 from tallymark.counts.per_class import PerClass, code_of
 from tallymark.errors import InputError, Option, plural, quoted
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
-from tallymark.inputs.numbers import read_numbers
-from tallymark.inputs.policy import Lack
+from tallymark.inputs.numbers import narrow_precision, read_numbers
+from tallymark.inputs.policy import Ignore, Lack
 from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table
 from tallymark.scores.by_class import areas_table
-from tallymark.scores.curves import Curves, one_against_rest, sides_with_squares
-from tallymark.scores.reading import Origin, Precision, check_logits, has_nan, narrow_precision
+from tallymark.scores.curves import Curves, one_against_rest, sorted_sides
+from tallymark.scores.reading import LeftOut, check_logits, has_nan
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -35,6 +36,7 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     Attributes:
         labels: The labels, in the order of their columns.
         dropped: How many rows `missing="drop"` left out.
+        ignored: How many rows `ignore=` left out.
 
     >>> scores = {"sea": [0.6, 0.2, 0.7], "sky": [0.9, 0.4, 0.3]}
     >>> found = multilabel_curves([{"sky", "sea"}, {"sky"}, set()], scores)
@@ -45,6 +47,7 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     labels: tuple[L, ...]
     _curves: tuple[Curves[Label], ...]
     dropped: int = 0
+    ignored: int = 0
 
     @property
     def roc_auc(self) -> PerClass[L]:
@@ -121,7 +124,7 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         return len(self.labels)
 
     def _tables(self) -> list[Table]:
-        areas, notes = (self.roc_auc, self.average_precision), row_notes(self.dropped, 0)
+        areas, notes = (self.roc_auc, self.average_precision), row_notes(self.dropped, self.ignored)
         return [areas_table("label", *areas, self._support, notes)]
 
 
@@ -133,6 +136,8 @@ def multilabel_curves(
     missing: MissingRows = "raise",
     *,
     logits: bool | None = None,
+    ignore: Ignore = None,
+    clusters: Column | None = None,
 ) -> MultilabelCurves[Label]:
     """Curves, areas and a best threshold for each label, where a row has any number of labels.
 
@@ -145,6 +150,8 @@ def multilabel_curves(
         missing: Whether a row with a missing truth or a NaN score is refused, or is left out.
         logits: If True, a sigmoid gives the probabilities for log loss and calibration. Ranks and
             thresholds stay on the scale of the scores.
+        ignore: A void label, or several, as for `multilabel`.
+        clusters: An id for each row that says which rows belong together, for intervals.
 
     Returns:
         A mapping from each label to its `Curves`, with the averages of their areas.
@@ -158,7 +165,7 @@ def multilabel_curves(
     columns, precisions, order = _score_columns(scores, labels)
     gaps = [np.isnan(column) for column in columns if has_nan(column)]
     lacks = [Lack("scores is missing (NaN)", np.any(gaps, axis=0))] if gaps else []
-    rows = read_rows({"truth": truth}, order, weights, missing, lacks)
+    rows = read_rows({"truth": truth}, order, weights, missing, ignore, clusters, lacks)
     height, width = rows.shape
     if order is None and rows.from_sets:
         raise InputError(
@@ -167,7 +174,7 @@ def multilabel_curves(
             Option("labels"),
             ".",
         )
-    check_shapes(truth=(height + rows.dropped,), scores=columns[0].shape)
+    check_shapes(truth=(height + rows.dropped + rows.ignored,), scores=columns[0].shape)
     if len(columns) != width:
         raise InputError(
             f"scores has {plural(len(columns), 'column')}, but there are {plural(width, 'label')}."
@@ -176,17 +183,18 @@ def multilabel_curves(
         row, column = np.divmod(positions(rows.sides["truth"]), width)
     is_true = np.zeros((width, height), np.int8)
     is_true[column, row] = 1
-    origin, row_weights = Origin(rows.dropped), None if rows.amounts is None else rows.amounts[0]
+    left_out = LeftOut(rows.dropped, rows.ignored)
+    row_weights = None if rows.amounts is None else rows.amounts[0]
 
     def curves(code: int) -> Curves[Label]:
         kept: Array = columns[code] if rows.kept is None else columns[code][rows.kept]
-        sides, squares = sides_with_squares(kept, is_true[code], row_weights)
+        sides, squares, ids = sorted_sides(kept, is_true[code], row_weights, rows.clusters)
         return one_against_rest(
-            (False, True), True, sides, origin, bool(logits), precisions[code], squares
+            (False, True), True, sides, left_out, bool(logits), precisions[code], squares, ids
         )
 
     found = fan_out(curves, range(width), pays=is_true.size > 1 << 18)
-    return MultilabelCurves(rows.order.labels, tuple(found), rows.dropped)
+    return MultilabelCurves(rows.order.labels, tuple(found), rows.dropped, rows.ignored)
 
 
 def _score_columns(

@@ -13,12 +13,12 @@ from tallymark.catalogue.metric import KnownScoreMetric
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.per_class import code_of
 from tallymark.errors import InputError, Option, TooFewRowsError, check_choice, check_whole
+from tallymark.evidence.summaries import BINS, CalibrationSums, ClassSums, Summary
 from tallymark.inputs.values import L, Label
 from tallymark.render.tables import Table
 from tallymark.scores import calibration
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
-from tallymark.scores.summaries import BINS, ClassSums, Summary, Sums
 
 _KEEP_ROWS = ("Pass ", Option("exact", True), " to keep every row.")
 
@@ -75,7 +75,7 @@ class PooledCurves(Curves[L]):
         return self._summary.areas(self._lean)
 
     @property
-    def _sums(self) -> Sums:
+    def _sums(self) -> CalibrationSums:
         if not self.logits:
             self._summary.check_probabilities()
         return self._summary.sums
@@ -120,16 +120,28 @@ class PooledCurvesByClass(CurvesByClass[L]):
     _sums: ClassSums
     _dtype: np.dtype[Any]
     _weighted: bool
+    _were_clustered: bool
     _lean: int = 0
 
     @classmethod
     def of(
-        cls, like: CurvesByClass[L], summaries: tuple[Summary, ...], sums: ClassSums
+        cls,
+        like: CurvesByClass[L],
+        summaries: tuple[Summary, ...],
+        sums: ClassSums,
+        clustered: bool,
     ) -> "PooledCurvesByClass[L]":
         """With the labels, options and kind of rows of `like`."""
         fields, dtype = _fields(like), like._rows.scores.dtype
         fields["rows"] = _NoRows(summaries)
-        return cls(**fields, summaries=summaries, sums=sums, dtype=dtype, weighted=like.weighted)
+        return cls(
+            **fields,
+            summaries=summaries,
+            sums=sums,
+            dtype=dtype,
+            weighted=like.weighted,
+            were_clustered=clustered,
+        )
 
     @property
     def weighted(self) -> bool:
@@ -173,7 +185,7 @@ class PooledCurvesByClass(CurvesByClass[L]):
         return _reliability(self._top, bins, by)
 
     @property
-    def _top(self) -> Sums:
+    def _top(self) -> CalibrationSums:
         if not self._sums.proper:
             for summary in self._summaries:
                 summary.check_probabilities()
@@ -191,7 +203,7 @@ class PooledCurvesByClass(CurvesByClass[L]):
         code = code_of(label, self._codes)
         summary = self._summaries[code]
         plain = self._against_rest(code, summary.sides(self._dtype, self.weighted, self._lean))
-        return with_summary(plain, summary, self._lean)
+        return with_summary(plain, summary, self._lean, self._were_clustered)
 
     @property
     def _pooled(self) -> bool:
@@ -204,7 +216,9 @@ class PooledCurvesByClass(CurvesByClass[L]):
         return _with_error(super()._tables(), self)
 
 
-def _reliability(sums: Sums, bins: int, by: calibration.Binning) -> calibration.Reliability:
+def _reliability(
+    sums: CalibrationSums, bins: int, by: calibration.Binning
+) -> calibration.Reliability:
     check_choice("by", by, ("width", "rows"))
     check_whole("bins", bins, 1)
     if by == "rows" or BINS % bins:
@@ -216,9 +230,9 @@ def _reliability(sums: Sums, bins: int, by: calibration.Binning) -> calibration.
     return calibration.of_bins(np.arange(bins + 1) / bins, *sums.bins.reshape(3, bins, -1).sum(2))
 
 
-def with_summary(plain: Curves[L], summary: Summary, lean: int = 0) -> Curves[L]:
-    """Curves of a summary's `sides`. A count of each distinct score is as good as the rows."""
-    if not (summary.pools.level or plain.weighted):
+def with_summary(plain: Curves[L], summary: Summary, lean: int, clustered: bool) -> Curves[L]:
+    """Curves of a summary's `sides`. Of independent rows, a count of each score is as good."""
+    if not (summary.pools.level or plain.weighted or clustered):
         return plain
     return PooledCurves(**_fields(plain), summary=summary, lean=lean)
 

@@ -3,48 +3,40 @@
 import copy
 import threading
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, cast, overload
 
 import numpy as np
 
 from tallymark.errors import InputError, check_choice, check_whole, listed, quoted
+from tallymark.evidence.score_table import CAPACITY, FEWEST_POOLS, ScoreRows, ScoreTable
 from tallymark.inputs import documents
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.one_hot import Watch
-from tallymark.inputs.policy import Ignore, Rules
+from tallymark.inputs.numbers import narrow_precision
+from tallymark.inputs.one_hot import OneHotRows
+from tallymark.inputs.policy import Ignore, Policy
 from tallymark.inputs.tables import Table
 from tallymark.inputs.values import Label, as_labels
 from tallymark.render.tables import Block, Record
-from tallymark.scores import stored
-from tallymark.scores.by_class import CurvesByClass, curves_by_class
-from tallymark.scores.curves import (
-    Curves,
-    one_against_rest,
-    positive_rows,
-    sides_with_squares,
-    used_labels,
-)
-from tallymark.scores.pooling import PooledCurvesByClass, with_summary
-from tallymark.scores.reading import (
-    MissingScores,
-    Origin,
-    check_logits,
-    narrow_precision,
-    read_scored,
-)
-from tallymark.scores.tally_state import (
-    FEWEST_POOLS,
-    Batch,
-    Kind,
-    Options,
-    State,
-    Summed,
-)
+from tallymark.scores.by_class import CurvesByClass, read_by_class
+from tallymark.scores.curves import Curves
+from tallymark.scores.labelled import LabelledScores
+from tallymark.scores.reading import MissingScores, check_logits, read_scored
 
 C = TypeVar("C", bound=Curves[Label] | CurvesByClass[Label], covariant=True)
+
+
+class _TallyOptions(NamedTuple):
+    """The arguments of `ScoreTally`, checked."""
+
+    positive: Label | None
+    labels: tuple[Label, ...] | None
+    missing: MissingScores
+    ignore: tuple[Label, ...]
+    logits: bool | None
+    exact: bool
+    capacity: int
 
 
 class ScoreTally(Record, Generic[C]):
@@ -105,25 +97,25 @@ class ScoreTally(Record, Generic[C]):
         ignore: Ignore = None,
         logits: bool | None = None,
         exact: bool = False,
-        capacity: int = 1 << 20,
+        capacity: int = CAPACITY,
     ) -> None:
         check_choice("missing", missing, ("raise", "drop"))
         check_logits(logits)
         check_whole("capacity", capacity, FEWEST_POOLS)
         if not isinstance(exact, bool | np.bool_):
             raise InputError(f"Pass exact=True or exact=False, not {quoted(exact)}.")
-        rules = Rules.of(labels, missing, ignore)
-        classes = None if rules.order is None else rules.order.labels
+        policy = Policy.of(labels, missing, ignore)
+        classes = None if policy.order is None else policy.order.labels
         if classes is not None and (positive is not None or len(classes) < 2):
             raise InputError(
                 "Pass either positive=, for one column of scores, or two or more labels=, for a "
                 "column for each class."
             )
-        self._options = Options(
+        self._options = _TallyOptions(
             None if positive is None else as_labels([positive], "positive")[0],
             classes,
             missing,
-            tuple(sorted(rules.ignore)),
+            tuple(sorted(policy.ignore)),
             None if logits is None and classes else bool(logits),
             bool(exact),
             int(capacity),
@@ -133,11 +125,19 @@ class ScoreTally(Record, Generic[C]):
 
     def reset(self) -> None:
         """Forget the rows and keep the options, as at the start of an epoch."""
+        options = self._options
+        table = ScoreTable(len(options.labels or [None]), bool(options.logits))
         with self._lock:
-            self._state, self._watch = State(), Watch()
+            self._scores = LabelledScores(table, options.labels or (), options.positive)
+            self._one_hot = OneHotRows()
 
     def update(
-        self, truth: Column | LabelColumn, scores: Table | Column, weights: Column | None = None
+        self,
+        truth: Column | LabelColumn,
+        scores: Table | Column,
+        weights: Column | None = None,
+        *,
+        clusters: Column | None = None,
     ) -> None:
         """Add a batch of rows.
 
@@ -146,34 +146,38 @@ class ScoreTally(Record, Generic[C]):
             scores: A score for each label of the truth. With `labels=`, a table with a column named
                 after each class, or an array with one more axis, the last, for the classes.
             weights: How much each row counts. Beside weighted batches, others count 1 a row.
+            clusters: An id for each row, mask or sequence, which is the same in every batch.
+                Intervals use them for as long as the rows are kept.
 
         >>> tally = ScoreTally(labels=["cat", "dog"])
         >>> tally.update(["cat", "dog"], [[0.8, 0.2], [0.4, 0.6]])
         >>> tally.rows, tally.curves.top_k_accuracy(1)
         (2, 1.0)
         """
-        read = _read_one if self._options.labels is None else _read_several
-        batch = read(self._options, truth, scores, weights)
+        options, one_hot = self._options, OneHotRows()
+        read = _read_one if options.labels is None else _read_several
+        batch = read(options, truth, scores, weights, clusters)
+        if read is _read_one and not self._one_hot.cleared and _has_rows_of_values(truth):
+            one_hot = OneHotRows.of(read_labels(truth, "truth"), void=options.ignore)
         with self._lock:
-            watch = self._watch
-            if read is _read_one and not watch.cleared and _has_rows_of_values(truth):
-                watch = watch.after(read_labels(truth, "truth"))
-            self._state, self._watch = self._state.plus(batch, self._options), watch
+            one_hot = self._one_hot.plus(one_hot)
+            one_hot.refuse(complete=False)
+            self._scores, self._one_hot = self._with(batch), one_hot
 
     @property
     def rows(self) -> int:
         """How many rows were counted."""
-        return self._state.facts.rows
+        return self._scores.table.rows
 
     @property
     def dropped(self) -> int:
         """How many rows `missing="drop"` left out."""
-        return self._state.facts.dropped
+        return self._scores.left_out.dropped
 
     @property
     def ignored(self) -> int:
         """How many rows `ignore=` left out."""
-        return self._state.facts.ignored
+        return self._scores.left_out.ignored
 
     @property
     def curves(self) -> C:
@@ -181,38 +185,37 @@ class ScoreTally(Record, Generic[C]):
 
         Later batches do not change them.
         """
-        curves_of = _curves_of_one if self._options.labels is None else _curves_of_several
-        return cast(C, curves_of(self._options, self._settled()))
+        return cast(C, self._settled().curves())
 
     def _tables(self) -> Sequence[Block]:
         return self.curves._tables()
 
-    def _settled(self) -> State:
-        """The state, with either all its rows held or none."""
-        with self._lock:
-            if self._state.summed is not None:
-                self._state = self._state.without_rows(self._options)
-            return self._state
+    def _with(self, more: LabelledScores) -> LabelledScores:
+        """The scores so far and some more, within the capacity."""
+        capacity = self._options.capacity
+        total = self._scores.plus(more, capacity)
+        return total if self._options.exact else total._replace(table=total.table.within(capacity))
 
-    def _narrowed(self, capacity: int) -> Self:
-        """The tally that a smaller capacity would have given, as a report stores it."""
-        twin = copy.copy(self)
-        twin._options = options = self._options._replace(capacity=capacity, exact=False)
-        none = None if twin._state.summed is None else Summed.empty(options.columns)
-        twin._state = twin._state.plus(State(summed=none), options)
-        return twin
+    def _settled(self) -> LabelledScores:
+        """The scores, with either all their rows held or none."""
+        with self._lock:
+            table = self._scores.table.settled(self._options.capacity)
+            self._scores = self._scores._replace(table=table)
+            return self._scores
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, ScoreTally):
             return NotImplemented
-        for name, mine, theirs in zip(Options._fields, self._options, other._options, strict=True):
+        for name, mine, theirs in zip(
+            _TallyOptions._fields, self._options, other._options, strict=True
+        ):
             if mine != theirs:
                 raise InputError(
                     f"Tallies add only if their options agree, but {name} is {quoted(mine)} in one "
                     f"and {quoted(theirs)} in the other."
                 )
         total = copy.copy(self)
-        total._state = total._state.plus(other._state, self._options)
+        vars(total).update(_scores=self._with(other._scores))
         return total
 
     def __radd__(self, other: Literal[0]) -> Self:
@@ -229,13 +232,7 @@ class ScoreTally(Record, Generic[C]):
 
     def to_json(self) -> str:
         """The options and all that is kept of the rows, as JSON that `from_json` reads."""
-        text = documents.to_json(stored.as_document(self._options, self._settled(), as_text=True))
-        if len(text) > documents.MOST_BYTES:
-            raise InputError(
-                f"This tally's JSON would pass the limit of {documents.MOST_BYTES >> 20} MiB. "
-                "Pickle it, or let it pool."
-            )
-        return text
+        return documents.to_json(self._document(packed=False))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "ScoreTally[Any]":
@@ -256,20 +253,19 @@ class ScoreTally(Record, Generic[C]):
         tally.__setstate__(documents.parse_json(text))
         return tally
 
-    def __getstate__(self) -> dict[str, object]:
-        return stored.as_document(self._options, self._settled(), as_text=False)
+    def _document(self, *, packed: bool) -> dict[str, Any]:
+        from tallymark.scores.stored import tally_document  # msgspec is slow to import
 
-    def __setstate__(self, found: object) -> None:
-        keys = "options", "facts", "held", "summed"
-        document: dict[str, Any] = documents.checked_document(found, "a tally of scores", *keys)
-        try:
-            options = document["options"]
-            vars(self).update(vars(ScoreTally(**{key: options[key] for key in Options._fields})))
-            self._state = stored.state_of(self._options, document)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"This stored tally of scores is damaged ({error}). Write it again."
-            ) from None
+        return tally_document(self._settled(), self._options._asdict(), packed=packed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._document(packed=True)
+
+    def __setstate__(self, document: object) -> None:
+        from tallymark.scores.stored import read_tally
+
+        options, scores = read_tally(document)
+        vars(self).update(vars(ScoreTally(**options)), _scores=scores)
 
 
 def _has_rows_of_values(truth: Any) -> bool:
@@ -279,41 +275,26 @@ def _has_rows_of_values(truth: Any) -> bool:
     return nested or len(getattr(truth, "shape", ())) > 1
 
 
-def _read_one(options: Options, truth: Any, scores: Any, weights: Column | None) -> State:
-    read = read_scored(truth, {"scores": scores}, weights, options.missing, options.ignore or None)
-    found, values = read.truth, read.scores[0]
-    # Unlike the whole truth, a batch may well lack the positive class.
-    positive = 1 if options.positive is None else options.positive
+def _read_one(
+    options: _TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
+) -> LabelledScores:
+    policy = options.missing, options.ignore or None
+    read = read_scored(truth, {"scores": scores}, weights, *policy, clusters, in_batches=True)
+    found, positive = read.truth, 1 if options.positive is None else options.positive
     codes = found.spread(np.array([label == positive for label in found.labels], np.int8))
-    kept = None if read.weights is None else read.weights.astype(np.float64)
-    kind = Kind(values.itemsize, (narrow_precision(scores),))
-    rows = Batch(values[None].copy(), codes, kept, kind)
-    return State.of(rows, cast(list[Label], found.labels), found.column.order, read.origin)
+    precisions = [narrow_precision(scores)]
+    rows = ScoreRows.of(read.scores, precisions, codes, read.weights, read.clusters, options.logits)
+    labels = cast(tuple[Label, ...], tuple(found.labels))
+    orders = frozenset([found.column.order] if found.column.order else ())
+    table = ScoreTable.of(rows, options.logits)
+    return LabelledScores(table, labels, options.positive, orders, read.left_out)
 
 
-def _read_several(options: Options, truth: Any, scores: Any, weights: Column | None) -> State:
-    _, labels, missing, ignore, logits, *_ = options
-    read = curves_by_class(
-        truth, scores, labels, weights, missing, logits=logits, ignore=ignore or None
+def _read_several(
+    options: _TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
+) -> LabelledScores:
+    reading = options.missing, options.logits, options.ignore or None, clusters
+    classes, (rows,), left_out = read_by_class(
+        truth, {"The": scores}, options.labels, weights, *reading
     )
-    scored = read._rows
-    kind = Kind(scored.scores.itemsize, tuple(map(read._precisions.get, range(len(read)))))
-    rows = Batch(scored.scores.T, scored.codes.astype(np.int32), scored.weights, kind)
-    return State.of(rows, read.labels if len(rows.codes) else (), None, Origin.of(read))
-
-
-def _curves_of_one(options: Options, state: State) -> Curves[Label]:
-    facts, rows, truth = state.facts, state.held_rows(1), state.facts.truth()
-    positive = positive_rows(truth, options.positive)[0]
-    named = partial(one_against_rest, used_labels(truth, positive), positive)
-    reading = Origin.of(facts), bool(options.logits), rows.kind.precisions[0]
-    if state.summed is None:
-        sides, squares = sides_with_squares(rows.scores[0], rows.codes, rows.weights)
-        return named(sides, *reading, squares)
-    (summary,) = state.summed.columns
-    return with_summary(named(summary.sides(rows.scores.dtype, facts.weighted), *reading), summary)
-
-
-def _curves_of_several(options: Options, state: State) -> CurvesByClass[Label]:
-    held = state.held_rows(options.columns).by_class(options, state.facts)
-    return held if state.summed is None else PooledCurvesByClass.of(held, *state.summed)
+    return LabelledScores(ScoreTable.of(rows, options.logits), classes, left_out=left_out)

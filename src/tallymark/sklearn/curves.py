@@ -15,8 +15,8 @@ from tallymark.errors import InputError, check_choice, listed, quoted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_shapes
 from tallymark.inputs.numbers import read_numbers
+from tallymark.metrics.class_scores import ClassScores, pairwise_auc
 from tallymark.metrics.formulas import share
-from tallymark.scores.multiclass import ClassScores, pairwise_auc
 from tallymark.sklearn.arguments import check_flags, read_target, warn
 from tallymark.sklearn.scoring import Indicated, Scored
 

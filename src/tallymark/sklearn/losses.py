@@ -7,14 +7,15 @@ from typing import Literal
 import numpy as np
 
 from tallymark._engine.arrays import Array
+from tallymark._engine.precision import FLOAT16
 from tallymark.errors import InputError, check_choice, check_whole, listed
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
+from tallymark.inputs.numbers import narrow_precision
 from tallymark.inputs.tables import column_names
 from tallymark.inputs.values import as_labels
-from tallymark.scores import multiclass
-from tallymark.scores.calibration import squared_shortfall, surprise, total_loss
-from tallymark.scores.reading import FLOAT16, narrow_precision
+from tallymark.metrics import class_scores
+from tallymark.metrics.losses import squared_shortfall, surprise, total_loss
 from tallymark.sklearn.arguments import check_flags, read_target, total_weight, warn
 from tallymark.sklearn.scoring import Indicated, Scored
 
@@ -102,7 +103,7 @@ def log_loss(
         happened = rows.is_positive(rows.classes(_sorted(labels))[1]).view(bool)
         total = total_loss(rows.scores, rows.weights, happened, loss)
     else:
-        total = multiclass.total_log_loss(rows.by_class(_sorted(labels)), loss)
+        total = class_scores.total_log_loss(rows.by_class(_sorted(labels)), loss)
     return total / total_weight(rows.weights, len(rows.scores)) if normalize else total
 
 
@@ -137,7 +138,7 @@ def brier_score_loss(
         weights = None if rows.weights is None else rows.weights.repeat(rows.truth.shape[1])
         total = total_loss(rows.scores.ravel(), weights, rows.truth.ravel(), squared_shortfall)
     elif rows.scores.ndim == 2:
-        total = multiclass.total_squared_error(rows.by_class(_sorted(labels)))
+        total = class_scores.total_squared_error(rows.by_class(_sorted(labels)))
     elif len(rows.present) > 2:
         raise InputError(f"One column of probabilities cannot cover {listed(rows.present)}.")
     else:
@@ -188,7 +189,7 @@ def top_k_accuracy_score(
         cut = 0.5 if rows.low >= 0 and rows.high <= 1 else 0
         hits = ((scores > cut) == scored.codes) | (k > 1)
     else:
-        above, _, tied_later = multiclass.standings(scored)
+        above, _, tied_later = class_scores.standings(scored)
         hits = above + tied_later < k
     found = float(np.bincount(hits, rows.weights, 2)[1])
     return found / total_weight(rows.weights, len(rows.scores)) if normalize else found

@@ -8,14 +8,14 @@ import numpy as np
 from tallymark._engine import over_rows
 from tallymark._engine.arrays import Array
 from tallymark._engine.ranking import Ranked, rank_two
-from tallymark.counts.coding import Distinct
 from tallymark.errors import InputError, listed
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_shapes
+from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.numbers import read_numbers
 from tallymark.inputs.tables import column_names
 from tallymark.inputs.values import Label, as_labels
-from tallymark.scores.multiclass import ClassScores
+from tallymark.metrics.class_scores import ClassScores
 from tallymark.sklearn.arguments import is_sparse, read_column, read_sample_weight
 from tallymark.sklearn.counting import NOT_INDICATORS
 

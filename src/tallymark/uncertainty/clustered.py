@@ -10,7 +10,7 @@ from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.rows import blocks
 from tallymark._engine.sums import distinct, run_starts, sorted_with_order
 from tallymark.catalogue.forms import Form, Summed, group_numbers
-from tallymark.counts.clusters import Clusters
+from tallymark.evidence.clusters import Clusters
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells, as_codes
 from tallymark.metrics.formulas import Outcomes

@@ -1,6 +1,6 @@
 """`compare` and `compare_auc`: is one model really better than another on the same rows?"""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
@@ -10,38 +10,41 @@ from tallymark._engine import fan_out
 from tallymark.catalogue import (
     Metric,
     ScoreMetric,
-    find_count_metric,
     find_metric,
     find_score_metric,
 )
-from tallymark.counts.clusters import Clusters, read_clusters
-from tallymark.counts.confusion import as_matrix
-from tallymark.counts.entries import Entries, count_entries, read_columns
-from tallymark.counts.invented import refuse_unlike_classes
+from tallymark.counts.confusion import read_columns
+from tallymark.counts.matrix import matrix_of
 from tallymark.counts.per_class import PerClass
+from tallymark.counts.stricter import (
+    refuse_unlike_classes,
+    same_value,
+    true_classes,
+    with_strays_as_misses,
+)
 from tallymark.errors import InputError, Option, TooFewRowsError
+from tallymark.evidence.clusters import Clusters
+from tallymark.evidence.count_table import TRUTH, CountTable, Role
+from tallymark.evidence.resolve import count_and_resolve
+from tallymark.evidence.score_table import ScoreRows, ScoreTable
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column, SupportsArray, is_elementwise
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.numbers import seeded
-from tallymark.inputs.policy import Ignore, Missing, Rules
+from tallymark.inputs.numbers import narrow_precision, seeded
+from tallymark.inputs.one_hot import OneHotRows
+from tallymark.inputs.policy import Ignore, Missing, Policy
 from tallymark.inputs.tables import Table, column_names
 from tallymark.inputs.values import Label
-from tallymark.scores.by_class import paired_by_class
-from tallymark.scores.curves import (
-    one_against_rest,
-    positive_rows,
-    sides_with_rows,
-    squares_of,
-    used_labels,
-)
-from tallymark.scores.reading import MissingScores, check_logits, narrow_precision, read_scored
+from tallymark.metrics.cells import as_codes
+from tallymark.scores.by_class import read_by_class
+from tallymark.scores.curves import one_against_rest, positive_rows, sides_with_rows, squares_of
+from tallymark.scores.labelled import LabelledScores
+from tallymark.scores.reading import MissingScores, check_logits, read_scored
 from tallymark.uncertainty.bounds import (
     Interval,
     Spread,
     check_level,
     refuse_elements,
-    refuse_weights,
 )
 from tallymark.uncertainty.clustered import cluster_spread, has_few_errors, of_rows
 from tallymark.uncertainty.difference import Comparison, Difference, each_candidate
@@ -52,6 +55,7 @@ from tallymark.uncertainty.score_rows import Model
 from tallymark.uncertainty.score_spread import paired_spread
 
 K = TypeVar("K")
+_MODELS: tuple[Role, Role] = ("predicted", "baseline"), ("predicted", "candidate")
 Truth: TypeAlias = Column | LabelColumn
 OneColumn: TypeAlias = Sequence[object] | Iterator[object] | SupportsArray
 
@@ -176,9 +180,11 @@ def compare(
     truth, baseline, labels, ignore = map(_reusable, (truth, baseline, labels, ignore))
     weights, clusters = _reusable(weights), _reusable(clusters)
     if multilabel or implies_multilabel(truth, metric):
-        unused = {"ignore": ignore, "positive": positive, "logits": logits, "clusters": clusters}
+        if positive is not None or logits is not None:
+            problem = " is not available for several labels a row. Leave it out."
+            raise InputError(Option("logits" if positive is None else "positive"), problem)
         return compare_multilabel(
-            truth, baseline, candidate, metric, level, labels, weights, missing, unused
+            truth, baseline, candidate, metric, level, labels, weights, missing, ignore, clusters
         )
     found, several = find_metric(metric), isinstance(candidate, Mapping)
     by_class = isinstance(found, ScoreMetric) and _has_class_columns(baseline, truth)
@@ -195,20 +201,23 @@ def compare(
 
     def against(name: str, other: Any) -> Difference:
         if isinstance(found, Metric):
-            rules = Rules.of(labels, missing, ignore)
+            policy = Policy.of(labels, missing, ignore)
             named = {"truth": truth, "baseline": baseline, name: other}
-            columns, row_weights = read_columns(weights, clusters, **named)
-            ids = read_clusters(clusters, columns[0].shape)
-            entries = count_entries(columns, row_weights, rules, clusters=ids)
-            order = rules.arrange(entries.labels, [column.order for column in columns])
-            return compare_entries(entries, order, found, level, seed)
+            columns, row_weights, ids = read_columns(weights, clusters, **named)
+            OneHotRows.of(*columns, void=policy.ignore).refuse()
+            roles = dict(zip((TRUTH, *_MODELS), columns, strict=True))
+            resolved = count_and_resolve(roles, row_weights, policy, ids, with_squares=ids is None)
+            return compare_table(resolved.coded(*_MODELS), found, level, seed)
         options = weights, cast(MissingScores, missing), logits, ignore, clusters
         if by_class:
             tables = {"The baseline's": baseline, f"The {name}'s": other}
-            models = list(map(Model, paired_by_class(truth, tables, labels, *options)))
+            classes, rows, left_out = read_by_class(truth, tables, labels, *options)
+            old, new = (
+                LabelledScores(ScoreTable.of(x, logits), classes, left_out=left_out) for x in rows
+            )
         else:
-            models = _paired_columns(truth, {"baseline": baseline, name: other}, positive, *options)
-        return _compare_scores(found, models, level, seed)
+            old, new = _read_columns(truth, {"baseline": baseline, name: other}, positive, *options)
+        return compare_scores(old, new, found, level, seed)
 
     return each_candidate(against, candidate) if several else against("candidate", candidate)
 
@@ -228,7 +237,7 @@ def _has_class_columns(scores: Any, truth: Truth) -> bool:
     return not is_elementwise(read_labels(truth, "truth").shape)
 
 
-def _paired_columns(
+def _read_columns(
     truth: Truth,
     columns: Mapping[str, Column],
     positive: object,
@@ -237,66 +246,98 @@ def _paired_columns(
     logits: bool | None,
     ignore: Ignore,
     clusters: Column | None,
-) -> list[Model]:
-    """Each model's curves, on the rows that both scored."""
+) -> list[LabelledScores]:
+    """Each model's scores, of the rows that both scored."""
     check_logits(logits)
-    rows = read_scored(truth, columns, weights, missing, ignore, clusters)
-    chosen, is_positive = positive_rows(rows.truth, positive)
-    # Both models' rows are numbered by class, so that those of no weight have no number.
-    weighs = True if rows.weights is None else rows.weights > 0
-    positives = np.flatnonzero((is_positive != 0) & weighs)
-    by_class = np.append(positives, np.flatnonzero((is_positive == 0) & weighs))
-    labels, is_positive = used_labels(rows.truth, chosen), is_positive[by_class]
-    row_weights = None if rows.weights is None else rows.weights[by_class]
-    scores = dict(zip(columns, rows.scores, strict=True))
-
-    def model(name: str) -> Model:
-        sides, order = sides_with_rows(scores[name][by_class], is_positive, row_weights)
-        reading = rows.origin, bool(logits), narrow_precision(columns[name])
-        ids = rows.clusters and rows.clusters.rows(by_class[order])
-        curves = one_against_rest(labels, chosen, sides, *reading, squares_of(sides), ids)
-        return Model(curves, order)
-
-    return fan_out(model, list(columns), pays=len(by_class) > 1 << 15)
+    read = read_scored(truth, columns, weights, missing, ignore, clusters)
+    labels, chosen, is_positive = positive_rows(read.truth, positive)
+    orders, found = frozenset([Order(labels, declared=True)]), []
+    for scores, container in zip(read.scores, columns.values(), strict=True):
+        precisions = [narrow_precision(container)]
+        rows = ScoreRows.of([scores], precisions, is_positive, read.weights, read.clusters, logits)
+        found.append(
+            LabelledScores(ScoreTable.of(rows, logits), labels, chosen, orders, read.left_out)
+        )
+    return found
 
 
-def _compare_scores(
-    metric: ScoreMetric, models: list[Model], level: float, seed: int
+def compare_scores(
+    baseline: LabelledScores,
+    candidate: LabelledScores,
+    metric: ScoreMetric,
+    level: float,
+    seed: int,
 ) -> Difference:
-    old, new = models
+    """`compare` for two models' scores of the same rows, which are all held."""
+    models = [baseline, candidate]
+    old, new = fan_out(_paired_model, models, pays=baseline.table.rows > 1 << 15)
     before, after, spread = paired_spread(metric, old, new, seed)
-    left_out = old.scores.dropped, old.scores.ignored
     tested = spread.tested(level, metric.high - metric.low)
+    left_out = baseline.left_out.dropped, baseline.left_out.ignored
     return Difference(metric.name, before, after, *tested, metric.higher_is_better, *left_out)
 
 
-def compare_entries(
-    entries: Entries, order: Order, metric: str | Metric, level: float, seed: int
+def _paired_model(scores: LabelledScores) -> Model:
+    """A model's curves, in a form that says which of its rows are which of the other's."""
+    if scores.table.columns > 1:
+        return Model(scores.curves())
+    # Both models' rows are numbered by class, so that those of no weight have no number.
+    rows = scores.table.held_rows()
+    weighs = True if rows.weights is None else rows.weights > 0
+    positives = np.flatnonzero((rows.codes != 0) & weighs)
+    rows = rows.rows(np.append(positives, np.flatnonzero((rows.codes == 0) & weighs)))
+    sides, order = sides_with_rows(rows.scores[0], rows.codes, rows.weights)
+    reading = scores.left_out, scores.table.logits, rows.kind.precisions[0]
+    ids = rows.clusters and rows.clusters.rows(order)
+    labels, positive = scores.classes_and_positive()
+    curves = one_against_rest(labels, positive, sides, *reading, squares_of(sides), ids)
+    return Model(curves, order)
+
+
+def compare_table(
+    table: CountTable,
+    metric: Metric,
+    level: float,
+    seed: int,
+    classes: Collection[Label] | None = None,
 ) -> Comparison:
-    """`compare` for counted rows of truth, baseline and candidate."""
-    refuse_elements(entries.elementwise and entries.clusters is None)
-    entries = entries.in_order(order)
-    old, new = as_matrix(entries, order, 1), as_matrix(entries, order, 2)
-    metric = find_count_metric(metric)
+    """`compare` for a coded table of the truth, the baseline and the candidate.
+
+    For one group's table, `classes` are the true classes of all the rows.
+    """
+    refuse_elements(table.elementwise and table.clusters is None)
+    table, models = table.filled(), table.of_kind("predicted")
+    old, new = (matrix_of(table.only(TRUTH, model)) for model in models)
     form = metric._form(old)
-    kept = entries.filled()
-    (truth, before, after), counts = (codes[kept] for codes in entries.codes), entries.counts[kept]
     if not old.total:
         raise TooFewRowsError("There are no rows to compare the models on.")
-    refuse_weights(old.weighted and old._sampling is None)
-    refuse_unlike_classes(old, new, metric)
+    refuse_unlike_classes(old, new, metric, classes)
+    values = metric(old), metric(new)
+    truth, before, after = (column.codes for column in table.columns.values())
 
     def by_class(what: str, right: object, wrong: object) -> PerClass[Label]:
-        changed = (truth == right) & (truth != wrong)
-        rows = np.bincount(truth[changed], counts[changed], len(order.labels)).astype(counts.dtype)
-        return PerClass(what, order.labels, rows, old.support.array, np.sign(old.support.array))
+        changed, support = (truth == right) & (truth != wrong), old.support.array
+        rows = np.bincount(truth[changed], table.counts[changed], len(support))
+        return PerClass(
+            what, old.labels, rows.astype(table.counts.dtype), support, np.sign(support)
+        )
 
     won, lost = by_class("won", after, before), by_class("lost", before, after)
-    values = metric(old), metric(new)
-    squares = None if entries.squares is None else entries.squares[kept]
-    sample = Sample(metric.name, form, len(order.labels), (truth, before, after), counts, squares)
-    clusters = entries.clusters and entries.clusters.rows(kept)
-    tested = _test_counts(sample.unweighted(), clusters, values[1] - values[0], metric, level, seed)
+
+    # A label that is never true, and moves neither figure, is no class that a row could have.
+    classes = true_classes(old) if classes is None else classes
+    if len(classes) < len(old.labels):
+        strict = with_strays_as_misses(table, set(classes))
+        matrices = [matrix_of(strict.only(TRUTH, model)) for model in models]
+        with suppress(InputError):
+            if all(map(same_value, values, map(metric, matrices))):
+                table, form = strict, metric._form(matrices[0])
+
+    codes = [as_codes(column.codes) for column in table.columns.values()]
+    squares = table.squares if table.clusters is None else None
+    size = len(table.columns[TRUTH].values) - 1
+    sample = Sample(metric.name, form, size, codes, table.counts, squares).unweighted()
+    tested = _test_counts(sample, table.clusters, values[1] - values[0], metric, level, seed)
     direction, left_out = metric.higher_is_better, (old.dropped, old.ignored)
     return Comparison(metric.name, *values, *tested, direction, *left_out, won=won, lost=lost)
 
@@ -374,5 +415,5 @@ def compare_auc(
     """
     check_level(level)
     columns = {"baseline": baseline, "candidate": candidate}
-    models = _paired_columns(truth, columns, positive, weights, missing, logits, ignore, clusters)
-    return _compare_scores(find_score_metric("roc_auc"), models, level, 0)
+    old, new = _read_columns(truth, columns, positive, weights, missing, logits, ignore, clusters)
+    return compare_scores(old, new, find_score_metric("roc_auc"), level, 0)

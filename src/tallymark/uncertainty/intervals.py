@@ -8,14 +8,13 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from tallymark._engine.sums import Sums
 from tallymark.catalogue import Metric, ScoreMetric, find_count_metric, find_score_metric
 from tallymark.catalogue.forms import Form
 from tallymark.counts.by_group import ByGroup, group_name
-from tallymark.counts.clusters import Clusters
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel, find_multilabel_metric
 from tallymark.errors import InputError, TooFewRowsError, quoted
+from tallymark.evidence.clusters import Clusters
 from tallymark.inputs.numbers import seeded
 from tallymark.inputs.values import L, Label
 from tallymark.metrics.cells import Cells
@@ -111,8 +110,7 @@ def _matrix_intervals(matrix: ConfusionMatrix[Label], metric: Metric, seed: int)
         if sampling.clusters is not None:
             sample = Sample(name, form, size, (truth, predicted), amounts)
             return _of_clusters(sample, sampling.clusters, estimate, limits, seed)
-        (squares,) = Sums([truth, predicted], [amounts]).summed().amounts
-        sample = sample._replace(squares=squares).unweighted()
+        sample = sample._replace(squares=amounts).unweighted()
         outcomes = outcomes if sample.squares is not None else sample.matrices()[0].outcomes()
     return _of_rows(sample, outcomes, estimate, limits, seed)
 

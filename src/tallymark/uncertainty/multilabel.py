@@ -6,9 +6,11 @@ weighted average moves by the sum of what each of the row's labels does to it. T
 sum is the labels' own variances, which their counts give, times a design effect for how they go
 wrong together. A result's sample of distinct rows gives the design effect, exactly while the sample
 holds every row. A paired test has all the rows at hand. `unit_spread` does the rest.
+
+With clusters of rows, each cluster is left out in turn too, and the wider of the two results holds.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -16,10 +18,10 @@ import numpy as np
 
 from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.indicators import Indicators
+from tallymark._engine.rows import blocks
 from tallymark.catalogue import Metric, ScoreMetric
 from tallymark.catalogue.metric import KnownMetric
-from tallymark.counts.invented import refuse_unlike_classes
-from tallymark.counts.label_sets import Rows, holds_sets, read_rows
+from tallymark.counts.label_sets import SetRows, holds_sets, read_rows
 from tallymark.counts.label_sums import strata_of, with_true_negatives
 from tallymark.counts.multilabel import (
     Multilabel,
@@ -28,15 +30,25 @@ from tallymark.counts.multilabel import (
     find_multilabel_metric,
 )
 from tallymark.counts.per_class import PerClass
-from tallymark.errors import InputError, Option
+from tallymark.counts.stricter import refuse_unlike_classes
+from tallymark.evidence.clusters import Clusters
+from tallymark.inputs.policy import Ignore
 from tallymark.inputs.tables import column_names
 from tallymark.inputs.values import Label, as_labels
 from tallymark.metrics.formulas import Outcomes, share
-from tallymark.uncertainty.bounds import Interval, Intervals, finite_moves, wilson, wilson_interval
+from tallymark.uncertainty.bounds import (
+    Interval,
+    Intervals,
+    finite_moves,
+    holding,
+    wilson,
+    wilson_interval,
+)
 from tallymark.uncertainty.difference import Comparison, each_candidate
 from tallymark.uncertainty.resampling import check_enough
 from tallymark.uncertainty.units import UnitSpread, unit_spread
 
+_AT_ONCE = 1 << 16
 # Pairs of outcomes that two models can have on one label of one row: both true, or both not.
 _SAME_TRUTH = np.array([*product((0, 2), repeat=2), *product((1, 3), repeat=2)]).T
 
@@ -61,6 +73,61 @@ class Moves(NamedTuple):
 def multilabel_intervals(result: Multilabel[Label], name: str | Metric | ScoreMetric) -> Intervals:
     """A metric's interval at any level."""
     metric = find_multilabel_metric(name)
+    of_rows = _intervals_of_rows(result, metric)
+    if not result.clusters:
+        return of_rows
+    left_out, sizes = _without_each_cluster(result, metric)
+    units = unit_spread(metric.name, metric(result), left_out, sizes, result.clusters)
+    return holding(lambda level: units.interval(level, metric.low, metric.high), of_rows)
+
+
+def _without_each_cluster(
+    result: Multilabel[Label], metric: MultilabelMetric
+) -> tuple[Floats, Floats]:
+    """The metric without each cluster in turn, and how much of it rests on each."""
+    assert result._by_cluster is not None
+    by_label, by_kind = result._by_cluster
+    clusters = Clusters.joined(
+        [by_kind.clusters, by_label.clusters and by_label.clusters._replace(numbered=False)]
+    )
+    assert clusters is not None
+    of_kinds, of_labels = np.split(clusters.codes, [by_kind.size])
+    if not isinstance(metric.basis, KnownMetric):
+        kinds = np.array([np.take(x.values, x.codes) for x in by_kind.columns.values()])
+        terms = result._terms(metric.basis, kinds)
+        part, whole = (np.bincount(of_kinds, term * by_kind.counts) for term in terms)
+        return share(part.sum() - part, whole.sum() - whole), whole.astype(np.float64)
+
+    label, outcome = by_label.columns.values()
+    width, form = len(result.labels), result._form(metric.basis)
+    codes = np.array([result._codes[x] for x in label.values], np.intp)[label.codes]
+    cells = np.array(outcome.values, np.intp)[outcome.codes] * width + codes
+    sizes = np.bincount(of_kinds, by_kind.counts).astype(np.float64)
+    everything, values = result._counted.by_label[0][..., None], np.empty(len(sizes))
+    for some in blocks(slice(0, len(sizes)), _AT_ONCE // width + 1):
+        count, inside = some.stop - some.start, (some.start <= of_labels) & (of_labels < some.stop)
+        places = cells[inside] * count + of_labels[inside] - some.start
+        own = np.bincount(places, by_label.counts[inside], 3 * width * count)
+        rest = everything - own.reshape(3, width, count)
+        rest[rest < everything * 1e-12] = 0  # what rounding leaves must not keep a label alive
+        remaining = result.total - sizes[some]
+        outcomes = np.array(with_true_negatives(rest, remaining)) * share(
+            np.array(result.total, float), remaining
+        )
+        values[some] = form.finish(
+            *form.sums(Outcomes(*np.pad(outcomes, [(0, 0), (0, 1), (0, 0)])))
+        )
+    if form.code is not None and form.out_of is not None:  # one label's rate rests on its own rows
+        own_label = codes == form.code
+        sums = np.zeros((3, len(sizes)))
+        np.add.at(
+            sums, (cells[own_label] // width, of_labels[own_label]), by_label.counts[own_label]
+        )
+        sizes = form.out_of(with_true_negatives(sums, sizes))[1]
+    return values, sizes
+
+
+def _intervals_of_rows(result: Multilabel[Label], metric: MultilabelMetric) -> Intervals:
     estimate, basis, counted = metric._of(result), metric.basis, result._counted
 
     def from_proportions(level: float) -> Interval:
@@ -94,21 +161,21 @@ def compare_multilabel(
     labels: Iterable[object] | None,
     weights: Any,
     missing: Any,
-    unused: Mapping[str, object],
+    ignore: Ignore,
+    clusters: Any,
 ) -> Comparison | dict[Any, Comparison]:
-    """`compare` for several labels a row. The `unused` options must not have been given."""
-    for option, value in unused.items():
-        if value is not None:
-            raise InputError(
-                Option(option), " is not available for several labels a row. Leave it out."
-            )
+    """`compare` for several labels a row."""
     found = find_multilabel_metric("exact_match" if metric == "accuracy" else metric)
     order = None if labels is None else as_labels(labels)
 
     def against(name: str, other: Any) -> Comparison:
         sides = {"truth": truth, "baseline": baseline, name: other}
         return compare_rows(
-            read_rows(sides, order, weights, missing), "baseline", name, found, level
+            read_rows(sides, order, weights, missing, ignore, clusters),
+            "baseline",
+            name,
+            found,
+            level,
         )
 
     several = isinstance(candidate, Mapping)
@@ -118,12 +185,17 @@ def compare_multilabel(
 
 
 def compare_rows(
-    rows: Rows, baseline: str, candidate: str, name: str | Metric | ScoreMetric, level: float
+    rows: SetRows,
+    baseline: str,
+    candidate: str,
+    name: str | Metric | ScoreMetric,
+    level: float,
+    classes: Collection[Label] | None = None,
 ) -> Comparison:
     """`compare` for two of the predictions that `read_rows` read."""
     metric = find_multilabel_metric(name)
     old, new = rows.result(baseline), rows.result(candidate)
-    refuse_unlike_classes(old, new, metric)
+    refuse_unlike_classes(old, new, metric, classes)
     amounts = np.ones((1, rows.shape[0])) if rows.amounts is None else rows.amounts
 
     def moves(result: Multilabel[Label], pair: Indicators) -> Moves:
@@ -139,6 +211,14 @@ def compare_rows(
     unseen = _unseen(new, metric, shared)[_SAME_TRUTH[0]]
     unseen = unseen - _unseen(old, metric, shared)[_SAME_TRUTH[1]]
     spread = both.spread(metric.name, after - before, unseen).of_difference(reach)
+    if new.clusters:
+        (without_old, sizes), (without_new, more) = (
+            _without_each_cluster(x, metric) for x in (old, new)
+        )
+        units = unit_spread(
+            metric.name, after - before, without_new - without_old, sizes + more, new.clusters
+        )
+        spread = units.of_difference(reach).no_surer_than(spread)
     # Where the models disagree on a label, just one of them is right.
     differ = rows.pair(candidate, baseline).by_label(amounts[0])[1:].sum(axis=0)
     gain = old.outcomes.fp + old.outcomes.fn - new.outcomes.fp - new.outcomes.fn
@@ -146,7 +226,14 @@ def compare_rows(
         PerClass(what, old.labels, old._as_counts((total / 2).clip(0)), *old._presence)
         for what, total in (("won", differ + gain), ("lost", differ - gain))
     )
-    found = before, after, *spread.tested(level, reach), metric.higher_is_better, old.dropped
+    found = (
+        before,
+        after,
+        *spread.tested(level, reach),
+        metric.higher_is_better,
+        old.dropped,
+        old.ignored,
+    )
     return Comparison(metric.name, *found, won=won, lost=lost, multilabel=True)
 
 

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Floats
-from tallymark.counts.clusters import MOST_CLUSTERS, Clusters
+from tallymark.evidence.clusters import MOST_CLUSTERS, Clusters
 from tallymark.uncertainty.bounds import Interval, Intervals
 
 

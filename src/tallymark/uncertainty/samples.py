@@ -3,9 +3,10 @@
 import math
 
 from tallymark.catalogue import Metric, ScoreMetric
-from tallymark.counts.invented import refuse_flattered
+from tallymark.catalogue.forms import WeightedKappa
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
+from tallymark.counts.stricter import refuse_flattered
 from tallymark.errors import InputError, Option, TooFewRowsError, listed, quoted
 from tallymark.uncertainty.bounds import Interval, Intervals, check_level
 from tallymark.uncertainty.difference import Difference
@@ -99,7 +100,8 @@ def _check_classes(baseline: Result, candidate: Result, metric: Metric | ScoreMe
     old, new = baseline.labels, candidate.labels
     known = set(old) & set(new)
     shared = [[label for label in labels if label in known] for labels in (old, new)]
-    ordinal = metric.name in ("linear_kappa", "quadratic_kappa")
+    of_matrices = isinstance(baseline, ConfusionMatrix) and isinstance(metric, Metric)
+    ordinal = of_matrices and isinstance(metric._form(baseline), WeightedKappa)  # type: ignore[union-attr]
     if not known or (ordinal and shared[0] not in (shared[1], shared[1][::-1])):
         raise InputError(
             f"The baseline's classes are {listed(old)} and the candidate's {listed(new)}, so "

@@ -7,10 +7,10 @@ import numpy as np
 
 from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.ranking import Ranked
-from tallymark.counts.clusters import Clusters
+from tallymark.evidence.clusters import Clusters
+from tallymark.metrics.class_scores import ClassScores
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
-from tallymark.scores.multiclass import ClassScores
 from tallymark.uncertainty.bounds import (
     row_weights,
     whole_rows,

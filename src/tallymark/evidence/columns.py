@@ -1,0 +1,74 @@
+"""A column as its distinct values and a code for each row, in a form that joins to others."""
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallymark._engine.arrays import Array, Mask
+from tallymark._engine.sums import distinct
+from tallymark.inputs.column import LabelColumn, Order, decoder
+from tallymark.inputs.distinct import Distinct
+from tallymark.inputs.policy import DEFAULTS
+
+
+class CodedColumn(NamedTuple):
+    """Each row's position in a list of values. None is a value like any other.
+
+    Attributes:
+        name: What messages call the column.
+        orders: The lists of categories that its containers had.
+    """
+
+    name: str
+    codes: Array
+    values: Sequence[Any]
+    orders: tuple[Order, ...] = ()
+
+    @classmethod
+    def of(cls, column: LabelColumn) -> "CodedColumn":
+        """A copy of a column that was read from a container."""
+        found = Distinct.of(column)
+        codes = found.spread(np.arange(len(found.labels), dtype=np.int32))
+        return cls(column.name, codes, found.labels, (column.order,) if column.order else ())
+
+    @classmethod
+    def joined(cls, parts: Sequence["CodedColumn"]) -> "CodedColumn":
+        """The rows of one part after another. Equal values get one code."""
+        places: dict[object, int] = {}
+        codes = []
+        for part in parts:
+            # Whether True and 1 are one class is decided later, since files spell them differently.
+            keys = ((value,) if type(value) is bool else value for value in part.values)
+            new_codes = [places.setdefault(key, len(places)) for key in keys]
+            codes.append(np.array(new_codes, np.int32).take(part.codes))
+        values = [key[0] if type(key) is tuple else key for key in places]
+        orders = tuple(dict.fromkeys(chain.from_iterable(part.orders for part in parts)))
+        return cls(parts[0].name, np.concatenate(codes), values, orders)
+
+    def all_values(self) -> list[Any]:
+        """The values, and any categories that no row has."""
+        return [*self.values, *(label for order in self.orders for label in order.labels)]
+
+    def holding(self, wanted: Collection[object]) -> Mask:
+        """Which rows hold one of these values."""
+        return np.array([value in wanted for value in self.values], bool).take(self.codes)
+
+    def mapped(self, new_value: Callable[[Any], Any]) -> "CodedColumn":
+        """The same rows, with another value for each."""
+        orders = []
+        for order in self.orders:
+            labels = dict.fromkeys(map(new_value, order.labels))
+            orders.append(Order(tuple(x for x in labels if x is not None), order.declared))
+        return self._replace(values=list(map(new_value, self.values)), orders=tuple(orders))
+
+    def pruned(self) -> "CodedColumn":
+        """Without the values that no row has."""
+        used, codes = distinct(self.codes.astype(np.int64), len(self.values))
+        return self._replace(codes=codes, values=[self.values[code] for code in used.tolist()])
+
+    def as_labels(self) -> LabelColumn:
+        """The column in the form that containers are read into."""
+        order = DEFAULTS.arrange((), self.orders) if self.orders else None
+        return LabelColumn(self.name, self.codes, self.codes.shape, decoder(self.values), order)

@@ -1,0 +1,212 @@
+"""`Evidence`: all that a job ever adds, sends or stores.
+
+It keeps one law: the evidence of some rows plus that of others is the evidence of them all. So no
+batch, thread, worker, shard or stored copy can change a number, a verdict or a refusal.
+"""
+
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from tallymark.errors import InputError, Option, listed
+from tallymark.evidence.batch import RawBatch
+from tallymark.evidence.checks import refuse_ids, run_checks
+from tallymark.evidence.count_table import LACKING_SCORE, TRUTH, CountTable, Role
+from tallymark.evidence.job import Job
+from tallymark.evidence.resolve import Group, Resolved, Spellings, resolve
+from tallymark.evidence.score_table import CAPACITY, FEWEST_POOLS, ScoreTable
+from tallymark.evidence.spelling import Speller, scored_classes
+from tallymark.evidence.strata import BELOW, Strata, Stratum, columns_to_count, strata_of
+from tallymark.inputs.column import Order
+from tallymark.inputs.spelling import Spelling
+from tallymark.inputs.values import Label, as_labels
+
+_MOST_POOLS_OF_A_GROUP = 1 << 14
+_FEWEST_SCORES_TO_POOL = 1 << 12
+"""Fewer scores take less room as they are than their pools and sums would."""
+
+
+class ResolvedEvidence(NamedTuple):
+    """Evidence once its values have been given their meaning.
+
+    Attributes:
+        counts: A model whose scores predict no label has no column there.
+        named: The classes that the user named.
+        scored: The class of each column of scores.
+        scores: The scores that count, of each group and under None of all the rows, by model.
+    """
+
+    job: Job
+    models: Sequence[str]
+    scored_models: Sequence[str]
+    counts: Resolved
+    named: tuple[Label, ...]
+    scored: tuple[Label, ...]
+    scores: dict[Group | None, dict[str, ScoreTable]]
+
+
+class Evidence(NamedTuple):
+    """The values of some rows as they were written, counted, and the scores of those rows.
+
+    Attributes:
+        scored_models: The models that have scores.
+    """
+
+    job: Job
+    counts: CountTable
+    scored_models: tuple[str, ...] = ()
+    scores: Strata = {}  # noqa: RUF012
+
+    @classmethod
+    def of(cls, batch: RawBatch, job: Job) -> "Evidence":
+        columns = columns_to_count(batch, job)
+        counts = CountTable.of(columns, batch.weights, batch.clusters)
+        if not batch.scores:
+            return cls(job, counts)
+        strata = strata_of(batch, job, columns[LACKING_SCORE].keys != 0)
+        return cls(job, counts, tuple(batch.scores), strata)
+
+    @classmethod
+    def sum(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """The evidence of all the rows of some parts of one job."""
+        job, counts = parts[0].job, CountTable.sum([part.counts for part in parts])
+        refuse_ids(counts, job)  # early, since such a column would fill the memory
+        strata: dict[Stratum, dict[str, ScoreTable]] = {
+            x: {} for part in parts for x in part.scores
+        }
+        capacities = _capacities(strata, CAPACITY)
+        for part in parts:
+            for stratum, tables in part.scores.items():
+                own, capacity = strata[stratum], capacities[stratum]
+                own |= {x: own[x].plus(y, capacity) if x in own else y for x, y in tables.items()}
+        total = cls(job, counts, parts[0].scored_models, strata)
+        return total if job.exact else total.within(CAPACITY)
+
+    @classmethod
+    def of_jobs(cls, parts: Sequence["Evidence"], spelling: Spelling | None = None) -> "Evidence":
+        """`sum` for parts that were scored apart, if one call could have scored them all."""
+        first = parts[0]
+        for part in parts:
+            if lacking := set(first.scored_models).symmetric_difference(part.scored_models):
+                problem = (
+                    f"Only some parts have scores for {listed(sorted(lacking))}. Give all the same "
+                )
+                raise InputError(problem, Option("scores"), ".")
+            for option in ("weights", "clusters"):
+                if (getattr(part.counts, option) is None) != (
+                    getattr(first.counts, option) is None
+                ):
+                    raise InputError("Only some parts have ", Option(option), ". Score them alike.")
+        job = Job.of_sum([part.job for part in parts], spelling)
+        return cls.sum([part._in_job(job) for part in parts])
+
+    def _in_job(self, job: Job) -> "Evidence":
+        """Classes that only this part listed become its truth's categories, and so stay classes."""
+        columns = dict(self.counts.columns)
+        if self.job.labels and job.labels is None:
+            orders = (Order(self.job.labels, declared=True),)
+            columns[TRUTH] = columns[TRUTH]._replace(orders=orders)
+        return self._replace(job=job, counts=self.counts._replace(columns=columns))
+
+    @property
+    def size(self) -> int:
+        """About how many entries and scores it holds."""
+        held = (table.held for tables in self.scores.values() for table in tables.values())
+        return self.counts.size + min(sum(held), CAPACITY // 4)
+
+    @property
+    def rows(self) -> int:
+        return self.counts.rows_in()
+
+    def within(self, capacity: int, *, settled: bool = False) -> "Evidence":
+        """With its scores pooled, if a model has more than twice the capacity."""
+        overall = [tables for stratum, tables in self.scores.items() if stratum.group is None]
+        rows = sum(next(iter(tables.values())).rows for tables in overall)
+        too_many = rows * len(self.job.scores) > 2 * capacity
+
+        def bounded(table: ScoreTable, room: int) -> ScoreTable:
+            if too_many and table.rows * table.columns > min(_FEWEST_SCORES_TO_POOL, capacity):
+                table = table.within(room)
+            return table.settled(room) if settled else table
+
+        strata = {
+            stratum: {model: bounded(table, room) for model, table in self.scores[stratum].items()}
+            for stratum, room in _capacities(self.scores, capacity).items()
+        }
+        return self._replace(scores=strata)
+
+    def resolve(self) -> ResolvedEvidence:
+        """Check the values, and decide what is missing, what is a class and how it is spelled.
+
+        A refusal of some rows is a `RowError` whose `rows` mark the entries of `counts`.
+        """
+        job, table = self.job, self.counts
+        speller = Speller(job, table.columns)
+        run_checks(table, speller)
+        scored = as_labels(speller.named(job.scores), "scores")
+        if void := speller.policy.ignore.intersection(scored):
+            options = Option("scores"), " and ", Option("ignore")
+            raise InputError(f"{listed(void)} is in both ", options, ".")
+        if job.from_scores and len(scored) == 1:
+            counts = _cut_at_threshold(table, speller, scored[0])
+        else:
+            counts = resolve(table, speller.policy, speller.spellings)
+        if len(scored) > 1:
+            true = counts.labels_in(counts.kept.columns[TRUTH])
+            scored = scored_classes(scored, true, true)
+        named = tuple(dict.fromkeys((*speller.named(job.labels or job.labels_of_parts), *scored)))
+        models = [name for _, name in table.of_kind("predicted")]
+        return ResolvedEvidence(
+            job,
+            models,
+            self.scored_models,
+            counts,
+            named,
+            scored,
+            self._kept_scores(speller.spellings),
+        )
+
+    def _kept_scores(self, spellings: Spellings) -> dict[Group | None, dict[str, ScoreTable]]:
+        job, roles = self.job, list(self.counts.of_kind("group"))
+
+        def label(role: Role, value: object) -> Any:
+            found = spellings[role](value) if role in spellings else value
+            return job.missing_group if found is None and role in roles else found
+
+        found: dict[Group | None, dict[str, ScoreTable]] = {None: {}}
+        settled = self.within(sys.maxsize if job.exact else CAPACITY, settled=True)
+        for (doubts, written), tables in settled.scores.items():
+            if all(label(*doubt) is not None for doubt in doubts):
+                group: Any = written and tuple(map(label, roles, written))
+                own = found.setdefault(group[0] if group and len(roles) == 1 else group, {})
+                own |= {x: own[x].plus(table) if x in own else table for x, table in tables.items()}
+        # A group may have few enough clusters to keep apart, where all the rows have too many.
+        pooled = self.counts.clusters and self.counts.clusters.pooled
+        for own in found.values():
+            own |= {
+                x: (y.with_pooled_clusters() if pooled else y).settled() for x, y in own.items()
+            }
+        return found
+
+
+def _capacities(strata: Collection[Stratum], capacity: int) -> dict[Stratum, int]:
+    """The groups share four times the capacity, so that memory does not follow their number."""
+    groups = len({stratum.group for stratum in strata})
+    of_a_group = max(min(4 * capacity // max(groups, 1), _MOST_POOLS_OF_A_GROUP), FEWEST_POOLS)
+    return {stratum: capacity if stratum.group is None else of_a_group for stratum in strata}
+
+
+def _cut_at_threshold(table: CountTable, speller: Speller, positive: Label) -> Resolved:
+    """Below its threshold, one score predicts the other class, which only all the rows can name."""
+    policy, spellings = speller.policy, speller.spellings
+    columns = table.of_kind("truth", "group", "scores")
+    alone = resolve(table._replace(columns=columns), policy, spellings)
+    others = [label for label in alone.classes().labels if label != positive]
+    if len(others) > 1 and speller.job.threshold is not None:
+        problem = f" needs two classes, and the truth has {listed(alone.classes().labels)}."
+        raise InputError(Option("threshold"), problem)
+    for role, column in table.of_kind("predicted").items() if len(others) == 1 else ():
+        counted = column._replace(codes=column.codes[~(alone.dropped | alone.ignored)])
+        if {0, BELOW}.issuperset(counted.pruned().values):
+            columns[role] = column.mapped(lambda bits: others[0] if bits else positive)
+    return resolve(table._replace(columns=columns), policy, spellings)

@@ -1,0 +1,198 @@
+"""`Speller`: the label that each counted value stands for, decided on all the values at once."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeAlias
+
+import attrs
+
+from tallymark.catalogue import code_of_text
+from tallymark.errors import InputError, Option, UnknownKeyError, Wording, listed
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import Role
+from tallymark.evidence.job import Job
+from tallymark.inputs.moments import one_spelling
+from tallymark.inputs.policy import Policy, classes_of
+from tallymark.inputs.set_text import is_set_text, set_items
+from tallymark.inputs.spelling import (
+    NEVER_WORDS,
+    NO_VALUE,
+    Spelling,
+    missing_markers,
+    spelling_one_of,
+    tidy,
+)
+from tallymark.inputs.values import Label, as_labels, codes_by_label
+
+Spell: TypeAlias = Callable[[Any], Any]
+"""Gives the label of a value, or None if the value marks a missing one."""
+
+_UNLISTED = "\x1funlisted"
+
+
+@attrs.frozen(slots=False)
+class Speller:
+    """The labels of some columns under a job's options."""
+
+    job: Job
+    columns: Mapping[Role, CodedColumn]
+
+    @cached_property
+    def classes(self) -> dict[Role, list[Any]]:
+        """The distinct values of the truth, and of the predictions that were written down."""
+        written = not (self.job.known or (self.job.from_scores and len(self.job.scores) == 1))
+        kinds = ("truth", "predicted") if written else ("truth",)
+        return {role: x.all_values() for role, x in self.columns.items() if role[0] in kinds}
+
+    @cached_property
+    def sets(self) -> bool:
+        """Whether a row has several labels."""
+        return self.job.multilabel is not None or any(
+            map(is_set_text, chain(*self.classes.values()))
+        )
+
+    @cached_property
+    def items(self) -> dict[Label, list[Label]]:
+        """With several labels a row, those of each cell as they were written."""
+        cells = (cell for cell in chain(*self.classes.values()) if cell is not None)
+        return {cell: _items(cell, self.job.multilabel) for cell in cells}
+
+    @cached_property
+    def spellings(self) -> dict[Role, Spell]:
+        """For each column whose values are not their own labels."""
+        spellings: dict[Role, Spell] = {}
+        if self.sets:
+            sets = {cell: self._as_set(items) for cell, items in self.items.items()}
+            spellings = dict.fromkeys(self.classes, sets.get)
+        elif self.job.spelling:
+            spellings = dict(zip(self.classes, self._of_classes, strict=False))
+        for role, column in self.columns.items():
+            if role[0] == "group" and self.job.spelling:
+                texts = {*map(as_text, column.all_values())}
+                gaps = missing_markers(texts, (), ())
+                spellings[role] = _by_text(
+                    tidy(sorted(texts - gaps), (), self.job.spelling, classes=False), gaps
+                )
+        return spellings
+
+    def named(self, labels: Iterable[Label]) -> list[Label]:
+        """Labels that an option names, as the classes are spelled."""
+        return list(map(self._of_classes[0], labels) if self.job.spelling else labels)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The job's options, with their labels spelled as the classes are."""
+        job, void = self.job, self.named(self.job.ignore)
+        labels: Sequence[Label] | None = None if job.labels is None else self.named(job.labels)
+        if job.known and job.unlisted == "raise":
+            labels = classes_of(job.known, labels or (), void)
+        policy = Policy.of(labels, job.missing, void or None, job.unlisted)
+        return policy._replace(missing_group=job.missing_group, sets=self.sets)
+
+    @cached_property
+    def _of_classes(self) -> list[Spell]:
+        """For the truth and then for each model, which share all but their missing values."""
+        job, policy = self.job, self.job.spelling or "ask"
+        columns = [chain(*self.items.values())] if self.sets else list(self.classes.values())
+        truth, *predictions = ({*map(as_text, values)} for values in columns or [[]])
+        void, known = list(map(as_text, job.ignore)), set(map(as_text, job.known))
+        named = [*map(as_text, job.named), *void]
+
+        meant = {*named, *known}
+        gaps = [missing_markers(truth | known, meant, void, chain(*predictions))]
+        meant |= {text.strip() for text in truth - gaps[0]}  # a true class is a word everywhere
+        gaps += [missing_markers(texts, meant, void, truth) for texts in predictions]
+        if job.unlisted == "wrong":  # an answer that spells no class is a miss, whatever it says
+            classes = named if job.labels is not None else list(meant)
+            gaps[1:] = [{x for x in some if x.strip() in NEVER_WORDS} for some in gaps[1:]]
+            predictions = [set(spelling_one_of(classes, texts, policy)) for texts in predictions]
+
+        written = (texts - some for texts, some in zip((truth, *predictions), gaps, strict=True))
+        present = sorted(set().union(*written))
+        labels = tidy(present, job.known, policy, classes=not job.known, named=named)
+        return [_by_text(labels, some) for some in gaps]
+
+    def _as_set(self, items: Sequence[Label]) -> frozenset[Label] | None:
+        """A cell that holds only `NaN` or the like is missing, and an empty one is no labels."""
+        labels = frozenset(self.named(items)) - {None}
+        return labels if labels or not items else None
+
+
+def named_speller(truth: CodedColumn, job: Job) -> Spell:
+    """Spells the values that stand for a label which the job names, and gives None for the rest.
+
+    No other value bears on that, so it is the same for one batch as for all the rows.
+    """
+    if job.spelling is None:
+        return lambda value: value
+    named = list(map(as_text, (*job.named, *job.ignore)))
+    alike = spelling_one_of(named, list(map(as_text, truth.all_values())), job.spelling)
+    labels = tidy(alike, job.known, job.spelling, classes=False, named=named)
+    return lambda value: labels.get(as_text(value))
+
+
+def stored_speller(labels: Iterable[Label], spelling: Spelling | None) -> Spell:
+    """Spells labels of results that were interpreted apart. None of them is missing."""
+    if spelling is None:
+        return lambda label: label
+    spelled = tidy(map(as_text, labels), (), spelling, classes=False)
+    return lambda label: label if (found := spelled.get(as_text(label))) is None else found
+
+
+def may_be_missing(value: object, job: Job) -> bool:
+    """Whether some other rows could make this value a missing one."""
+    if value is None or job.spelling is None:
+        return value is None
+    return not (text := str(value).strip()) or bool(NO_VALUE.fullmatch(text))
+
+
+def as_text(value: object) -> str:
+    """A value as a file would spell it."""
+    return "" if value is None else one_spelling(str(value))
+
+
+def matched_classes(names: Sequence[Label], found: Sequence[Label]) -> tuple[Label, ...]:
+    """The names of columns of scores as labels. A frame's `"0"` names the class 0."""
+    if not (found and isinstance(names[0], str) and not isinstance(found[0], str)):
+        return tuple(names)
+    codes = codes_by_label(found)
+
+    def label_of(name: str) -> Label:
+        try:
+            return found[code_of_text(name, codes)]
+        except UnknownKeyError:
+            return int(name) if name.lstrip("-").isdecimal() else name
+
+    return as_labels([label_of(str(name)) for name in names], "scores")
+
+
+def scored_classes(
+    names: Sequence[Label], found: Sequence[Label], true: Collection[Label | None]
+) -> tuple[Label, ...]:
+    """`matched_classes`, which must include every true class."""
+    classes = matched_classes(names, found)
+    if unscored := sorted(set(true).difference(classes), key=str):
+        remedy: Wording = "Pass a column for every class, named after it."
+        if list(map(str, classes[:2])) == ["0", "1"]:
+            array = " An array does not say which class each of its scores is for: list the classes"
+            remedy = remedy, array, " in that order as ", Option("labels"), "."
+        problem = f"The truth holds {listed(unscored)}, but there are scores only for"
+        raise InputError(f"{problem} {listed(classes)}. ", remedy)
+    return classes
+
+
+def _by_text(labels: Mapping[str, Label | None], gaps: Collection[str]) -> Spell:
+    def spell(value: object) -> Label | None:
+        text = as_text(value)
+        return None if text in gaps else labels.get(text, _UNLISTED)
+
+    return spell
+
+
+def _items(cell: Label, separator: str | None) -> list[Label]:
+    if is_set_text(cell):
+        return set_items(str(cell))
+    if separator is None or not isinstance(cell, str):
+        return [cell]
+    return [item for item in map(str.strip, cell.split(separator)) if item]

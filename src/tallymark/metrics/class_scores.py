@@ -1,0 +1,150 @@
+"""The arithmetic on a matrix of scores, with a column for each class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymark._engine import fan_out, over_rows
+from tallymark._engine.arrays import Array, Floats
+from tallymark._engine.ranking import Ranked, areas, rank_by_class, ranked
+from tallymark._engine.rows import blocks, row_standings
+from tallymark._engine.sums import sorted_with_order
+from tallymark.metrics.losses import (
+    Loss,
+    check_probabilities,
+    check_sums,
+    sigmoid,
+    squared_shortfall,
+    surprise,
+    total_loss,
+    total_surprise,
+)
+
+_AT_ONCE = 1 << 16
+
+
+class ClassScores(NamedTuple):
+    """Scores of shape (rows, classes), each row's true column, and the rows' weights."""
+
+    scores: Array
+    codes: Array
+    weights: Array | None
+
+    def support(self) -> Floats:
+        return np.bincount(self.codes, self.weights, self.scores.shape[1]).astype(np.float64)
+
+    def mean(self, values: Array) -> float:
+        """The weighted mean of a value for each row."""
+        total = len(values) if self.weights is None else self.weights.sum(dtype=np.float64)
+        return float(np.average(values, weights=self.weights)) if total else np.nan
+
+    def own_scores(self) -> Array:
+        """Each row's score for its true class."""
+        own: Array = self.scores[np.arange(len(self.codes)), self.codes]
+        return own
+
+    def sides(self, code: int) -> list[Ranked]:
+        """One column's sorted scores: of the other classes' rows, then of its own."""
+        own = (self.codes == code).view(np.int8)
+        return rank_by_class(self.scores[:, code], own, 2, self.weights)
+
+    def probabilities(self, logits: bool) -> "ClassScores":
+        """The rows as probabilities that add up to 1, or an error if they are none."""
+        if logits:
+            return self._replace(scores=sigmoid(self.scores))
+        if self.scores.size:
+            check_probabilities(self.scores.min(), self.scores.max())
+            check_sums(self.scores)
+        return self
+
+    def log_loss(self, logits: bool) -> float:
+        """The mean log loss of log-odds, or of probabilities that have been checked."""
+        total = total_surprise(self.own_scores(), self.weights) if logits else total_log_loss(self)
+        return total / (float(self.support().sum()) or np.nan)
+
+    def brier_score(self) -> float:
+        """The mean squared error of probabilities, summed over the classes and halved for two."""
+        halved = 2 if self.scores.shape[1] == 2 else 1
+        return total_squared_error(self) / (float(self.support().sum()) or np.nan) / halved
+
+    def top_class(self) -> tuple[Ranked, Ranked]:
+        """The top class's sorted scores: where it is right, and where it is wrong."""
+        right = (self.scores.argmax(axis=1) == self.codes).view(np.int8)
+        wrong_ones, right_ones = rank_by_class(self.scores.max(axis=1), right, 2, self.weights)
+        return right_ones, wrong_ones
+
+
+def one_vs_rest_areas(rows: ClassScores) -> Floats:
+    """ROC AUC and average precision, in a row for each class."""
+    classes, large = range(rows.scores.shape[1]), rows.scores.size > 1 << 16
+    return np.array(fan_out(lambda code: areas(*rows.sides(code)[::-1]), classes, pays=large))
+
+
+def pairwise_auc(rows: ClassScores) -> Floats:
+    """At [i, j], the AUC of column i for class i against class j. NaN without rows of both."""
+    scores, codes, weights = rows
+    classes = scores.shape[1]
+    counted = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
+    ordered, order = sorted_with_order(codes[counted].astype(np.int64))
+    members = np.split(counted[order], ordered.searchsorted(np.arange(1, classes)))
+    their_weights = [None if weights is None else weights[some] for some in members]
+
+    def against_each(code: int) -> list[float]:
+        sides = list(map(ranked, (scores[:, code][some] for some in members), their_weights))
+        return [np.nan if side is sides[code] else areas(sides[code], side)[0] for side in sides]
+
+    return np.array(fan_out(against_each, range(classes), pays=len(codes) > 4096 * classes))
+
+
+def total_log_loss(rows: ClassScores, loss: Loss = surprise) -> float:
+    """The log loss, summed over the rows."""
+    return total_loss(rows.own_scores(), rows.weights, True, loss)
+
+
+def total_squared_error(rows: ClassScores) -> float:
+    """The Brier score, summed over the rows and classes."""
+    return sum(
+        total_loss(column, rows.weights, rows.codes == code, squared_shortfall)
+        for code, column in enumerate(rows.scores.T)
+    )
+
+
+def standings(rows: ClassScores) -> Array:
+    """For each row: how many columns beat its class's, how many equal it, and how many later do."""
+    out = np.empty((3, len(rows.codes)), np.int32)
+    over_rows(
+        lambda part: row_standings(rows.scores[part], rows.codes[part], *out[:, part]),
+        len(rows.codes),
+        max(1, (1 << 18) // rows.scores.shape[1]),
+    )
+    return out
+
+
+def softmax_log_odds(logits: Array) -> Floats:
+    """For rows of logits, the log-odds of each class's softmax probability against the rest."""
+    out, step = np.empty(logits.shape, order="F"), max(1, _AT_ONCE // logits.shape[1])
+
+    def fill(rows: slice) -> None:
+        for some in blocks(rows, step):
+            out[some] = _log_odds(np.ascontiguousarray(logits[some], np.float64))
+
+    over_rows(fill, len(logits), step)
+    return out
+
+
+def _log_odds(logits: Floats) -> Floats:
+    # Summed in sorted order, rows that differ only in the order of their classes tie exactly.
+    ordered = np.sort(logits, axis=1)
+    top, second = ordered[:, -1:], ordered[:, -2:-1]
+    lead, behind = _less(top, second), _less(logits, top)
+    # The top class's rivals are summed apart: taken from the total, they would round to nothing.
+    rivals = np.exp(_less(ordered[:, :-1], second)).sum(axis=1, keepdims=True)
+    others = 1 + rivals * np.exp(-lead) - np.exp(behind)
+    odds: Floats = np.where(behind == 0, lead - np.log(rivals), behind - np.log(others.clip(1)))
+    return odds
+
+
+def _less(first: Floats, second: Floats) -> Floats:
+    """The difference, which is 0 between equal infinities."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.where(first == second, 0, first - second)

@@ -1,0 +1,208 @@
+"""The one loop over a job's batches. Threads and Dask's workers differ only in who runs it."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import attrs
+
+from tallymark._engine import expecting, fan_out
+from tallymark._engine.arrays import Array, Mask
+from tallymark.errors import InputError, RowError, plural
+from tallymark.evidence.batch import RawBatch, Selection
+from tallymark.evidence.evidence import Evidence, ResolvedEvidence
+from tallymark.evidence.strata import columns_to_count
+from tallymark.evidence.total import Total
+from tallymark.inputs.tables import joined_feature
+from tallymark.sources.opening import Sources
+from tallymark.sources.options import Progress
+from tallymark.sources.source import Source, TableSource, blaming
+
+T = TypeVar("T")
+
+
+@attrs.frozen
+class Loop:
+    """What to read from where, and who reads it."""
+
+    sources: Sources
+    selection: Selection
+    scheduler: str | None = None
+    progress: Progress | None = None
+
+    @property
+    def elsewhere(self) -> bool:
+        """Whether Dask does the work."""
+        return bool(self.scheduler) or self.sources.frame is not None
+
+    def each(self, work: Callable[[RawBatch], T]) -> Generator[T, None, None]:
+        """What the work makes of each batch, in the order of the rows."""
+        if self.elsewhere:
+            from tallymark.sources import cluster
+
+            task = partial(_all_of, self.selection, work)
+            with closing(
+                cluster.in_order(self.sources, self.selection, task, self.scheduler)
+            ) as tasks:
+                for found in tasks:
+                    yield from found
+            return
+        widths: dict[str, Array] = {}
+        for source in self.sources:
+            yield from _each(self.selection, work, source, self._reporter(), widths)
+
+    def total(self, work: Callable[[RawBatch], T], threads: int = 1) -> T | None:
+        """The sum of what the work makes of each batch, or None if there is no batch.
+
+        With several `threads`, each has a total of its own, which pays only if those are small.
+        """
+        task = partial(_total_of, self.selection, work)
+        if self.elsewhere:
+            from tallymark.sources import cluster
+
+            total = cluster.total(self.sources, self.selection, task, self.scheduler, self.progress)
+        else:
+            total, here = Total(), partial(task, report=self._reporter(), widths={})
+            with expecting(self.sources.rows or 0):
+                for source in self.sources:
+                    for found in fan_out(here, source.parts(threads)):
+                        total = total.joined(found)
+        return next(iter(total.settled().parts), None)
+
+    @contextmanager
+    def whole(self) -> Iterator[RawBatch]:
+        """Every row. An error about rows in the block names the place of the first."""
+        sources = self.sources
+        if sources.frame is not None:
+            from tallymark.sources.cluster import planned_once
+
+            sources = Sources(
+                TableSource(planned_once(sources.frame[self.selection.names]).compute())
+            )
+
+        def read(loop: Loop) -> list[tuple[Source, RawBatch]]:
+            keep = (lambda batch: batch) if sources.repeatable else RawBatch.copied
+            return [
+                (x, batch)
+                for x in sources
+                for batch in _each(loop.selection, keep, x)
+                if batch.rows
+            ]
+
+        if not (found := Loop(sources, self.selection).with_types(read)):
+            raise sources.no_rows()
+        places = [(source, batch.rows) for source, batch in found]
+        batch = RawBatch.joined([batch for _, batch in found])
+        del found
+        try:
+            yield batch
+        except RowError as error:
+            before, latest, start = 0, None, 0
+            for source, rows in places:
+                start, latest = start if source is latest else before, source
+                if error.first < (before := before + rows):
+                    raise source.error(error.at(error.first - start)) from None
+            raise
+
+    def with_types(self, job: Callable[["Loop"], T]) -> T:
+        """Do a job, with each feature of files that has no type read as numbers if it all is.
+
+        The first rows settle that. Should later ones hold text after all, the job starts again.
+        """
+        if not self.sources.paths:
+            return job(self)
+        from tallymark.files.features import TurnedToTextError, guess_types
+
+        features = guess_types(self.selection.features, self.sources.files, self.sources.decimal)
+        while True:
+            try:
+                with expecting(self.sources.rows or 0):
+                    return job(
+                        attrs.evolve(self, selection=self.selection._replace(features=features))
+                    )
+            except TurnedToTextError as turned:
+                features = [
+                    x._replace(type="text") if x.guessed and x.name in turned.args else x
+                    for x in features
+                ]
+
+    def resolved(self, evidence: Evidence) -> ResolvedEvidence:
+        """`Evidence.resolve`. If that refuses some rows, the sources are read again to find one."""
+        try:
+            with self.sources.blamed():
+                return evidence.resolve()
+        except RowError as error:
+            bad = evidence.counts.take(error.rows)
+            problem, remedy = error.problem, error.remedy
+
+        def find(batch: RawBatch) -> Mask:
+            return bad.matches(columns_to_count(batch, evidence.job), batch.clusters)
+
+        for source in self.sources if self.sources.repeatable else ():
+            done = 0
+            for rows in _each(self.selection._replace(features=()), find, source):
+                if rows.any():
+                    raise source.error(
+                        RowError(problem, bad.rows_in(), done + int(rows.argmax()), remedy)
+                    )
+                done += len(rows)
+        raise InputError(f"{problem} in {plural(bad.rows_in(), 'row')}. ", remedy)
+
+    def _reporter(self) -> Callable[[int], None] | None:
+        progress, rows = self.progress, self.sources.rows
+        return None if progress is None else lambda done: progress(done, rows)
+
+
+def _each(
+    selection: Selection,
+    work: Callable[[RawBatch], T],
+    source: Source,
+    report: Callable[[int], None] | None = None,
+    widths: dict[str, Array] | None = None,
+) -> Iterator[T]:
+    """What the work makes of each batch of one source. An error names the place of its row."""
+    done, widths = 0, {} if widths is None else widths
+    with blaming(source):
+        for batch in (batches := source.batches(selection)):
+            try:
+                result = work(_with_one_width(batch, widths))
+            except RowError as error:
+                before = source.first_row()
+                more = error.more or before is not None or _has_more(batches)
+                raise error.at((before or 0) + done + error.first, more=more) from None
+            done += batch.rows
+            if report:
+                report(batch.rows)
+            yield result
+
+
+def _all_of(selection: Selection, work: Callable[[RawBatch], T], source: Source) -> list[T]:
+    return list(_each(selection, work, source))
+
+
+def _total_of(
+    selection: Selection, work: Callable[[RawBatch], Any], source: Source, **here: Any
+) -> Total[Any]:
+    total = Total[Any]()
+    for found in _each(selection, work, source, **here):
+        total = total.plus(found)
+    return total.settled()
+
+
+def _with_one_width(batch: RawBatch, seen: dict[str, Array]) -> RawBatch:
+    """Vectors have one width throughout, though a batch of only missing ones shows none."""
+    features = dict(batch.features)
+    for key, array in batch.features.items():
+        if array.ndim > 1:
+            if seen.setdefault(key, array[:0]).shape != array[:0].shape:
+                features[key] = joined_feature([seen[key], array], key)
+            seen[key] = features[key][:0].copy()
+    return batch._replace(features=features)
+
+
+def _has_more(batches: Iterator[RawBatch]) -> bool:
+    try:
+        return next(batches, None) is not None
+    except InputError:
+        return True

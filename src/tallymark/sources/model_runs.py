@@ -1,0 +1,236 @@
+"""Models that are run on labelled rows. With their answers added, a batch is like any other."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from tallymark._engine.arrays import Array
+from tallymark._engine.rows import value_range
+from tallymark.errors import InputError, ModelError, Option, listed, quoted
+from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import TRUTH, Role
+from tallymark.evidence.evidence import Evidence
+from tallymark.evidence.job import Job
+from tallymark.evidence.resolve import count_and_resolve
+from tallymark.evidence.spelling import Speller
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.policy import Policy, classes_of
+from tallymark.inputs.tables import column_of
+from tallymark.inputs.values import Label
+from tallymark.models import saving
+from tallymark.models.batches import Answers, Asking, Clock
+from tallymark.models.dataset import Dataset
+from tallymark.models.protocol import describe, features_of
+from tallymark.sources.loop import Loop
+from tallymark.sources.opening import open_sources
+from tallymark.sources.options import Data, Options, Progress
+from tallymark.sources.panel import Panel
+from tallymark.sources.truth import truth_names, with_truth
+
+_MOST_KEYS_TRIED = 100
+
+
+class Findings(NamedTuple):
+    """The evidence of some rows, how fast each model answered them, and which rows they were."""
+
+    evidence: Evidence
+    clocks: Mapping[str, Clock]
+    digests: Mapping[str, Sequence[Array]]
+
+    @property
+    def size(self) -> int:
+        return self.evidence.size
+
+    @property
+    def rows(self) -> int:
+        return self.evidence.rows
+
+    @classmethod
+    def sum(cls, parts: Sequence["Findings"]) -> "Findings":
+        clocks = {name: Clock() for name in parts[0].clocks}
+        digests: dict[str, list[Array]] = {}
+        for part in parts:
+            for name, clock in part.clocks.items():
+                clocks[name].absorb(clock)
+            for name, some in part.digests.items():
+                digests.setdefault(name, []).extend(some)
+        return cls(Evidence.sum([part.evidence for part in parts]), clocks, digests)
+
+
+@attrs.define(slots=False)
+class ModelRuns:
+    """The models of a job, and how they are asked. Called with a batch, it gives its findings.
+
+    Attributes:
+        by: The groups to report on.
+        training_rows: For each model that was saved after fitting, how many rows it had.
+    """
+
+    panel: Panel
+    job: Job
+    of_files: bool = False
+    asking: Asking = attrs.Factory(Asking)
+    by: Sequence[str] = ()
+    training_rows: Mapping[str, int] = attrs.Factory(dict)
+    _first_calls: dict[str, tuple[int, float] | None] = attrs.field(init=False, factory=dict)
+    _rows_seen: int = attrs.field(init=False, default=0)
+
+    def __call__(self, batch: RawBatch) -> Findings:
+        rows, answers, clocks = self.dataset(batch), {}, {}
+        with self.panel.lock:
+            for name, model in self.panel.models.items():
+                clocks[name] = clock = Clock(self._first_calls.get(name))
+                with naming(name):
+                    answers[name] = rows.answers(model, self.asking, clock)
+                self._first_calls[name] = clock.first
+            self._rows_seen += batch.rows
+        return Findings(self.evidence(batch, answers), clocks, self.digests(rows))
+
+    def digests(self, rows: Dataset) -> dict[str, list[Array]]:
+        """A digest of each row, for the models whose training table the data could still be."""
+        seen = max(self._rows_seen, len(rows))
+        suspects = (name for name, size in self.training_rows.items() if len(rows) and seen <= size)
+        return {name: [saving.row_digests(rows, self.panel.models[name])] for name in suspects}
+
+    def dataset(self, batch: RawBatch) -> Dataset:
+        """The rows that the models see. Bad ones are refused before any time is spent on them."""
+        truth, policy = batch.labels[TRUTH], self._named
+        surely_known = self._surely_known(truth)
+        if self.job.spelling and not surely_known:
+            truth = spelled(TRUTH, truth._replace(order=None), self.job)
+        labels = policy.order.labels if policy.order else ()
+        features, weights, clusters = dict(batch.features), batch.weights, batch.clusters
+        rows = Dataset(
+            features, truth, weights, labels, policy.missing, None, clusters, policy.ignore
+        )
+        if not surely_known:
+            rows.known_truth(*self.panel.models.values())
+        if self.by or clusters or policy.unlisted == "wrong":
+            groups = {
+                role: x for role, x in batch.labels.items() if role[1] in self.by and role != TRUTH
+            }
+            checked = (
+                policy if policy.unlisted == "wrong" else policy._replace(order=None, allowed=None)
+            )
+            count_and_resolve({TRUTH: truth, **groups}, None, checked, clusters)
+        return rows
+
+    def evidence(self, batch: RawBatch, answers: Mapping[str, Answers]) -> Evidence:
+        """The evidence of some rows and of the models' answers to them."""
+        labels: dict[Role, LabelColumn] = {TRUTH: batch.labels[TRUTH]}
+        scores = {}
+        for name, found in answers.items():
+            labels["predicted", name] = found.predicted._replace(name=quoted(name))
+            if columns := found.by_class(self._own_labels[name], self.job.scores):
+                scores[name] = [ScoreColumn(f"{name}'s score", x) for x in columns.values()]
+        labels |= {("group", name): batch.labels["group", name] for name in self.by}
+        return Evidence.of(batch._replace(labels=labels, scores=scores), self.job)
+
+    def judging_scores(self, positive: Label | None, *, any_given: bool) -> "ModelRuns":
+        """The same runs, with any scores judged too: one class's, or else every class's."""
+        policy = Speller(self.job, {}).policy
+        classes = (
+            policy.order.labels if policy.order else classes_of(self.job.known, (), policy.ignore)
+        )
+        scores = any_given and policy.missing != "wrong"
+        if positive is None:
+            usual = set(classes) in ({0, 1}, {-1, 1})
+            scored = tuple(x for x in classes if x == 1 or not usual)
+        else:
+            scored = tuple(x for x in classes if x == positive or str(x) == positive)[:1]
+            if not (scored and scores):
+                problem = (
+                    f" needs a model that gives scores, and one of its classes: {listed(classes)}."
+                )
+                raise InputError(Option("positive"), problem)
+        job = attrs.evolve(self.job, scores=scored if scores else ())
+        return attrs.evolve(self, job=job, asking=attrs.evolve(self.asking, scores=scores))
+
+    @cached_property
+    def _named(self) -> Policy:
+        """The policy, with only the labels that the user listed."""
+        speller = Speller(self.job, {})
+        listed_labels = self.job.labels and speller.named(self.job.labels)
+        order = Policy.of(listed_labels, "raise", None)
+        return speller.policy._replace(order=order.order, allowed=order.allowed)
+
+    @cached_property
+    def _own_labels(self) -> dict[str, tuple[Label, ...]]:
+        return {name: describe(model)[1] for name, model in self.panel.models.items()}
+
+    def _surely_known(self, truth: LabelColumn) -> bool:
+        """Whether a file's keys span only labels that every model has, spelled as it does.
+
+        That spares a count of each batch, which for a quick model is a fifth of the whole job.
+        """
+        if not (self.of_files and len(truth.keys)):
+            return False
+        low, high = value_range(truth.keys)
+        if high - low > _MOST_KEYS_TRIED:
+            return False
+        possible = set(truth.labels_of(np.arange(low, high + 1)))
+        return all(map(possible.issubset, self._own_labels.values()))
+
+
+def spelled(role: Role, column: LabelColumn, job: Job) -> LabelColumn:
+    """One column with its labels, on the evidence of its own values and of the models' labels."""
+    coded = CodedColumn.of(column)
+    speller = Speller(job, {role: coded})
+    if speller.sets:
+        raise InputError(f"{column.name} holds lists, and a model predicts one label for each row.")
+    return coded.mapped(speller.spellings[role]).as_labels() if job.spelling else column
+
+
+def open_for_models(
+    panel: Panel, data: Data, options: Options, stack: ExitStack, batch_size: int | None = None
+) -> tuple[Loop, ModelRuns]:
+    """Open some data, and find the columns that the models and the options need."""
+    features = features_of(panel.models.values())
+    used = [feature.name for feature in features]
+    wanted: list[Sequence[str]] = [] if options.truth_file else [truth_names(options.truth)]
+    wanted += [[name] for name in (*used, *options.extras_and_id)]
+    sources, truth = with_truth(
+        open_sources(data, wanted, stack, options), options, used, stack, "label"
+    )
+    for name in () if sources.frame is None else (truth, *used, *options.extras):
+        column_of(sources.frame._meta, name)
+    if sources.first.find(truth) in map(sources.first.find, used):
+        raise sources.first.error(
+            f"{quoted(truth)} is both the truth and a feature: the model could copy it."
+        )
+
+    labels: dict[Role, str] = {TRUTH: truth}
+    labels |= {("group", name): name for name in (*options.by, options.groups) if name}
+    selection = Selection(labels, {}, options.weights, options.clusters, features)
+    known = dict.fromkeys(x for model in panel.models.values() for x in describe(model)[1])
+    exact = bool(options.exact or options.clusters or sources.at_hand)
+    job = options.job(bool(sources.paths), known=tuple(known), exact=exact)
+    runs = ModelRuns(panel, job, bool(sources.paths), Asking(False, batch_size), options.by)
+    return Loop(sources, selection, options.scheduler), runs
+
+
+def run_on_batches(runs: ModelRuns, loop: Loop, progress: Progress | None) -> Findings:
+    """Read the data once, and run every model on each batch."""
+    if loop.scheduler:
+        runs.panel.check_can_be_sent()
+    if loop.elsewhere:
+        loop = attrs.evolve(loop, progress=progress)
+    else:  # a slow model shows its progress after each call
+        asking = runs.asking.reporting(progress, loop.sources.rows, len(runs.panel.models))
+        runs = attrs.evolve(runs, asking=asking)
+    found = loop.with_types(lambda typed: typed.total(attrs.evolve(runs)))
+    return found or runs(RawBatch.empty(loop.selection))
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Name a model, as the user does, in errors about it."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{quoted(name)}: ", error) from error

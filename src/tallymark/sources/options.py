@@ -1,0 +1,228 @@
+"""`Options`: a call's keywords about what to read and which rows count, checked once."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any, TypeAlias, TypedDict
+
+import attrs
+
+from tallymark.errors import InputError, Option, check_choice, check_whole, listed, quoted
+from tallymark.evidence.job import Job
+from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
+from tallymark.inputs.spelling import SPELLINGS, Spelling
+from tallymark.inputs.tables import Table
+from tallymark.inputs.values import Label, as_labels
+
+Path: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = Table | Path | Iterable[Table] | Iterable[Path]
+"""A table, an iterable of tables, or a path, glob or folder, or a list of them."""
+Progress: TypeAlias = Callable[[int, int | None], None]
+"""Called with each number of rows that has been read, and with the total if it is roughly known."""
+
+_DELIMITER = re.compile(r'tab|\\t|space|none|[^"\r\n\0\x80-\U0010ffff]')
+
+
+class ReadOptions(TypedDict, total=False):
+    """How files are to be read, where they do not show it. Every call that takes files has these.
+
+    Attributes:
+        header: False for text or a sheet whose first line is a row. Its columns are then named
+            `"1"`, `"2"` and so on. True for a header that could be a row, such as pandas' `0`.
+        delimiter: What stands between cells: one character, `"tab"`, `"space"` for any run of
+            spaces, or `"none"` for one label a line.
+        decimal: The decimal mark, `"."` or `","`.
+        sheet: The sheet of a workbook, if several have the columns.
+        array: The keys that lead to the records in a JSON document, such as `"splits.test"`, if
+            several arrays have the columns.
+        truth_header: `header` for the `truth_file` alone.
+        truth_sheet: Its `sheet`.
+        truth_array: Its `array`.
+
+    >>> from pathlib import Path
+    >>> _ = Path("labels.txt").write_text("cat cat\\ndog cat\\n")
+    >>> score("labels.txt", "1", "2", header=False).rows.counted
+    2
+    """
+
+    header: bool
+    delimiter: str | None
+    decimal: str | None
+    sheet: str | None
+    array: str | None
+    truth_header: bool
+    truth_sheet: str | None
+    truth_array: str | None
+
+
+class FileOptions(ReadOptions, total=False):
+    """Those of the `DataOptions` that only files have."""
+
+    truth_file: Path | None
+    id: str | None
+    pair_by_row: bool
+    spelling: Spelling | None
+
+
+class DataOptions(FileOptions, total=False):
+    """The keywords that say which rows count, for every call that gives models labelled rows.
+
+    Attributes:
+        weights: The column of row weights.
+        labels: The classes in order, with any that the truth may hold although a model lacks them.
+        missing: With `"drop"`, a row that lacks its truth or any model's feature is left out for
+            all. With `"wrong"`, a row that lacks a feature is a miss, and scores are not judged.
+        ignore: A void label, or several. No model sees their rows.
+        truth_file: A file, glob or folder to take the truth from, paired by `id` or by row.
+        id: The column that the files share.
+        pair_by_row: Pair row n with row n, in place of `id`.
+        spelling: For `Cat` beside `cat`, as in `score`.
+        header: As in `ReadOptions`.
+        delimiter: As in `ReadOptions`.
+        decimal: As in `ReadOptions`.
+        sheet: As in `ReadOptions`.
+        array: As in `ReadOptions`.
+        truth_header: As in `ReadOptions`.
+        truth_sheet: As in `ReadOptions`.
+        truth_array: As in `ReadOptions`.
+
+    >>> import tallymark
+    >>> table = {"width": [2, 1], "height": [1, 1], "label": ["landscape", "lost"]}
+    >>> tallymark.benchmark("ratio", table, ignore="lost").rows.ignored
+    1
+    """
+
+    weights: str | None
+    labels: Iterable[object] | None
+    missing: Missing
+    ignore: Ignore
+
+
+def as_paths(paths: Path | Iterable[Path]) -> list[str]:
+    """One path or several, as text."""
+    several = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if strangers := [path for path in several if not isinstance(path, str | os.PathLike)]:
+        raise InputError(f"Expected paths only, not a {type(strangers[0]).__name__} among them.")
+    return [os.fspath(path) for path in several]
+
+
+def as_names(names: str | Iterable[str] | None) -> list[str]:
+    """The name of one column, or of several."""
+    if isinstance(names, set | frozenset):
+        raise InputError(
+            f"Columns go in a list, since their order matters, not in {quoted(names)}."
+        )
+    several = [] if names is None else [names] if isinstance(names, str) else list(names)
+    if strangers := [name for name in several if not isinstance(name, str)]:
+        raise InputError(f"A column is named by text, not by {quoted(strangers[0])}.")
+    if len(set(several)) < len(several):
+        raise InputError(f"The same column is given twice in {quoted(several)}.")
+    return list(map(str, several))
+
+
+def _reusable(given: Any) -> Any:
+    return list(given) if isinstance(given, Iterator) else given
+
+
+@attrs.frozen(kw_only=True)
+class Options:
+    """The keywords of `score` and of the calls that run models, under their own names."""
+
+    truth: str | None = None
+    predicted: list[str] = attrs.field(default=None, converter=as_names)
+    scores: Mapping[Label, str | Sequence[str] | Mapping[str, str]] | None = None
+    threshold: float | None = None
+    logits: bool | None = None
+    exact: bool = False
+    multilabel: str | None = None
+    by: list[str] = attrs.field(default=None, converter=as_names)
+    groups: str | None = None
+    missing_group: Label | None = None
+    weights: str | None = None
+    clusters: str | None = None
+    labels: Iterable[object] | None = attrs.field(default=None, converter=_reusable)
+    missing: Missing = "raise"
+    ignore: Ignore = attrs.field(default=None, converter=_reusable)
+    unlisted: Unlisted = "raise"
+    spelling: Spelling | None = None
+    max_classes: int | None = None
+    truth_file: Path | None = None
+    id: str | None = None
+    pair_by_row: bool = False
+    model_per_file: bool = False
+    errors: Path | None = None
+    scheduler: str | None = None
+    progress: Progress | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    array: str | None = None
+    truth_header: bool | None = None
+    truth_sheet: str | None = None
+    truth_array: str | None = None
+    policy: Policy = attrs.field(
+        init=False,
+        default=attrs.Factory(lambda x: Policy.of(x.labels, x.missing, x.ignore, x.unlisted), True),
+    )
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], *kinds: type) -> "Options":
+        """From a call's `locals()`, whose `**options` may be the keys of these `TypedDict`s."""
+        more = arguments.get("options", {})
+        if unknown := set(more).difference(*(kind.__annotations__ for kind in kinds)):
+            raise TypeError(f"There is no keyword {listed(sorted(unknown))}.")
+        own = attrs.fields_dict(cls)
+        return cls(**{name: value for name, value in {**arguments, **more}.items() if name in own})
+
+    def __attrs_post_init__(self) -> None:
+        for name in ("truth", "weights", "clusters", "groups", "id"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"With files or several tables, {name} must be a column's name.")
+        for name in ("delimiter", "sheet", "array", "truth_sheet", "truth_array"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InputError(Option(name), f" takes text, not {quoted(value)}.")
+        for name in ("header", "truth_header", "logits"):
+            check_choice(name, getattr(self, name), (True, False, None))
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("spelling", self.spelling, (*SPELLINGS, None))
+        check_whole(Option("max_classes"), 1 if self.max_classes is None else self.max_classes, 1)
+        if (mark := self.delimiter) is not None and not _DELIMITER.fullmatch(mark):
+            problem = f" is one ASCII character, or tab, space or none, not {quoted(mark)}."
+            raise InputError(Option("delimiter"), problem)
+        if self.multilabel is not None and not (
+            isinstance(self.multilabel, str) and self.multilabel
+        ):
+            raise InputError(
+                Option("multilabel"), " is the text that stands between a cell's labels."
+            )
+        if (cut := self.threshold) is not None and not (isinstance(cut, Real) and cut == cut):
+            raise InputError(Option("threshold"), f" must be a number, not {quoted(cut)}.")
+
+    @property
+    def extras(self) -> list[str]:
+        """The columns that say something of a row, but are neither its truth nor a model's."""
+        named = *self.by, self.groups, self.weights, self.clusters
+        return list(dict.fromkeys(filter(None, named)))
+
+    @property
+    def extras_and_id(self) -> list[str]:
+        return [*self.extras, *as_names(self.id)]
+
+    def job(self, of_files: bool, **more: Any) -> Job:
+        """Those that give counted values their meaning. Only files are tidied by default."""
+        group = self.missing_group
+        return Job(
+            labels=self.policy.order.labels if self.policy.order else None,
+            missing=self.missing,
+            ignore=tuple(sorted(self.policy.ignore, key=str)),
+            unlisted=self.unlisted,
+            missing_group=None if group is None else as_labels([group], "missing_group")[0],
+            threshold=None if self.threshold is None else repr(float(self.threshold)),
+            logits=None if self.logits is None else bool(self.logits),
+            multilabel=self.multilabel,
+            spelling=self.spelling or ("ask" if of_files else None),
+            max_classes=self.max_classes and int(self.max_classes),
+            **more,
+        )

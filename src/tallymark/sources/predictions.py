@@ -1,0 +1,290 @@
+"""Which columns of which files are the models of a `score` job."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from tallymark.errors import InputError, Option, listed, quoted
+from tallymark.evidence.batch import Selection
+from tallymark.evidence.count_table import TRUTH, Role
+from tallymark.evidence.job import Job
+from tallymark.files.formats import wholes
+from tallymark.files.table import FileTable
+from tallymark.inputs.values import Label, as_labels
+from tallymark.sources.loop import Loop
+from tallymark.sources.opening import Sources, open_sources
+from tallymark.sources.options import Data, Options, as_names
+from tallymark.sources.truth import (
+    check_pairing,
+    open_truth,
+    own_name,
+    refuse_vector,
+    truth_column,
+    truth_names,
+    usual_or_only,
+    with_truth,
+)
+
+
+class Outputs(NamedTuple):
+    """The columns of what the models said.
+
+    Attributes:
+        predicted: The column of each model's labels, which is also its name.
+        classes: The classes that have scores.
+        scores: For each model that has scores, the column of each of those classes.
+    """
+
+    predicted: Sequence[str]
+    classes: tuple[Label, ...] = ()
+    scores: Mapping[str, Sequence[str]] = {}
+
+    @classmethod
+    def of(cls, options: Options) -> "Outputs":
+        given, predicted = options.scores, options.predicted
+        if not isinstance(given, Mapping | None):
+            raise InputError('scores maps a class to its column, as in scores={"spam": "p_spam"}.')
+        if not given:
+            return cls(predicted or ["predicted"])
+        by_class: list[Mapping[Any, str]] = [
+            x if isinstance(x, Mapping) else dict(enumerate(as_names(x))) for x in given.values()
+        ]
+        keys = list(by_class[0])
+        if not keys or any(columns.keys() != set(keys) for columns in by_class):
+            raise InputError(
+                Option("scores"), " needs a column for each class, for the same models."
+            )
+        columns = [[as_names(some[key])[0] for some in by_class] for key in keys]
+        classes = as_labels(given, "scores")
+
+        names: Sequence[str]
+        if isinstance(keys[0], str):
+            names = as_names(keys)
+            if strangers := [name for name in names if predicted and name not in predicted]:
+                problem = (
+                    f" names the model {listed(strangers)}, but the models are {listed(predicted)}."
+                )
+                raise InputError(Option("scores"), problem)
+        elif not predicted:
+            names = [", ".join(own) for own in columns]
+        elif len(names := predicted) != len(keys):
+            example = Option("scores", {classes[0]: {predicted[-1]: columns[0][0]}})
+            raise InputError(
+                Option("scores"),
+                f" has {len(keys)} for each class, and there are {len(predicted)} models. Give one "
+                "column for each model, or say whose the scores are, as in ",
+                example,
+                ".",
+            )
+        return cls(predicted, classes, dict(zip(names, columns, strict=True)))
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.predicted, *(name for own in self.scores.values() for name in own)]
+
+
+class Predictions(NamedTuple):
+    """The data of a `score` job, ready to be read.
+
+    Attributes:
+        own: Each model's columns as its own file names them, for the report's origin.
+    """
+
+    loop: Loop
+    job: Job
+    own: Outputs
+
+
+def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predictions:
+    """Open some data, and find the columns of its truth and of its models."""
+    outputs = Outputs.of(options)
+    wanted: list[Sequence[str]] = [[name] for name in (*outputs.columns, *options.extras_and_id)]
+    if not (options.truth_file and (options.predicted or options.scores or options.id)):
+        wanted.insert(0, truth_names(options.truth))  # else the truth is not looked for there
+    sources = open_sources(data, wanted, stack, options)
+    for name in ("errors", "model_per_file"):
+        if getattr(options, name):
+            sources.need_files(name)
+    _check_separator(sources, options.multilabel)
+
+    files = sources.files if options.model_per_file else sources.files[:1]
+    of_files = [_with_arrays(outputs, file, options) for file in files] or [outputs]
+    if options.model_per_file:
+        sources, truth, outputs, own = _model_of_each_file(sources, of_files, options, stack)
+    else:
+        outputs = own = of_files[0]
+        sources, truth = with_truth(sources, options, outputs.columns, stack)
+    _check_outputs(sources, truth, outputs, options)
+
+    labels: dict[Role, str] = {TRUTH: truth}
+    labels |= {("predicted", name): name for name in outputs.predicted}
+    labels |= {("group", name): name for name in options.by}
+    selection = Selection(labels, outputs.scores, options.weights, options.clusters)
+    names = own_name(truth), *outputs.predicted
+    settled = sources.layout.sure_header or options.truth_file  # pairing asks about such a header
+    numbered = settled and all(map(str.isdigit, names))
+    has_header = sources.layout.header and options.truth_header is not False and not numbered
+    job = options.job(
+        bool(sources.paths),
+        scores=outputs.classes,
+        from_scores=not outputs.predicted,
+        exact=bool(options.exact or options.errors or options.clusters or sources.at_hand),
+        names=names,
+        header=bool(sources.paths) and has_header,
+    )
+    return Predictions(Loop(sources, selection, options.scheduler, options.progress), job, own)
+
+
+def _check_separator(sources: Sources, separator: str | None) -> None:
+    """With no header, nothing shows whether a mark parts the columns or the labels of one."""
+    guessed = separator and not sources.layout.header and sources.layout.delimiter is None
+    for file in sources.files if guessed else ():
+        if file.delimiter == separator and file.header[1:]:
+            raise file.error(
+                f"{quoted(separator)} may part its columns, or the labels of its one column. Pass ",
+                Option("delimiter", "none"),
+                " for one column, or ",
+                Option("delimiter", separator),
+                ".",
+            )
+
+
+def _check_outputs(sources: Sources, truth: str, outputs: Outputs, options: Options) -> None:
+    scores = Option("scores")
+    if options.threshold is not None and (len(outputs.classes) != 1 or outputs.predicted):
+        use = " is a number that turns one ", scores, " column into predictions, in place of "
+        raise InputError(Option("threshold"), use, Option("predicted"), ".")
+    if options.logits is not None and not outputs.scores:
+        raise InputError(
+            Option("logits", options.logits), " says how to read ", scores, ". Pass some."
+        )
+    for source in sources if sources.paths else [sources.first]:
+        if source.find(truth) in map(source.find, outputs.columns):
+            raise source.error(
+                "the truth and a prediction name the same column, which would score perfectly."
+            )
+
+
+def _with_arrays(outputs: Outputs, table: FileTable, options: Options) -> Outputs:
+    """The outputs in one file, in which an array of two dimensions is a score for each class."""
+    names = outputs.predicted
+    if names and options.truth_file and not options.predicted:
+        names = [usual_or_only(table, names[0], options.extras_and_id)]
+    vectors = {table.vector(name) for name in names}
+    if outputs.scores or len(vectors) != 1 or not (vector := vectors.pop()) or not vector[1]:
+        for name in names:
+            table.find(name)  # before other files add to the columns that a message lists
+            refuse_vector(table, name)
+        return outputs._replace(predicted=names)
+
+    policy, width = options.policy, vector[0]
+    labels = policy.order.labels if policy.order else tuple(range(width))
+    if len(labels) != width:
+        problem = f"{quoted(names[0])} has {width:,} scores in each row, but "
+        raise table.error(problem, Option("labels"), f" lists {len(labels):,} classes.")
+    if void := [x for x in labels if str(x) in map(str, policy.ignore)]:
+        raise table.error(
+            f"{quoted(names[0])} has a score for {listed(void)}, which ",
+            Option("ignore"),
+            " makes void. To leave those rows out, save the array's argmax(axis=1) and score "
+            "that. To count them, but not in the averages, move the class to ",
+            Option("without"),
+            ".",
+        )
+    return Outputs([], labels, {name: [f"{name}[{i}]" for i in range(width)] for name in names})
+
+
+def _model_of_each_file(
+    sources: Sources, of_files: Sequence[Outputs], options: Options, stack: ExitStack
+) -> tuple[Sources, str, Outputs, Outputs]:
+    """Put the files side by side. Returns that table, its truth, its outputs, and the files' own.
+
+    The rows are those of the truth file or, without one, of the first file. The truth of the other
+    files must then be the same, which also shows that their rows pair up.
+    """
+    from tallymark.files.extended import Stacked
+
+    check_pairing(options)
+    first, shapes = of_files[0], {(len(x.predicted), x.classes) for x in of_files}
+    if len(shapes) > 1 or max(len(first.predicted), len(first.scores)) > 1:
+        problem = " takes one model from each file, and the same kind of columns from all."
+        raise InputError(Option("model_per_file", True), problem)
+    paths, parts = zip(*wholes(sources.patterns, sources.paths), strict=True)
+    every = sources.files
+    files = [
+        Stacked(path, [every[i] for i in some]) if some[1:] else every[some[0]]
+        for path, some in zip(paths, parts, strict=True)
+    ]
+    if options.truth_file:
+        used = [name for outputs in of_files for name in outputs.columns]
+        sources, table, truth = open_truth(sources, options, used, stack)
+    else:
+        table, truth = files[0], truth_column(files[0], options.truth)
+        refuse_vector(table, truth)
+
+    models = _model_names(paths, [truth, *options.extras_and_id])
+    predicted: list[str] = []
+    scores: dict[str, Sequence[str]] = {}
+    for model, file, some in zip(models, files, parts, strict=True):
+        own = of_files[some[0]]
+        predicted += own.predicted
+        scores |= dict.fromkeys([model] if own.scores else [], own.columns[len(own.predicted) :])
+        names = dict.fromkeys([model] if own.predicted else [], own.columns[0])
+        names |= {f"{model}: {name}": name for name in scores.get(model, ())}
+        table = _beside(table, file, model, names, truth, options)
+    renamed = {model: [f"{model}: {name}" for name in own] for model, own in scores.items()}
+    outputs = Outputs(models if predicted else [], first.classes, renamed)
+    sources = sources.with_files([table])
+    return sources, truth, outputs, Outputs(list(dict.fromkeys(predicted)), first.classes, scores)
+
+
+def _beside(
+    table: FileTable,
+    file: FileTable,
+    model: str,
+    names: dict[str, str],
+    truth: str,
+    options: Options,
+) -> FileTable:
+    """The table with some columns of one model's file, which `names` gives by their new names."""
+    from tallymark.files.joining import ByRow, join, refuse_differences
+
+    shared = list(options.extras)  # what must be the same in both
+    if not options.truth_file and file.has(truth):
+        if file.find(truth) in map(file.find, names.values()):
+            problem = "the truth and a prediction name the same column."
+            raise file.error(problem, " If the truth is apart, pass ", Option("truth_file"), ".")
+        shared.append(truth)
+    if not (options.id or options.pair_by_row):
+        shared.append("id")
+    shared = [name for name in shared if file is not table and file.has(name) and table.has(name)]
+    names = names | {name: name for name in options.extras if not table.has(name)}
+    names |= {f"{model}: {name}": name for name in shared}
+    if options.id is None:
+        table = ByRow(table, file, names)
+    else:
+        unanswered = options.missing == "wrong"
+        (table,) = join([table], file, options.id, names, unanswered=unanswered, of_truth=False)
+    order = " If their orders differ, pass ", Option("id"), "."
+    remedy = "The files must have the same rows.", "" if options.id else order
+    for name in shared:
+        theirs = f"{model}: {name}"
+        problem = f"{quoted(name)} differs from {quoted(theirs)}"
+        refuse_differences(table, table.find(name), table.find(theirs), problem, remedy)
+    return table
+
+
+def _model_names(paths: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """The shortest names that tell the files apart: their own, their folders', or their paths."""
+    whole = [PurePath(os.path.abspath(path)) for path in paths]  # noqa: PTH100
+    for names in (
+        [PurePath(path.name.removesuffix(".gz")).stem for path in whole],
+        [path.name for path in whole],
+        [path.parent.name for path in whole],
+        list(paths),
+    ):
+        if len({*names} - {*taken, ""}) == len(paths):
+            return names
+    raise InputError(f"The files {listed(paths)} have the names of columns. Rename them.")

@@ -1,0 +1,189 @@
+"""`Source`: a table in memory or a file, as batches of rows."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
+
+import attrs
+import numpy as np
+
+from tallymark._engine.threads import read_ahead
+from tallymark.errors import InputError, ModelError, Wording, quoted
+from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
+from tallymark.evidence.clusters import read_clusters
+from tallymark.files.table import FileError, FileTable
+from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.containers import check_indexes, check_shapes, is_a, native
+from tallymark.inputs.labels import read_labels
+from tallymark.inputs.moments import read_groups
+from tallymark.inputs.numbers import narrow_precision, read_numbers, read_weights, type_name
+from tallymark.inputs.set_text import set_text
+from tallymark.inputs.tables import column_names, column_of, read_features
+from tallymark.inputs.values import Label, as_label
+
+_FEWEST_ROWS_AHEAD = 1 << 17
+
+
+class Source(Protocol):
+    """Where some rows come from. A join is a file with more columns."""
+
+    def has(self, name: str) -> bool:
+        """Whether some column answers to a name."""
+
+    def find(self, name: str) -> object:
+        """What is the same for two names if they are one column's."""
+
+    def parts(self, most: int) -> Sequence["Source"]:
+        """Sources that can be read apart, and have these rows between them."""
+
+    def batches(self, selection: Selection) -> Iterator[RawBatch]: ...
+
+    def first_row(self) -> int | None:
+        """For a part of a file, how many rows come before it. Otherwise None."""
+
+    def error(self, *problem: Wording) -> InputError:
+        """An error that names this source and, for bad rows, the place of the first."""
+
+
+@contextmanager
+def blaming(source: Source) -> Iterator[None]:
+    """Name a source in errors about its content."""
+    try:
+        yield
+    except (FileError, ModelError):
+        raise
+    except InputError as error:
+        raise source.error(error) from None
+
+
+@attrs.frozen
+class TableSource:
+    """A table in memory, which is one of several if it has a number."""
+
+    table: Any
+    number: int | None = None
+
+    def has(self, name: str) -> bool:
+        return name in (column_names(self.table) or ())
+
+    def find(self, name: str) -> str:
+        return name
+
+    def parts(self, most: int) -> Sequence[Source]:
+        return [self]
+
+    def first_row(self) -> None:
+        return None
+
+    def batches(self, selection: Selection) -> Iterator[RawBatch]:
+        columns = {name: column_of(self.table, name) for name in selection.names}
+        check_indexes(**{quoted(name): column for name, column in columns.items()})
+        labels = {
+            role: (read_groups if role[0] == "group" else _read_classes)(
+                columns[name], quoted(name)
+            )
+            for role, name in selection.labels.items()
+        }
+        numbers = {
+            x: read_numbers(columns[x], quoted(x)) for own in selection.scores.values() for x in own
+        }
+        features = read_features(self.table, selection.features) if selection.features else {}
+
+        shapes = {column.name: column.shape for column in labels.values()}
+        shapes |= {quoted(name): array.shape for name, array in numbers.items()}
+        shapes |= {name: array.shape[:1] for name, array in features.items()}
+        check_shapes(**shapes)
+        name, shape = next(iter(shapes.items()))
+        if shape[0] != np.prod(shape):
+            raise InputError(f"{name} must have one value for each row, not the shape {shape}.")
+
+        scores = {
+            model: [ScoreColumn(x, native(numbers[x]), narrow_precision(columns[x])) for x in names]
+            for model, names in selection.scores.items()
+        }
+        weights = read_weights(
+            columns.get(selection.weights or ""), shape, quoted(selection.weights)
+        )
+        ids = read_clusters(columns.get(selection.clusters or ""), shape, selection.clusters)
+        ids = ids and ids._replace(numbered=False)  # the ids of a column are taken at their word
+        yield RawBatch(shape[0], labels, scores, weights, ids, features)
+
+    def error(self, *problem: Wording) -> InputError:
+        if self.number is not None:
+            return FileError(f"In table {self.number} (counting from 0): ", problem)
+        return problem[0] if isinstance(problem[0], InputError) else InputError(*problem)
+
+
+@attrs.frozen
+class FileSource:
+    """An open file, or some of its pieces.
+
+    Attributes:
+        opener: What opens the file again in another process that sees the same paths, if any can.
+    """
+
+    table: FileTable
+    decimal: str | None
+    opener: Callable[[ExitStack], FileTable] | None = None
+    pieces: range | None = None
+
+    def has(self, name: str) -> bool:
+        return self.table.has(name)
+
+    def find(self, name: str) -> int:
+        return self.table.find(name)
+
+    def parts(self, most: int) -> Sequence["FileSource"]:
+        pieces = self.table.pieces()
+        if (count := min(most, pieces)) < 2:
+            return [self]
+        runs = (range(pieces * i // count, pieces * (i + 1) // count) for i in range(count))
+        return [attrs.evolve(self, pieces=run) for run in runs]
+
+    def first_row(self) -> int | None:
+        return None if self.pieces is None else self.table.first_row(self.pieces.start)
+
+    def batches(self, selection: Selection) -> Iterator[RawBatch]:
+        """Threads read a long file ahead."""
+        is_long = self.table.rows is None or self.table.rows >= _FEWEST_ROWS_AHEAD
+        if self.pieces is None and is_long:
+            return read_ahead(part._read(selection) for part in self.parts(self.table.pieces()))
+        return self._read(selection)
+
+    def error(self, *problem: Wording) -> InputError:
+        return self.table.error(*problem)
+
+    def _read(self, selection: Selection) -> Iterator[RawBatch]:
+        from tallymark.files.columns import batch_reader  # which needs Arrow
+
+        table = self.table
+        arrays = table.batches(list(map(table.find, selection.names)), self.pieces)
+        yield from table.mapped(batch_reader(table, selection, self.decimal), arrays, self.pieces)
+
+
+def _read_classes(column: Any, name: str) -> LabelColumn:
+    """A column of labels, or of a list or set of them in each row."""
+    rows = column
+    if hasattr(column, "to_pylist") and "list" in str(column.type):
+        rows = column.to_pylist()
+    if not _holds_lists(rows):
+        return read_labels(column, name)
+    return read_labels([_as_set_text(row, name) for row in rows], name)
+
+
+def _holds_lists(rows: Any) -> bool:
+    if not (isinstance(rows, list | tuple) or re.search("object|list|array", type_name(rows))):
+        return False
+    first = next((x for x in rows if x is not None and not isinstance(x, float)), None)
+    return (
+        isinstance(first, list | tuple | Set)
+        or is_a(first, "polars", "Series")
+        or getattr(first, "ndim", 0) == 1
+    )
+
+
+def _as_set_text(row: Any, name: str) -> Label | None:
+    if isinstance(row, str) or not isinstance(row, Iterable):
+        return as_label(row, name)
+    return set_text([as_label(item, name) for item in row])

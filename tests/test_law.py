@@ -105,7 +105,7 @@ def outcome(route, *arguments, **options):
         report = route(*arguments, **options)
     except InputError as error:
         causes = [cause for cause, words in CAUSES.items() if re.search(words, str(error))]
-        return {"refused": causes[0] if causes else str(error)[-60:]}
+        return {"refused": causes[0] if causes else str(error)[-50:]}
     document = json.loads(report.to_json())
     for result in document["results"]:
         for matrix in (part.get("matrix") or {} for part in (result, *result.get("groups", ()))):

@@ -5,9 +5,9 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tallymark._engine.total import Total
 from tallymark.evidence.count_table import CountTable
 from tallymark.evidence.stored import read_table, store_table
-from tallymark.evidence.total import Total
 from tallymark.inputs.column import Order
 from tallymark.inputs.labels import read_labels
 

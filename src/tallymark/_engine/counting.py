@@ -19,8 +19,9 @@ from tallymark._engine.dense import (
 from tallymark._engine.jit import kernel
 from tallymark._engine.numbering import number_items
 from tallymark._engine.rows import blocks, value_range
-from tallymark._engine.sums import RunningSums, Sums, distinct, ranks, run_starts, sum_by_key
+from tallymark._engine.sums import Sums, distinct, ranks, run_starts, sum_by_key
 from tallymark._engine.threads import over_rows
+from tallymark._engine.total import Total
 
 _WIDEST = 1 << 20
 """Keys that span more than this are hashed into a narrow range first."""
@@ -223,10 +224,10 @@ def _count_sparse(rows: _Narrow, columns: _Narrow, weights: Weights) -> Joint:
         cells: Array = (true - np.int64(rows.low)) << shift | (called - np.int64(columns.low))
         return cells
 
-    def count(part: slice) -> RunningSums:
+    def count(part: slice) -> Sums:
         # A useful classifier is mostly right, so a table of the diagonal leaves few rows to sort.
         pays = rows.span <= 4 * len(rows.keys)
-        sums, diagonal = RunningSums.empty(1), empty_table(rows.span * pays, weights, np.int64)
+        sums, diagonal = Total[Sums](), empty_table(rows.span * pays, weights, np.int64)
         for block in blocks(part, _STEP):
             true, called = rows.keys[block], columns.keys[block]
             some = None if weights is None else np.add(weights[block], 0.0, dtype=np.float64)
@@ -241,10 +242,7 @@ def _count_sparse(rows: _Narrow, columns: _Narrow, weights: Weights) -> Joint:
             sums = sums.plus(Sums([cells], [counts]))
         agreed = filled_cells(diagonal).nonzero()[0]
         values = agreed + rows.low
-        return sums.plus(Sums([numbered(values, values)], [diagonal[agreed]])).settled()
+        return sums.plus(Sums([numbered(values, values)], [diagonal[agreed]])).settled().parts[0]
 
-    sums, *others = over_rows(count, len(rows.keys))
-    for other in others:
-        sums = sums.plus(other.total())
-    (keys,), (counts,) = sums.total()
+    (keys,), (counts,) = Sums.sum(over_rows(count, len(rows.keys)))
     return Joint((rows.axis(keys >> shift), columns.axis(keys & ((1 << shift) - 1))), counts)

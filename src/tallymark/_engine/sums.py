@@ -1,7 +1,7 @@
 """Sums by integer key, for tables too large to lay out."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,20 @@ class Sums(NamedTuple):
     codes: Sequence[Array]
     amounts: Sequence[Array]
 
+    @property
+    def size(self) -> int:
+        return len(self.codes[0])
+
+    @classmethod
+    def sum(cls, parts: Sequence["Sums"]) -> "Sums":
+        """The sums of some parts, each of which is summed already."""
+        filled = [part for part in parts if part.size] or parts[-1:]
+        if len(filled) == 1:
+            return filled[0]
+        codes, amounts = zip(*filled, strict=True)
+        joined = (list(map(np.concatenate, zip(*x, strict=True))) for x in (codes, amounts))
+        return cls(*joined).summed()
+
     def summed(self) -> "Sums":
         """Each distinct row once, in order. Amounts that are integers stay exact."""
         if not len(self.codes[0]):
@@ -113,47 +127,3 @@ def run_starts(values: Array) -> Array:
     new[:1] = True
     np.not_equal(values[1:], values[:-1], out=new[1:])
     return new.nonzero()[0]
-
-
-class RunningSums(NamedTuple):
-    """Sums that arrive in parts, in memory that follows the distinct rows.
-
-    Adding gives a new one and leaves this one as it was, so no interrupt can damage it.
-    """
-
-    parts: tuple[Sums, Any]
-    """The newest part and, in the same form, those before it."""
-    waiting: int
-    room: int
-
-    @classmethod
-    def empty(cls, columns: int, amounts: int = 1) -> "RunningSums":
-        return _settled(Sums([np.zeros(0, np.int32)] * columns, [np.zeros(0, np.int64)] * amounts))
-
-    def plus(self, part: Sums) -> "RunningSums":
-        """Parts are summed once they outgrow the sums so far, so each costs about its own size."""
-        size = len(part.codes[0])
-        if not size:  # an empty part of floats must not turn integer sums into floats
-            return self if len(self.parts[0].codes[0]) else _settled(part)
-        grown = RunningSums((part, self.parts), self.waiting + size + 64, self.room)
-        return grown if grown.waiting <= grown.room else _settled(grown.total())
-
-    def total(self) -> Sums:
-        """The sum of all the parts."""
-        if not self.waiting:
-            return self.parts[0]
-        parts, link = [], self.parts
-        while link is not None:
-            part, link = link
-            parts.append(part)
-        codes, amounts = zip(*(x for x in reversed(parts) if len(x.codes[0])), strict=True)
-        joined = ([*map(np.concatenate, zip(*x, strict=True))] for x in (codes, amounts))
-        return Sums(*joined).summed()
-
-    def settled(self) -> "RunningSums":
-        """The same sums in one part, which `total` returns at no cost."""
-        return _settled(self.total())
-
-
-def _settled(total: Sums) -> RunningSums:
-    return RunningSums((total, None), 0, max(1 << 17, 3 * len(total.codes[0])))

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Counts, Floats
+from tallymark._engine.total import Total
 from tallymark.catalogue import HEADLINES, Metric, find_count_metric
 from tallymark.catalogue.of_counts import Rate
 from tallymark.counts import display
@@ -19,7 +20,6 @@ from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
 from tallymark.evidence.resolve import resolve
-from tallymark.evidence.total import Total
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import Column
 from tallymark.inputs.documents import parse_json, to_json
@@ -137,12 +137,12 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> ConfusionMatrix.merged([confusion(["a"], ["a"]), confusion(["b"], ["a"])]).accuracy
         0.5
         """
-        total = Total[CountTable]().plus(_NO_ROWS)
+        total = Total[CountTable]()
         for matrix in matrices:
             if not isinstance(matrix, ConfusionMatrix):
                 raise InputError(f"Only confusion matrices can be merged, not {quoted(matrix)}.")
             total = total.plus(table_of(matrix))
-        summed = resolve(CountTable.sum(total.parts), AS_COUNTED)
+        summed = resolve(CountTable.sum(total.parts or [_NO_ROWS]), AS_COUNTED)
         return matrix_of(summed.coded(PREDICTED))
 
     def __add__(self: "ConfusionMatrix[L]", other: "ConfusionMatrix[L]") -> "ConfusionMatrix[L]":

@@ -7,12 +7,12 @@ from typing import Any, Generic, NamedTuple, TypeAlias, cast, overload
 import numpy as np
 
 from tallymark._engine.arrays import Array
+from tallymark._engine.total import Total
 from tallymark.counts.confusion import count_small, read_columns
 from tallymark.counts.matrix import ConfusionMatrix, matrix_of
 from tallymark.evidence.clusters import Clusters, example_of
 from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
 from tallymark.evidence.resolve import count_and_resolve, resolve
-from tallymark.evidence.total import Total
 from tallymark.inputs.arrays import read_array
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, is_elementwise, plain_integers
@@ -226,7 +226,7 @@ class Tally(Record, Generic[L]):
         roles = dict(zip((TRUTH, PREDICTED), columns, strict=True))
         # The batch is resolved only to be refused now. Its raw table is what is added.
         resolved = count_and_resolve(roles, weights, self._policy, clusters)
-        table, labels = resolved.table, resolved.classes(PREDICTED).labels
+        table, labels = resolved.table, resolved.found(PREDICTED)
         with self._lock:
             state = self._state.admitting(labels[:1], table.clusters) if table.size else self._state
             one_hot = state.one_hot.plus(one_hot)
@@ -256,7 +256,7 @@ class Tally(Record, Generic[L]):
         self._lock = threading.RLock()
         self.reset()
         state = self._state._replace(counted=Total((table,)), one_hot=one_hot)
-        labels = resolve(table, self._policy).classes(PREDICTED).labels
+        labels = resolve(table, self._policy).found(PREDICTED)
         self._state = state.admitting(labels[:1], table.clusters) if table.size else state
 
 

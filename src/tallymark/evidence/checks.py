@@ -69,12 +69,12 @@ def _written(speller: Speller) -> Iterator[tuple[str, list[Any]]]:
 
 def _refuse_repeated_header(table: CountTable, speller: Speller) -> None:
     # The first name of a file that was appended to another still has its byte-order mark.
-    own_names = [
+    own_names = (
         [x for x in values if isinstance(x, str) and matches([x.strip('\ufeff"')], name)]
         for name, values in _written(speller)
-    ]
+    )
     truth = table.columns[TRUTH]
-    if all(own_names) and (rows := truth.holding(own_names[0])).any():
+    if (rows := truth.holding(next(own_names))).any() and all(own_names):
         remedy = (
             "Pass the parts as separate files, pass ",
             Option("header", False),

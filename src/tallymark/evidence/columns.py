@@ -11,6 +11,7 @@ from tallymark._engine.sums import distinct
 from tallymark.inputs.column import LabelColumn, Order, decoder
 from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.policy import DEFAULTS
+from tallymark.inputs.values import codes_by_label
 
 
 class CodedColumn(NamedTuple):
@@ -36,14 +37,13 @@ class CodedColumn(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["CodedColumn"]) -> "CodedColumn":
         """The rows of one part after another. Equal values get one code."""
-        places: dict[object, int] = {}
-        codes = []
-        for part in parts:
-            # Whether True and 1 are one class is decided later, since files spell them differently.
-            keys = ((value,) if type(value) is bool else value for value in part.values)
-            new_codes = [places.setdefault(key, len(places)) for key in keys]
-            codes.append(np.array(new_codes, np.int32).take(part.codes))
-        values = [key[0] if type(key) is tuple else key for key in places]
+        keys = [_told_apart(part.values) for part in parts]
+        places = codes_by_label(dict.fromkeys(chain.from_iterable(keys)))
+        codes = [
+            np.fromiter(map(places.get, own), np.int32, len(own)).take(part.codes)
+            for own, part in zip(keys, parts, strict=True)
+        ]
+        values: list[Any] = [key[0] if type(key) is tuple else key for key in places]
         orders = tuple(dict.fromkeys(chain.from_iterable(part.orders for part in parts)))
         return cls(parts[0].name, np.concatenate(codes), values, orders)
 
@@ -53,7 +53,7 @@ class CodedColumn(NamedTuple):
 
     def holding(self, wanted: Collection[object]) -> Mask:
         """Which rows hold one of these values."""
-        return np.array([value in wanted for value in self.values], bool).take(self.codes)
+        return np.fromiter(map(wanted.__contains__, self.values), bool).take(self.codes)
 
     def mapped(self, new_value: Callable[[Any], Any]) -> "CodedColumn":
         """The same rows, with another value for each."""
@@ -72,3 +72,10 @@ class CodedColumn(NamedTuple):
         """The column in the form that containers are read into."""
         order = DEFAULTS.arrange((), self.orders) if self.orders else None
         return LabelColumn(self.name, self.codes, self.codes.shape, decoder(self.values), order)
+
+
+def _told_apart(values: Sequence[Any]) -> Sequence[Any]:
+    """Whether True and 1 are one class is decided later, since files spell them differently."""
+    if bool not in map(type, values):
+        return values
+    return [(value,) if type(value) is bool else value for value in values]

@@ -53,7 +53,9 @@ class Resolved:
 
     def labels_in(self, column: CodedColumn) -> list[Label]:
         """The labels that a column holds, but for void ones. A label may come more than once."""
-        values = [value for value in column.values if value is not None]
+        values = list(column.values)
+        if None in values:
+            values = [value for value in values if value is not None]
         if self.policy.sets:
             values = list(chain.from_iterable(values))
         void = self.policy.ignore
@@ -65,8 +67,14 @@ class Resolved:
             return self.policy.order
         roles = (TRUTH,) if self.policy.unlisted == "wrong" else (TRUTH, *models)
         columns = [self.kept.columns[role] for role in roles]
-        found = of_one_kind([label for column in columns for label in self.labels_in(column)])
-        return self.policy.arrange(set(found), [x for column in columns for x in column.orders])
+        return self.policy.arrange(set(self.found(*models)), chain(*(x.orders for x in columns)))
+
+    def found(self, *models: Role) -> tuple[Label, ...]:
+        """The labels of the kept rows that make classes. A label may come more than once."""
+        labels = self.labels_in(self.kept.columns[TRUTH])
+        for role in models if self.policy.unlisted == "raise" else ():
+            labels += self.labels_in(self.kept.columns[role])
+        return of_one_kind(labels)
 
     def coded(self, *models: Role, grouped: bool = False) -> CountTable:
         """The kept entries of the truth and some models, with every column coded by their classes.

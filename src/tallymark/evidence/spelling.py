@@ -1,7 +1,7 @@
 """`Speller`: the label that each counted value stands for, decided on all the values at once."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -183,6 +183,7 @@ def scored_classes(
 
 
 def _by_text(labels: Mapping[str, Label | None], gaps: Collection[str]) -> Spell:
+    @lru_cache(maxsize=None, typed=True)  # the labels of sets come again and again
     def spell(value: object) -> Label | None:
         text = as_text(value)
         return None if text in gaps else labels.get(text, _UNLISTED)

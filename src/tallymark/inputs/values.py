@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable
 from decimal import Decimal
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -74,7 +75,7 @@ def _is_missing_marker(value: object) -> bool:
 
 def codes_by_label(labels: Iterable[H]) -> dict[H, int]:
     """The position of each label."""
-    return {label: code for code, label in enumerate(labels)}
+    return dict(zip(labels, count(), strict=False))
 
 
 def as_labels(values: Iterable[object], name: str = "labels") -> tuple[Label, ...]:

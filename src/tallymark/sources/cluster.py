@@ -11,9 +11,9 @@ from itertools import islice
 from operator import le
 from typing import Any, TypeVar, cast
 
+from tallymark._engine.total import Total
 from tallymark.errors import InputError, Option, TallymarkError, needs_extra
 from tallymark.evidence.batch import Selection
-from tallymark.evidence.total import Total
 from tallymark.files.table import FileTable
 from tallymark.inputs.containers import SHUFFLE
 from tallymark.sources.opening import Sources

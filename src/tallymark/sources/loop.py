@@ -9,11 +9,11 @@ import attrs
 
 from tallymark._engine import expecting, fan_out
 from tallymark._engine.arrays import Array, Mask
+from tallymark._engine.total import Total
 from tallymark.errors import InputError, RowError, plural
 from tallymark.evidence.batch import RawBatch, Selection
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
 from tallymark.evidence.strata import columns_to_count
-from tallymark.evidence.total import Total
 from tallymark.inputs.tables import joined_feature
 from tallymark.sources.opening import Sources
 from tallymark.sources.options import Progress

@@ -43,4 +43,4 @@ class Total(NamedTuple, Generic[S]):
         if len(self.parts) < 2 and self.room >= 0:
             return self
         whole = self.parts[0].sum(self.parts)
-        return Total((whole,), max(_LEAST_ROOM, 2 * whole.size))
+        return Total((whole,), max(_LEAST_ROOM, 3 * whole.size))

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import partial, reduce
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import attrs
@@ -66,8 +67,9 @@ class Loop:
             total, here = Total(), partial(task, report=self._reporter(), widths={})
             with expecting(self.sources.rows or 0):
                 for source in self.sources:
-                    for found in fan_out(here, source.parts(threads)):
-                        total = total.joined(found)
+                    # The first part adds to the total so far, so that files leave no sums waiting.
+                    parts = zip_longest(source.parts(threads), [total])
+                    total = reduce(Total.joined, fan_out(lambda pair: here(*pair), list(parts)))
         return next(iter(total.settled().parts), None)
 
     @contextmanager
@@ -182,12 +184,14 @@ def _all_of(selection: Selection, work: Callable[[RawBatch], T], source: Source)
 
 
 def _total_of(
-    selection: Selection, work: Callable[[RawBatch], Any], source: Source, **here: Any
+    selection: Selection,
+    work: Callable[[RawBatch], Any],
+    source: Source,
+    so_far: Total[Any] | None = None,
+    **here: Any,
 ) -> Total[Any]:
-    total = Total[Any]()
-    for found in _each(selection, work, source, **here):
-        total = total.plus(found)
-    return total.settled()
+    total = reduce(Total.plus, _each(selection, work, source, **here), so_far or Total())
+    return total if so_far else total.settled()
 
 
 def _with_one_width(batch: RawBatch, seen: dict[str, Array]) -> RawBatch:

@@ -210,7 +210,7 @@ def test_chunks_do_not_change_whether_a_truth_alone_is_one_hot(rows, chunk):
 
 
 def test_the_command_line_spreads_files_over_the_cluster(client, frame, cli, write, monkeypatch):
-    monkeypatch.setattr("tallymark.sources.cluster._ROWS_PER_TASK", 100)
+    monkeypatch.setattr("tallymark.sources.dask_tasks._ROWS_PER_TASK", 100)
     frame.to_parquet("a.parquet", row_group_size=90)
     frame.to_csv("b.csv", index=False)
     options, there = (

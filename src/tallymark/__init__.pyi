@@ -26,25 +26,25 @@ from .models.registry import ModelInfo, available_models
 from .models.saving import load_model, save_model
 from .models.splits import Split, split
 from .paintings.sample import sample_paintings
-from .pipeline.benchmarking import benchmark, demo, save_fitted
-from .pipeline.merging import merge
+from .pipeline.benchmark import benchmark, demo, save_fitted
+from .pipeline.merge import merge
 from .pipeline.origin import Origin
-from .pipeline.predicting import save_predictions
 from .pipeline.report import Report
 from .pipeline.reporter import ReportOptions
 from .pipeline.requirements import Checks
 from .pipeline.results import Result
-from .pipeline.running import cross_validate, evaluate, fit, predict, predict_scores
+from .pipeline.save_predictions import save_predictions
 from .pipeline.schema import Check, Place, RowCounts, Run
-from .pipeline.scoring import score
+from .pipeline.score import score
+from .pipeline.single_model import cross_validate, evaluate, fit, predict, predict_scores
 from .scores.by_class import CurvesByClass, curves_by_class
 from .scores.calibration import Binning, Reliability
 from .scores.curves import Curves, PrecisionRecallCurve, RocCurve, curves
 from .scores.multilabel import MultilabelCurves, multilabel_curves
 from .scores.pooling import value_range
 from .scores.tally import ScoreTally
+from .sources.model_set import Models
 from .sources.options import Data, DataOptions, Progress, ReadOptions
-from .sources.panel import Models
 from .uncertainty.bounds import Interval
 from .uncertainty.comparison import compare, compare_auc
 from .uncertainty.difference import Comparison, Difference, Verdict

@@ -27,16 +27,16 @@ from tallymark.inputs.tables import column_of
 from tallymark.inputs.values import Label
 from tallymark.models.batches import as_labels_array
 from tallymark.models.protocol import Model, describe
-from tallymark.pipeline import running
-from tallymark.sources.cluster import in_a_tree, lowered, planned_once
+from tallymark.pipeline import single_model
+from tallymark.sources.dask_tasks import in_a_tree, lowered, planned_once
 
 with needs_extra("dask"):
     import dask
 
 if TYPE_CHECKING:
     from tallymark.pipeline.report import Report
+    from tallymark.sources.model_set import Models, ModelSet
     from tallymark.sources.options import Path
-    from tallymark.sources.panel import Models, Panel
 
 __all__ = ["benchmark", "confusion", "evaluate", "predict"]
 _ONE_FRAME = (
@@ -122,7 +122,7 @@ def evaluate(
     >>> tallymark.dask.evaluate(tallymark.load_model("ratio"), frame).total
     1000
     """
-    return running.evaluate(model, _checked(frame), truth, **options)
+    return single_model.evaluate(model, _checked(frame), truth, **options)
 
 
 def benchmark(models: "Models", frame: Any, truth: str | None = None, **options: Any) -> "Report":
@@ -144,9 +144,9 @@ def benchmark(models: "Models", frame: Any, truth: str | None = None, **options:
     >>> tallymark.dask.benchmark(["ratio", "bumpy"], frame).rows.counted
     1000
     """
-    from tallymark.pipeline import benchmarking
+    from tallymark.pipeline.benchmark import benchmark as run
 
-    return benchmarking.benchmark(models, _checked(frame), truth, **options)
+    return run(models, _checked(frame), truth, **options)
 
 
 def predict(
@@ -170,10 +170,10 @@ def predict(
     >>> tallymark.dask.predict("ratio", frame)["predicted"].compute().tolist()
     ['landscape', 'portrait']
     """
-    from tallymark.sources.panel import Panel
+    from tallymark.sources.model_set import ModelSet
 
-    panel = Panel.of(model)
-    features, labels = describe(panel.only)
+    model_set = ModelSet.of(model)
+    features, labels = describe(model_set.only)
     for name in features:
         column_of(_checked(frame)._meta, name)
     if column in frame.columns:
@@ -183,13 +183,13 @@ def predict(
             ".",
         )
     meta = _with_labels(frame._meta, column, as_labels_array(labels, np.zeros(0, np.int8)))
-    shared = dask.delayed(panel, traverse=False)
+    shared = dask.delayed(model_set, traverse=False)
     return planned_once(frame).map_partitions(_predicted, shared, column, batch_size, meta=meta)
 
 
-def _predicted(table: Any, panel: "Panel", column: str, batch_size: int | None) -> Any:
-    with panel.lock:
-        labels = running.predict(panel.only, table, batch_size=batch_size)
+def _predicted(table: Any, model_set: "ModelSet", column: str, batch_size: int | None) -> Any:
+    with model_set.lock:
+        labels = single_model.predict(model_set.only, table, batch_size=batch_size)
     return _with_labels(table, column, labels)
 
 

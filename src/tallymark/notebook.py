@@ -7,7 +7,7 @@ from tallymark.inputs.tables import Table
 from tallymark.models.dataset import Dataset, Objective
 from tallymark.paintings.ratio import RatioModel
 from tallymark.paintings.sample import sample_paintings
-from tallymark.pipeline.running import held_rows
+from tallymark.pipeline.single_model import held_rows
 
 with needs_extra("notebook"):
     import ipywidgets

@@ -22,8 +22,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import tallymark
-from tallymark.sources.opening import open_sources
 from tallymark.sources.options import Options
+from tallymark.sources.sources import open_sources
 
 TRUTH, PREDICTED = ["owl", "bat", "bat"], ["owl", "owl", "bat"]
 FRAME = pd.DataFrame({"truth": TRUTH, "predicted": PREDICTED})

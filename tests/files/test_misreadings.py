@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.worksheet.table import Table
 
-from tallymark.sources.opening import open_sources
 from tallymark.sources.options import Options
+from tallymark.sources.sources import open_sources
 
 ROWS = [["id", "truth", "predicted"], [1, 1, 1], [2, 0, 1], [3, 0, 0], [4, 1, 1]]
 FRAME = pd.DataFrame(ROWS[1:], columns=ROWS[0])

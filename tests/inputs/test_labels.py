@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import tallymark.inputs.labels
 from tallymark import InputError, confusion, confusion_by
-from tallymark._engine.hashing import FIXED, Strings, _Table
+from tallymark._engine.hashing import FIXED, Strings, _HashTable
 from tallymark._engine.memory import can_read_objects
 from tallymark.inputs.arrow import joined
 
@@ -180,7 +180,7 @@ def test_strings_that_differ_only_at_the_end_spread_over_the_hash_table(length):
     texts = np.array(
         [bytes([a, b]).rjust(length, b"x") for a in range(1, 21) for b in range(1, 21)]
     )
-    table = _Table(len(texts))
+    table = _HashTable(len(texts))
     table.number(
         Strings(FIXED, len(texts), length, texts.ctypes.data, length),
         0,

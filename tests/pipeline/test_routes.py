@@ -124,27 +124,6 @@ def test_a_report_says_why_it_has_no_verdict(monkeypatch):
         assert any("no verdict on 'q'" in x and "'exact'" in x for x in route.notes)
 
 
-def test_a_shard_of_one_class_adds_to_the_matrix():
-    options = {"scores": {1: "p"}, "weights": "w"}
-    both = score({"truth": [0, 1], "p": [0.2, 0.9], "w": [1, 1]}, **options)
-    one = score({"truth": [1, 1], "p": [0.1, 0.9], "w": [1, 2]}, **options)
-    assert (both + one).results["p"].matrix.counts.tolist() == [[1, 0], [1, 3]]
-    assert (one + one + both).results["p"].matrix.counts.tolist() == [[1, 0], [2, 5]]
-    assert stored(both) + stored(one) == both + one
-
-
-def test_live_reports_of_sets_add_up_whole():
-    table = {"truth": [{"a"}, {"b"}] * 20, "old": [{"a"}] * 40, "new": [{"a"}, {"b"}] * 20}
-    other = {name: [x | {"c"} for x in column] for name, column in table.items()}
-    a, b, whole = (
-        score(x, predicted=["old", "new"])
-        for x in (table, other, {name: table[name] + other[name] for name in table})
-    )
-    assert (a + b).to_dict() == whole.to_dict()
-    found, expected = (x.results["new"].comparison for x in (a + b, whole))
-    assert (found.verdict, found.p_value) == ("better", pytest.approx(expected.p_value))
-
-
 def test_rules_come_from_the_nearest_table_within_a_repository(tmp_path, monkeypatch):
     (inner := tmp_path / "package").mkdir()
     (tmp_path / "pyproject.toml").write_text('[tool.tallymark]\nrequire = ["accuracy>=0.9"]')

@@ -6,10 +6,7 @@ import pytest
 from sklearn import metrics as reference
 
 import tallymark
-from tallymark import Report, score
-
-ONE = {"scores": {"b": "b"}, "by": "site", "missing": "drop", "ignore": "void", "weights": "w"}
-ALL = {"scores": {x: x for x in "abc"}, "by": "site", "missing": "drop", "ignore": "void"}
+from tallymark import score
 
 
 def table(classes, rows=900, seed=0):
@@ -19,18 +16,6 @@ def table(classes, rows=900, seed=0):
     truth[:5], truth[5:8] = "void", None
     columns = {"truth": truth, "site": random.choice([1, 2], rows), "w": random.random(rows)}
     return pd.DataFrame(columns | dict(zip(classes, chances.T, strict=True)))
-
-
-@pytest.mark.parametrize(("classes", "options"), [("ab", ONE), ("abc", ALL)])
-def test_streaming_and_merging_give_the_figures_of_all_the_rows(classes, options, tmp_path):
-    frame = table(classes)
-    parts, whole = [frame[:300], frame[300:600], frame[600:]], score(frame, **options)
-    for i, part in enumerate(parts):
-        part.to_csv(tmp_path / f"{i}.csv", index=False)
-    merged = sum(Report.from_json(score(part, **options).to_json()) for part in parts)
-    for report in (score(tmp_path, **options), score(iter(parts), **options), merged):
-        assert report.to_dict() == pytest.approx(whole.to_dict())
-        assert next(iter(report.results.values()))._parts[None].scores.table.rows == 892
 
 
 def test_a_bad_row_among_streamed_scores_is_named(write, monkeypatch):

@@ -188,3 +188,42 @@ def test_every_row_of_a_split_is_accounted_for():
     assert rows.read == 4624 == rows.fitted + rows.unused + rows.counted
     assert min(rows.fitted, rows.unused, rows.counted) > 0
     assert re.search(r"4,624 rows read", " ".join(str(report).split()))
+
+
+def without_evidence(report):
+    document = json.loads(report.to_json())
+    del document["evidence"]
+    return Report.from_json(json.dumps(document))
+
+
+def test_a_part_without_evidence_cannot_take_back_a_missing_word(write):
+    texts = "truth,predicted\n1,1\nNA,1\n", "truth,predicted\nx,x\n"
+    numbers, words = (score(write("f.csv", text), missing="drop") for text in texts)
+    with pytest.raises(InputError, match="Score the parts again"):
+        without_evidence(numbers) + words
+
+
+def test_a_table_too_large_to_store_leaves_the_verdict_and_the_scores(monkeypatch):
+    monkeypatch.setattr("tallymark.evidence.stored_evidence._MOST_STORED_BYTES", 10)
+    table = {"truth": [0, 1] * 20, "a": [0] * 40, "b": [0, 1] * 20, "p": [0.3, 0.6] * 20}
+    report = score(table, predicted=["a", "b"], scores={1: {"b": "p"}})
+    assert "evidence" not in json.loads(report.to_json())
+    copy = Report.from_json(report.to_json())
+    assert copy.results["b"].comparison.verdict == "better"
+    assert (copy + copy).results["b"].curves.roc_auc == 1
+
+
+def test_scores_for_a_model_that_is_not_there_are_refused():
+    table = {"truth": [0, 1], "a": [0, 1], "p": [0.3, 0.6]}
+    with pytest.raises(InputError, match="names the model 'b', but the models are 'a'"):
+        score(table, predicted="a", scores={1: {"b": "p"}})
+
+
+def test_cross_validation_is_the_same_for_a_table_its_file_and_its_batches(
+    paintings, paintings_file
+):
+    model, frame = tallymark.load_model("ratio"), pd.DataFrame(paintings)
+    expected = tallymark.cross_validate(model, frame)
+    batches = (frame[start : start + 250] for start in range(0, len(frame), 250))
+    assert tallymark.cross_validate(model, paintings_file) == expected
+    assert tallymark.cross_validate(model, batches) == expected

@@ -213,7 +213,7 @@ def test_a_true_label_of_minus_one_in_a_file_is_a_class(tmp_path):
 
 
 def test_a_streamed_training_table_is_recognised(paintings, tmp_path, monkeypatch):
-    monkeypatch.setattr("tallymark.pipeline.benchmarking._MOST_DRAWN_ROWS", 0)
+    monkeypatch.setattr("tallymark.pipeline.benchmark._MOST_DRAWN_ROWS", 0)
     frame = pd.DataFrame(paintings)
     tallymark.save_fitted("ratio", frame, model := tmp_path / "m.json")
     frame[::-1].to_parquet(path := tmp_path / "t.parquet", row_group_size=100)

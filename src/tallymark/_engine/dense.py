@@ -52,8 +52,8 @@ def count_dense(first: Codes, second: Codes, weights: Weights) -> tuple[Array, W
     bits = weights is None and step > 1 and _are_bits(first, second, guess)
     at_once = _SQUARED_BLOCK if isinstance(weights, Squares) else rows
 
-    def count(part: slice) -> _Table | None:
-        table = _Table(_BITS if bits else guess, weights, rows)
+    def count(part: slice) -> _Window | None:
+        table = _Window(_BITS if bits else guess, weights, rows)
         done = table.add_bits(first[part], second[part]) if bits else 0
         for rest in blocks(slice(part.start + done, part.stop), at_once):
             some = None if weights is None else weights[rest]
@@ -82,7 +82,7 @@ def filled_cells(table: Array) -> Array:
     return filled
 
 
-class _Table:
+class _Window:
     """One thread's counts, in a window that widens when a row falls outside it."""
 
     def __init__(self, window: Window, weights: Weights, rows: int) -> None:
@@ -115,7 +115,7 @@ class _Table:
                 return False
         return True
 
-    def absorb(self, other: "_Table", most: int) -> bool:
+    def absorb(self, other: "_Window", most: int) -> bool:
         """Add another thread's counts. False if the two need more than `most` cells."""
         fits = self._widen(other.window, most)
         if fits:

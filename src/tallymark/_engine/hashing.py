@@ -120,8 +120,8 @@ def _number_strings(chunks: Sequence[Strings], owner: object) -> tuple[Codes, Ar
         starts.append(starts[-1] + chunk.rows)
     keys = np.empty(starts[-1], np.int32)
 
-    def number(rows: slice, _: object = owner) -> tuple[slice, _Table]:
-        table = _Table(rows.stop - rows.start)
+    def number(rows: slice, _: object = owner) -> tuple[slice, _HashTable]:
+        table = _HashTable(rows.stop - rows.start)
         if rows.start:  # every thread starts on the same rows, so that few keys need changing
             table.number(chunks[0], 0, np.empty(min(chunks[0].rows, 4096), np.int32))
         for chunk, start in zip(chunks, starts, strict=False):
@@ -137,7 +137,7 @@ def _number_strings(chunks: Sequence[Strings], owner: object) -> tuple[Codes, Ar
     return keys, table.entries[: table.size, _ADDRESS], table.entries[: table.size, _LENGTH]
 
 
-class _Table:
+class _HashTable:
     """An open-addressing hash table, kept nearly empty so that a first probe nearly always hits."""
 
     def __init__(self, rows: int) -> None:
@@ -175,7 +175,7 @@ class _Table:
                     return
         self.number(strings, first + done, keys[done:])
 
-    def absorb(self, other: "_Table") -> Array:
+    def absorb(self, other: "_HashTable") -> Array:
         """Take in another table's strings, and return the key here of each key there."""
         return self._number_entries(other.entries[: other.size])
 

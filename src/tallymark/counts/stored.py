@@ -31,7 +31,7 @@ from tallymark.metrics.cells import Cells
 Amount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e150)]
 
 
-class _Sampling(msgspec.Struct):
+class _StoredSampling(msgspec.Struct):
     """A list for each column. The code past the last label is a missing prediction."""
 
     truth: list[RowCount] | bytes
@@ -42,7 +42,7 @@ class _Sampling(msgspec.Struct):
     numbered: bool = False
 
 
-class _Matrix(msgspec.Struct):
+class _StoredMatrix(msgspec.Struct):
     labels: list[Label]
     cells: list[tuple[RowCount, RowCount, int | float]] | bytes
     missing_predictions: list[tuple[RowCount, int | float]] | bytes = b""
@@ -51,11 +51,11 @@ class _Matrix(msgspec.Struct):
     declared_order: bool = False
     weighted: bool = False
     elementwise: bool = False
-    clusters: _Sampling | None = None
-    squared_weights: _Sampling | None = None
+    clusters: _StoredSampling | None = None
+    squared_weights: _StoredSampling | None = None
 
 
-class _CountTally(msgspec.Struct):
+class _StoredTally(msgspec.Struct):
     format: int
     labels: tuple[Label, ...] | None
     missing: Missing
@@ -66,7 +66,7 @@ class _CountTally(msgspec.Struct):
     one_hot: dict[int, tuple[int, int, bool]]
 
 
-class _Multilabel(msgspec.Struct, omit_defaults=True):
+class _StoredMultilabel(msgspec.Struct, omit_defaults=True):
     format: int
     labels: list[Label]
     declared_order: bool
@@ -121,7 +121,7 @@ def matrix_document(
 
 def read_matrix(document: object) -> CountTable:
     """The table of the matrix that `matrix_document` described."""
-    with reading(document, _Matrix, "a confusion matrix") as stored:
+    with reading(document, _StoredMatrix, "a confusion matrix") as stored:
         order = Order(as_labels(stored.labels), stored.declared_order)
         size = len(order.labels)
         truth, predicted, counts = _columns(stored.cells, 3, stored.weighted)
@@ -177,12 +177,12 @@ def tally_document(policy: Policy, table: CountTable, one_hot: OneHotRows) -> di
     options = labels, policy.missing, tuple(policy.ignore), policy.unlisted
     lines = {axis: (x.one_hot, x.blank, x.predicted_too) for axis, x in one_hot.axes.items()}
     return builtins(
-        _CountTally(FORMAT, *options, store_table(table), one_hot.shape, lines), packed=True
+        _StoredTally(FORMAT, *options, store_table(table), one_hot.shape, lines), packed=True
     )
 
 
 def read_tally(document: object) -> tuple[Policy, CountTable, OneHotRows]:
-    with reading(document, _CountTally, "a tally") as stored:
+    with reading(document, _StoredTally, "a tally") as stored:
         policy = Policy.of(stored.labels, stored.missing, stored.ignore, stored.unlisted)
         lines = {axis: Lines(*found) for axis, found in stored.one_hot.items()}
         return policy, read_table(stored.table), OneHotRows(stored.shape, lines)
@@ -202,7 +202,7 @@ def multilabel_document(
         return (sums if len(counted.by_label) > 1 else sums.astype(np.int64)).tolist()
 
     sample = counted.sample
-    stored = _Multilabel(
+    stored = _StoredMultilabel(
         FORMAT,
         list(order.labels),
         order.declared,
@@ -222,7 +222,7 @@ def multilabel_document(
 
 def read_multilabel(document: object) -> tuple[Order, Counted, int, int, int, ClusterSums | None]:
     """The arguments that `multilabel_document` was given."""
-    with reading(document, _Multilabel, "a multilabel result") as stored:
+    with reading(document, _StoredMultilabel, "a multilabel result") as stored:
         labels = as_labels(stored.labels)
         size, depth = len(labels), len(stored.by_label)
         by_label = np.array(stored.by_label).reshape(depth, 3, size)

@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from tallymark._engine.arrays import Array
 from tallymark.errors import quoted
 from tallymark.files.fields import TypedTable
-from tallymark.files.source import LONGEST_ROW, Source
+from tallymark.files.source import LONGEST_ROW, ByteSource
 from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, UNNAMED, Batch, Layout, of_one_length
 
 _MOST_HELD = 1 << 31
@@ -60,7 +60,7 @@ class Arrays(TypedTable):
         *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
     )
 
-    def __init__(self, source: Source, layout: Layout) -> None:
+    def __init__(self, source: ByteSource, layout: Layout) -> None:
         self.name, self._source = source.name, source
         with self._reading(), ExitStack() as stack:
             if source.head().startswith(npy.MAGIC_PREFIX):

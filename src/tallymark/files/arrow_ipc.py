@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from tallymark.files.fields import TypedTable
-from tallymark.files.source import Source
+from tallymark.files.source import ByteSource
 from tallymark.files.table import BATCH_ROWS, Batch, Layout
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -19,7 +19,7 @@ class ArrowFile(TypedTable):
 
     _kind = "Arrow"
 
-    def __init__(self, source: Source, _: Layout) -> None:
+    def __init__(self, source: ByteSource, _: Layout) -> None:
         self.name, self._path_on_disk = source.name, str(source.path)
         self._stream = not source.head().startswith(b"ARROW1")
         with self._reading(), self._opened([]) as reader:

@@ -15,7 +15,7 @@ from pyarrow import csv
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, Wording, listed, plural, quoted
 from tallymark.files.header import RULE, find_header, with_tabs
-from tallymark.files.source import LONGEST_ROW, Fault, Rewritten, Source, too_long
+from tallymark.files.source import LONGEST_ROW, ByteSource, Fault, Rewritten, too_long
 from tallymark.files.table import MOST_COLUMNS, Batch, Layout
 from tallymark.files.text import Block, TextTable, byte_set, starts_and_octets
 from tallymark.inputs.arrow import joined
@@ -41,7 +41,7 @@ class Delimited(TextTable):
     delimiter: str
     _every_line = _keeps_empty = False
 
-    def __init__(self, source: Source, layout: Layout) -> None:
+    def __init__(self, source: ByteSource, layout: Layout) -> None:
         self.header, mark, start, self._start, of_index = find_header(source.text, layout)
         self.delimiter, self._spaced = mark.replace(" ", "\t"), mark == " "
         if self._spaced:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
 from tallymark.errors import InputError, listed, needs_extra, plural
-from tallymark.files.source import Source, naming_lines
+from tallymark.files.source import ByteSource, naming_lines
 from tallymark.files.table import FileError, FileTable, Layout
 from tallymark.inputs.documents import MOST_BYTES, parse_json
 
@@ -25,7 +25,7 @@ class Format(NamedTuple):
 
     Attributes:
         start: A pattern for how its content starts, by which it is told when it is read.
-        reader: What makes its `FileTable` from a `Source` and a `Layout`.
+        reader: What makes its `FileTable` from a `ByteSource` and a `Layout`.
         writers: The function that writes it, for each ending of a file's name.
         text: Whether `start` is matched against decoded text, which may also be gzipped.
     """
@@ -137,7 +137,7 @@ def wholes(patterns: Sequence[str], paths: Sequence[str]) -> list[tuple[str, lis
 def _is_empty_part(name: str) -> bool:
     """Whether it is what Spark or Hive writes for no rows. Any other empty file is a failure."""
     path = Path(name)
-    return bool(_PART.match(path.name)) and path.is_file() and not Source(name, path).head()
+    return bool(_PART.match(path.name)) and path.is_file() and not ByteSource(name, path).head()
 
 
 def _is_hidden(name: str, pattern: str) -> bool:
@@ -154,14 +154,14 @@ def skipped_note(skipped: Sequence[str]) -> list[str]:
     return [f"Passed over {files}: {listed(skipped, 3)}."] if skipped else []
 
 
-def open_source(name: str, stack: ExitStack) -> Source:
+def open_source(name: str, stack: ExitStack) -> ByteSource:
     """A file that can be read more than once. A pipe is copied to a temporary file first."""
     path, piped = Path(name), name == STANDARD_INPUT
     if not piped and path.is_file():
-        return Source(name, path.absolute())
+        return ByteSource(name, path.absolute())
     if not piped and (path.is_dir() or not path.exists()):
         raise FileError(f"{name}: there is no such file.")
-    source = Source.temporary("standard input" if piped else name, stack)
+    source = ByteSource.temporary("standard input" if piped else name, stack)
     with (
         nullcontext(sys.stdin.buffer) if piped else path.open("rb") as pipe,
         source.path.open("wb") as copy,

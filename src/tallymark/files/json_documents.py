@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tallymark.errors import Option, quoted
 from tallymark.files.json_lines import JsonLines
-from tallymark.files.source import Rewritten, Source, naming_lines, too_large
+from tallymark.files.source import ByteSource, Rewritten, naming_lines, too_large
 from tallymark.files.table import (
     UNNAMED,
     FileError,
@@ -25,12 +25,12 @@ _DEEPEST = 3
 _SPACE = re.compile(r"\s*")
 
 
-class _Table(NamedTuple):
+class _Records(NamedTuple):
     header: list[str]
     records: Callable[[], Iterable[Record | None]]
 
 
-def open_json(source: Source, layout: Layout) -> FileTable:
+def open_json(source: ByteSource, layout: Layout) -> FileTable:
     """JSON Lines, or the array that was named, or else the one that has the wanted columns."""
     if _is_lines(source):
         return JsonLines(source, layout)
@@ -49,7 +49,7 @@ def open_json(source: Source, layout: Layout) -> FileTable:
     return table
 
 
-def _is_lines(source: Source) -> bool:
+def _is_lines(source: ByteSource) -> bool:
     """Whether it has an object on each line. A lone object is a row only if the name says so."""
     first, *rest = re.split(rb"\s*[\r\n]", source.text.strip(), maxsplit=1)
     if first.startswith(b"["):
@@ -61,13 +61,13 @@ def _is_lines(source: Source) -> bool:
     return not first.startswith(b"{") or (len(first) > 1 and b"".join(rest).startswith(b"{"))
 
 
-def _after(source: Source, offset: int) -> Iterator[bytes]:
+def _after(source: ByteSource, offset: int) -> Iterator[bytes]:
     for block in source.lines():
         yield block[max(offset, 0) :]
         offset -= len(block)
 
 
-def _document(source: Source) -> Any:
+def _document(source: ByteSource) -> Any:
     """The file's value. Several objects in a row, as jq prints them, are an array."""
 
     def as_object(pairs: list[tuple[str, Any]]) -> Record:
@@ -101,7 +101,7 @@ def _document(source: Source) -> Any:
 
 def _tables(
     name: str, path: str, value: Any, layout: Layout, depth: int
-) -> Iterator[tuple[str, _Table]]:
+) -> Iterator[tuple[str, _Records]]:
     """The tables in a value, by the keys that lead to them. The whole document is `.`."""
     if isinstance(value, list) and value and (not path or any(type(x) is dict for x in value)):
         yield path or ".", _of_array(name, value)
@@ -124,7 +124,7 @@ def _tables(
         yield ".", _of_array(name, rows)
 
 
-def _of_array(name: str, items: list[Any]) -> _Table:
+def _of_array(name: str, items: list[Any]) -> _Records:
     """Objects are rows, and so are arrays of one length. Other values are one column."""
     if any(isinstance(item, dict) for item in items):
 
@@ -133,25 +133,25 @@ def _of_array(name: str, items: list[Any]) -> _Table:
                 raise FileError(f"{name}: record {i:,} is not an object, as the others are.")
             return items
 
-        return _Table(list({k: 0 for x in items[:1000] if type(x) is dict for k in x}), records)
+        return _Records(list({k: 0 for x in items[:1000] if type(x) is dict for k in x}), records)
     if all(isinstance(item, list) and len(item) == len(items[0]) for item in items):
         header = [str(i + 1) for i in range(len(items[0]))]
         return _of_rows(header, items)
     return _of_rows([UNNAMED], ([item] for item in items))
 
 
-def _of_rows(header: list[str], rows: Iterable[Iterable[Any]]) -> _Table:
-    return _Table(header, lambda: (dict(zip(header, row, strict=True)) for row in rows))
+def _of_rows(header: list[str], rows: Iterable[Iterable[Any]]) -> _Records:
+    return _Records(header, lambda: (dict(zip(header, row, strict=True)) for row in rows))
 
 
-def _with_index(index: object, header: list[str], rows: list[Any]) -> _Table:
+def _with_index(index: object, header: list[str], rows: list[Any]) -> _Records:
     """A frame's index is the column `id`, unless it has one."""
     if matches(header, "id") or not isinstance(index, list) or len(index) != len(rows):
         return _of_rows(header, rows)
     return _of_rows(["id", *header], ([x, *row] for x, row in zip(index, rows, strict=True)))
 
 
-def _of_object(name: str, value: Record, layout: Layout) -> _Table | None:
+def _of_object(name: str, value: Record, layout: Layout) -> _Records | None:
     """An array for each column, or one of the ways in which pandas writes a frame."""
     header, rows = value.get("columns"), value.get("data")
     if value.keys() == {"name", "index", "data"} and isinstance(rows, list):  # a series
@@ -188,4 +188,4 @@ def _of_object(name: str, value: Record, layout: Layout) -> _Table | None:
         header = of_one_length(name, lengths, layout)
         return _of_rows(header, zip(*map(value.__getitem__, header), strict=True)).records()
 
-    return _Table([*lengths], records)
+    return _Records([*lengths], records)

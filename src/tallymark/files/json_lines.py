@@ -12,7 +12,7 @@ import pyarrow.json
 
 from tallymark.errors import listed, quoted
 from tallymark.files.fields import Nested, Steps, leaves, value_at
-from tallymark.files.source import Fault, Source, naming_lines
+from tallymark.files.source import ByteSource, Fault, naming_lines
 from tallymark.files.table import NOT_ONE_LABEL, Batch, Layout
 from tallymark.files.text import Block, TextTable
 from tallymark.inputs.arrow import joined, raw_numbers
@@ -41,7 +41,7 @@ class JsonLines(Nested, TextTable):
     through Python's parser, which takes all that Python writes, and gives text for all but floats.
     """
 
-    def __init__(self, source: Source, _: Layout) -> None:
+    def __init__(self, source: ByteSource, _: Layout) -> None:
         super().__init__(source)
         values: dict[str, list[object]] = {}
         for record in islice(self._records(), _SAMPLE_ROWS):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tallymark.files.fields import TypedTable
-from tallymark.files.source import Source
+from tallymark.files.source import ByteSource
 from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, Batch, Layout, refuse_repeats
 
 _LONGEST_CODED = 256
@@ -19,7 +19,7 @@ class ParquetTable(TypedTable):
 
     _kind = "Parquet"
 
-    def __init__(self, source: Source, _: Layout) -> None:
+    def __init__(self, source: ByteSource, _: Layout) -> None:
         self.name, self._source = source.name, source
         with self._reading(), pq.ParquetFile(source.path) as file:
             self._metadata, self.rows = file.metadata, file.metadata.num_rows

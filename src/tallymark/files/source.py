@@ -43,7 +43,7 @@ def too_large(offset: int) -> Fault:
     return Fault(offset, f"is too long: it goes past {limit}. Write an object a line (JSON Lines).")
 
 
-class Source:
+class ByteSource:
     """A file on disk, and what messages call it."""
 
     unit = "line"
@@ -52,7 +52,7 @@ class Source:
         self.name, self.path = name, path
 
     @classmethod
-    def temporary(cls, name: str, stack: ExitStack) -> "Source":
+    def temporary(cls, name: str, stack: ExitStack) -> "ByteSource":
         """A place to write to, private to this user, and removed when the stack closes."""
         return cls(name, Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table")
 
@@ -151,17 +151,17 @@ class Source:
         return "utf_8" if "utf_8" in fitting else fitting[0]
 
 
-class Rewritten(Source):
+class Rewritten(ByteSource):
     """A file as other text that says the same, for the reader of that text. A `unit` is a line."""
 
     def __init__(
-        self, source: Source, lines: Callable[[], Iterator[bytes]], size: int | None, unit: str
+        self, source: ByteSource, lines: Callable[[], Iterator[bytes]], size: int | None, unit: str
     ) -> None:
         self.name, self.path, self.unit = source.name, source.path, unit
         self._lines, self._size = lines, size
 
     @classmethod
-    def of(cls, source: Source, text: bytes, unit: str) -> "Rewritten":
+    def of(cls, source: ByteSource, text: bytes, unit: str) -> "Rewritten":
         """The source of a text in memory."""
         starts = range(0, len(text), BLOCK_BYTES)
         return cls(
@@ -183,7 +183,7 @@ class Rewritten(Source):
 
 
 @contextmanager
-def naming_lines(source: Source) -> Iterator[None]:
+def naming_lines(source: ByteSource) -> Iterator[None]:
     """Turn a fault into an error that names its line. Lines are only counted when one is needed."""
     try:
         yield

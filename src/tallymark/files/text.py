@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.threads import read_ahead
-from tallymark.files.source import LONGEST_ROW, Fault, Source, naming_lines, too_long
+from tallymark.files.source import LONGEST_ROW, ByteSource, Fault, naming_lines, too_long
 from tallymark.files.table import Batch, FileTable
 
 _NO_QUOTES = np.zeros(0, np.intp)
@@ -99,7 +99,7 @@ class Block(NamedTuple):
 class TextTable(FileTable):
     """A file of text, whose subclass knows where its records end and how to parse them."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self.name, self._source, head = source.name, source, source.text
         if size := source.size:
             self.rows = size * head.count(b"\n", 0, 1 << 16) // min(len(head), 1 << 16)

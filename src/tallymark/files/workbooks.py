@@ -12,7 +12,7 @@ import python_calamine as calamine
 from tallymark.errors import Option, quoted
 from tallymark.files.delimited import Delimited
 from tallymark.files.header import find_header
-from tallymark.files.source import Fault, Rewritten, Source, naming_lines
+from tallymark.files.source import ByteSource, Fault, Rewritten, naming_lines
 from tallymark.files.table import FileError, FileTable, Layout, chosen_part
 from tallymark.files.xlsx import marks_of
 from tallymark.inputs.spelling import matches
@@ -27,7 +27,7 @@ _SAVE = "Save the sheet as CSV."
 class _Sheet(Delimited):
     """`unsaved` are the row and column of each formula with no value, which reads as empty."""
 
-    def __init__(self, source: Source, layout: Layout, unsaved: list[tuple[int, int]]) -> None:
+    def __init__(self, source: ByteSource, layout: Layout, unsaved: list[tuple[int, int]]) -> None:
         super().__init__(source, layout)
         first = source.line_at(self._start) - 1 if unsaved else 0
         self._unsaved = {column: row for row, column in reversed(unsaved) if row >= first}
@@ -42,7 +42,7 @@ class _Sheet(Delimited):
         return column
 
 
-def open_sheet(source: Source, layout: Layout) -> FileTable:
+def open_sheet(source: ByteSource, layout: Layout) -> FileTable:
     """The sheet that was named, or else the one visible sheet that has the wanted columns."""
     layout = layout._replace(delimiter=",")
     _check_archive(source)
@@ -57,7 +57,7 @@ def open_sheet(source: Source, layout: Layout) -> FileTable:
     if not sheets:
         raise FileError(f"{source.name} is empty.")
 
-    def header(sheet: Source) -> list[str]:
+    def header(sheet: ByteSource) -> list[str]:
         try:
             return find_header(sheet.text, layout).names
         except Fault:  # it has the columns, and its fault is told if it is chosen
@@ -72,7 +72,7 @@ def open_sheet(source: Source, layout: Layout) -> FileTable:
     return table
 
 
-def _check_archive(source: Source) -> None:
+def _check_archive(source: ByteSource) -> None:
     """Refuse a zip file that is no workbook, or too large. calamine judges the rest."""
     failures = zipfile.BadZipFile, NotImplementedError, UnicodeError
     with suppress(*failures), zipfile.ZipFile(source.path) as archive:
@@ -108,7 +108,7 @@ def _sheet_names(book: calamine.CalamineWorkbook, named: str | None) -> list[str
 
 
 def _as_csv(
-    source: Source, book: calamine.CalamineWorkbook, name: str, layout: Layout
+    source: ByteSource, book: calamine.CalamineWorkbook, name: str, layout: Layout
 ) -> tuple[bytes, list[tuple[int, int]]]:
     """The text of a sheet, and the row and column in it of each formula that has no value."""
     try:

@@ -17,7 +17,7 @@ _FORMULA = re.compile(
 _CELL = re.compile(r"\b([A-Z]{1,3})(\d{1,7})\b")
 
 
-class Marks(NamedTuple):
+class MarkedCells(NamedTuple):
     """Cells of a sheet, by row and column from 0.
 
     Attributes:
@@ -29,9 +29,9 @@ class Marks(NamedTuple):
     totals: list[tuple[int, range]]
 
 
-def marks_of(path: Path, sheet: str) -> Marks:
+def marks_of(path: Path, sheet: str) -> MarkedCells:
     """Those of one sheet. Other formats have none, and calamine judges a damaged file."""
-    marks, failures = Marks([], []), (zipfile.BadZipFile, LookupError, ParseError, ValueError)
+    marks, failures = MarkedCells([], []), (zipfile.BadZipFile, LookupError, ParseError, ValueError)
     with suppress(*failures), zipfile.ZipFile(path) as archive:
         book = _parsed(archive, _BOOK)
         entry = {x.get("name"): x.attrib for x in book.iterfind(".//{*}sheet")}[sheet]

@@ -27,9 +27,9 @@ from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
 from tallymark.pipeline.results import Result
 from tallymark.pipeline.settings import Settings
-from tallymark.pipeline.storing import Matrix, without_unused_labels
+from tallymark.pipeline.stored_figures import Matrix, without_unused_labels
 from tallymark.pipeline.views import ONE_SCORE, Part
-from tallymark.scores.labelled import LabelledScores
+from tallymark.scores.labelled_scores import LabelledScores
 from tallymark.scores.stored import read_tally
 
 _CAVEATS = "training score", "Predicted: ", "refitting"

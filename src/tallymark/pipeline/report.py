@@ -29,7 +29,7 @@ from tallymark.files.atomic import write_text
 from tallymark.inputs.documents import parse_json
 from tallymark.inputs.spelling import Spelling
 from tallymark.inputs.values import Label
-from tallymark.pipeline import format_1, schema, storing
+from tallymark.pipeline import format_1, schema, stored_figures
 from tallymark.pipeline.origin import Origin, origin_of_sum
 from tallymark.pipeline.requirements import Checks, Requirement
 from tallymark.pipeline.results import Result, compared, rank, results_of
@@ -181,7 +181,7 @@ class Report(Shown):
         for result in self.results.values():
             model = f"{result.name}/" if len(self.results) > 1 else ""
             pairs += [(model + name, value) for name, value in result.metrics.items()]
-            for group, figures in storing.group_figures(result).items():
+            for group, figures in stored_figures.group_figures(result).items():
                 path = f"{model}{', '.join(result.by)}={group_name(group)}/"
                 pairs += [(path + name, value) for name, value in figures.items()]
         if twice := [name for name, uses in Counter(name for name, _ in pairs).items() if uses > 1]:
@@ -209,7 +209,9 @@ class Report(Shown):
         baseline = next(iter(self.results))
         return schema.StoredReport(
             format=REPORT_FORMAT,
-            results=tuple(storing.store(x, baseline, with_scores) for x in self.results.values()),
+            results=tuple(
+                stored_figures.store(x, baseline, with_scores) for x in self.results.values()
+            ),
             notes=self.notes,
             title=self.title,
             metrics=tuple(self._settings.names),
@@ -394,7 +396,7 @@ def restored(document: object) -> Report:
             evidence = read_evidence(stored.evidence)
             results, caveats = results_of(Views(evidence.resolve()), settings), stored.caveats
             need([x.name for x in stored.results] == list(results), "the models")
-    results = storing.with_stored_figures(results, stored)
+    results = stored_figures.with_stored_figures(results, stored)
     rows = stored.rows or rows_of(results[first.name])
     return Report(
         stored.title,

@@ -33,7 +33,7 @@ from tallymark.pipeline.settings import AnyMetric, Settings, metric_name, stored
 from tallymark.pipeline.views import Part, Views
 from tallymark.render.tables import Block, Record, Table, number
 from tallymark.scores.curves import Curves
-from tallymark.scores.labelled import AnyCurves
+from tallymark.scores.labelled_scores import AnyCurves
 from tallymark.scores.pooling import value_range
 from tallymark.uncertainty.bounds import Interval
 from tallymark.uncertainty.difference import Difference, holm

@@ -22,8 +22,8 @@ from tallymark.inputs.column import Order
 from tallymark.inputs.values import Label, of_one_kind
 from tallymark.pipeline.settings import Settings
 from tallymark.render.tables import number
-from tallymark.scores.labelled import LabelledScores
-from tallymark.scores.reading import LeftOut
+from tallymark.scores.labelled_scores import LabelledScores
+from tallymark.scores.scored_rows import LeftOut
 from tallymark.uncertainty.comparison import compare_scores, compare_table
 from tallymark.uncertainty.difference import Difference
 from tallymark.uncertainty.multilabel import compare_rows

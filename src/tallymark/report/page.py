@@ -22,7 +22,7 @@ from tallymark.render.colours import FAIR_RECALL
 from tallymark.render.names import short_names
 from tallymark.render.tables import Row, Table, amount, escaped
 from tallymark.report import sections
-from tallymark.scores.labelled import AnyCurves
+from tallymark.scores.labelled_scores import AnyCurves
 from tallymark.uncertainty.difference import Difference
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _MOST_VALUES = 100
 _KEY = f"A boxed cell is right: blue above {FAIR_RECALL:.0%} of its class, and red below."
 
 
-class _Shown(NamedTuple):
+class _StyledTable(NamedTuple):
     """A table, and what the page's style and script are to make of it."""
 
     table: Table
@@ -43,7 +43,7 @@ class _Shown(NamedTuple):
 
 class _Section(NamedTuple):
     title: str
-    tables: Sequence[_Shown]
+    tables: Sequence[_StyledTable]
     panels: "Sequence[Panel]" = ()
     folded: bool = False
 
@@ -126,29 +126,29 @@ def report_html(report: Report) -> str:
     if len(report.checks) > len({check.rule for check in report.checks}):
         checks = sorted(report.checks, key=lambda check: check.passed)
         listed = sections.listed_checks(checks, "Every check, failures first", _MOST_ROWS)
-        parts.append(_Section("Checks", [_Shown(listed, "checks list")]))
+        parts.append(_Section("Checks", [_StyledTable(listed, "checks list")]))
     (origin,) = (report.origin or Origin())._tables()
     origin = attrs.evolve(origin, rows=[["rows", str(report.rows)], *origin.rows])
-    parts.append(_Section("Where this came from", [_Shown(origin, "origin")]))
+    parts.append(_Section("Where this came from", [_StyledTable(origin, "origin")]))
     return environment.get_template("page.html").render(
         title=report.title,
         remarks=sections.remarks(report),
-        rules=[_Shown(table, "rules") for table in sections.rule_tables(report.checks)],
+        rules=[_StyledTable(table, "rules") for table in sections.rule_tables(report.checks)],
         sections=parts,
         links=short_names((part.title for part in parts), 32),
         can_plot=can_plot,
     )
 
 
-def _summary_tables(report: Report) -> list[_Shown]:
+def _summary_tables(report: Report) -> list[_StyledTable]:
     tables = sections.overview(report)
     if len(report.results) == 2:  # the verdict comes first, as the ranking of more models does
         tables.reverse()
     tables += sections.parameters(report, _MOST_VALUES)
-    return [_Shown(x, "sorts" if "model" in x.header[:1] else "") for x in tables]
+    return [_StyledTable(x, "sorts" if "model" in x.header[:1] else "") for x in tables]
 
 
-def _model_tables(report: Report, result: Result) -> list[_Shown]:
+def _model_tables(report: Report, result: Result) -> list[_StyledTable]:
     tables = []
     if (matrix := result.matrix) is not None and matrix.labels:
         size = len(matrix.labels)
@@ -159,16 +159,22 @@ def _model_tables(report: Report, result: Result) -> list[_Shown]:
         shown = size if few else display.MOST_GRID_CLASSES
         grid = display.grid(matrix, shown)
         tables = [
-            _Shown(attrs.evolve(grid, note=f"{_KEY} {grid.note}".strip()), "matrix"),
-            _Shown(display.confusions(matrix, shown), "sorts"),
-            _Shown(display.with_mistakes(classes, matrix, codes), "classes list"),
+            _StyledTable(attrs.evolve(grid, note=f"{_KEY} {grid.note}".strip()), "matrix"),
+            _StyledTable(display.confusions(matrix, shown), "sorts"),
+            _StyledTable(display.with_mistakes(classes, matrix, codes), "classes list"),
         ]
     elif (tags := result.multilabel) is not None:
         codes = display.worst_classes(tags, _MOST_ROWS)
         labels = _class_table(result, tags, codes, "label", "labels")
-        tables = [_Shown(attrs.evolve(labels, footer=tags._label_table().footer), "classes list")]
-    tables += [_Shown(x, "groups list") for x in sections.group_tables(report, result, _MOST_ROWS)]
-    return tables + [_Shown(x, "list") for x in sections.score_tables(report, result, _MOST_ROWS)]
+        tables = [
+            _StyledTable(attrs.evolve(labels, footer=tags._label_table().footer), "classes list")
+        ]
+    tables += [
+        _StyledTable(x, "groups list") for x in sections.group_tables(report, result, _MOST_ROWS)
+    ]
+    return tables + [
+        _StyledTable(x, "list") for x in sections.score_tables(report, result, _MOST_ROWS)
+    ]
 
 
 def _class_table(

@@ -30,7 +30,7 @@ from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table, amount, number
 from tallymark.scores import calibration
 from tallymark.scores.curves import Curves, one_against_rest, sides_with_rows, squares_of
-from tallymark.scores.reading import LeftOut, MissingScores, check_logits, read_scored
+from tallymark.scores.scored_rows import LeftOut, MissingScores, check_logits, read_scored
 
 _SHOWN = 30
 

@@ -32,7 +32,7 @@ from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
 from tallymark.render.tables import Shown, Table, amount, number
 from tallymark.scores import calibration
-from tallymark.scores.reading import LeftOut, MissingScores, check_logits, read_scored
+from tallymark.scores.scored_rows import LeftOut, MissingScores, check_logits, read_scored
 
 _THRESHOLDS_AT_ONCE = 1 << 13
 _POINTS_SHOWN = 11

@@ -26,7 +26,7 @@ from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table
 from tallymark.scores.by_class import areas_table
 from tallymark.scores.curves import Curves, one_against_rest, sorted_sides
-from tallymark.scores.reading import LeftOut, check_logits, has_nan
+from tallymark.scores.scored_rows import LeftOut, check_logits, has_nan
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)

@@ -3,8 +3,9 @@
 import copy
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, cast, overload
+from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
 
+import attrs
 import numpy as np
 
 from tallymark.errors import InputError, check_choice, check_whole, listed, quoted
@@ -21,22 +22,10 @@ from tallymark.inputs.values import Label, as_labels
 from tallymark.render.tables import Block, Record
 from tallymark.scores.by_class import CurvesByClass, read_by_class
 from tallymark.scores.curves import Curves
-from tallymark.scores.labelled import LabelledScores
-from tallymark.scores.reading import MissingScores, check_logits, read_scored
+from tallymark.scores.labelled_scores import LabelledScores, TallyOptions
+from tallymark.scores.scored_rows import MissingScores, check_logits, read_scored
 
 C = TypeVar("C", bound=Curves[Label] | CurvesByClass[Label], covariant=True)
-
-
-class _TallyOptions(NamedTuple):
-    """The arguments of `ScoreTally`, checked."""
-
-    positive: Label | None
-    labels: tuple[Label, ...] | None
-    missing: MissingScores
-    ignore: tuple[Label, ...]
-    logits: bool | None
-    exact: bool
-    capacity: int
 
 
 class ScoreTally(Record, Generic[C]):
@@ -111,7 +100,7 @@ class ScoreTally(Record, Generic[C]):
                 "Pass either positive=, for one column of scores, or two or more labels=, for a "
                 "column for each class."
             )
-        self._options = _TallyOptions(
+        self._options = TallyOptions(
             None if positive is None else as_labels([positive], "positive")[0],
             classes,
             missing,
@@ -206,10 +195,8 @@ class ScoreTally(Record, Generic[C]):
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, ScoreTally):
             return NotImplemented
-        for name, mine, theirs in zip(
-            _TallyOptions._fields, self._options, other._options, strict=True
-        ):
-            if mine != theirs:
+        for name, mine in attrs.asdict(self._options).items():
+            if mine != (theirs := getattr(other._options, name)):
                 raise InputError(
                     f"Tallies add only if their options agree, but {name} is {quoted(mine)} in one "
                     f"and {quoted(theirs)} in the other."
@@ -256,7 +243,7 @@ class ScoreTally(Record, Generic[C]):
     def _document(self, *, packed: bool) -> dict[str, Any]:
         from tallymark.scores.stored import tally_document  # msgspec is slow to import
 
-        return tally_document(self._settled(), self._options._asdict(), packed=packed)
+        return tally_document(self._settled(), self._options, packed=packed)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._document(packed=True)
@@ -265,7 +252,7 @@ class ScoreTally(Record, Generic[C]):
         from tallymark.scores.stored import read_tally
 
         options, scores = read_tally(document)
-        vars(self).update(vars(ScoreTally(**options)), _scores=scores)
+        vars(self).update(vars(ScoreTally(**attrs.asdict(options))), _scores=scores)
 
 
 def _has_rows_of_values(truth: Any) -> bool:
@@ -276,7 +263,7 @@ def _has_rows_of_values(truth: Any) -> bool:
 
 
 def _read_one(
-    options: _TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
+    options: TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
 ) -> LabelledScores:
     policy = options.missing, options.ignore or None
     read = read_scored(truth, {"scores": scores}, weights, *policy, clusters, in_batches=True)
@@ -291,7 +278,7 @@ def _read_one(
 
 
 def _read_several(
-    options: _TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
+    options: TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
 ) -> LabelledScores:
     reading = options.missing, options.logits, options.ignore or None, clusters
     classes, (rows,), left_out = read_by_class(

@@ -25,7 +25,7 @@ _Row = tuple[str, Sequence[float]]
 
 if TYPE_CHECKING:
 
-    class Report(dict[str, Any]):
+    class ClassificationReport(dict[str, Any]):
         """A plain dict, in which every key but one has a row of figures."""
 
         @overload
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         def __getitem__(self, key: str, /) -> object: ...
 
 else:
-    Report = dict
+    ClassificationReport = dict
 
 
 class Averaging(NamedTuple):
@@ -509,7 +509,7 @@ def classification_report(
     digits: int = 2,
     output_dict: Literal[True],
     zero_division: ZeroDivision = "warn",
-) -> Report: ...
+) -> ClassificationReport: ...
 @overload
 def classification_report(
     y_true: Column,
@@ -521,7 +521,7 @@ def classification_report(
     digits: int = 2,
     output_dict: bool,
     zero_division: ZeroDivision = "warn",
-) -> str | Report: ...
+) -> str | ClassificationReport: ...
 def classification_report(
     y_true: Column,
     y_pred: Column,
@@ -532,7 +532,7 @@ def classification_report(
     digits: int = 2,
     output_dict: bool = False,
     zero_division: ZeroDivision = "warn",
-) -> str | Report:
+) -> str | ClassificationReport:
     """Precision, recall, F1 and support for each label, and their averages, as text or a dict.
 
     Args:
@@ -576,7 +576,7 @@ def classification_report(
     report: dict[str, object] = {
         name: dict(zip(_COLUMNS, map(float, row), strict=True)) for name, row in rows + summary
     }
-    return Report(report | {"accuracy": summary[0][1][0]} if complete else report)
+    return ClassificationReport(report | {"accuracy": summary[0][1][0]} if complete else report)
 
 
 def _names(

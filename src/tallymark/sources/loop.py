@@ -16,9 +16,9 @@ from tallymark.evidence.batch import RawBatch, Selection
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
 from tallymark.evidence.strata import columns_to_count
 from tallymark.inputs.tables import joined_feature
-from tallymark.sources.opening import Sources
 from tallymark.sources.options import Progress
 from tallymark.sources.source import Source, TableSource, blaming
+from tallymark.sources.sources import Sources
 
 T = TypeVar("T")
 
@@ -40,11 +40,11 @@ class Loop:
     def each(self, work: Callable[[RawBatch], T]) -> Generator[T, None, None]:
         """What the work makes of each batch, in the order of the rows."""
         if self.elsewhere:
-            from tallymark.sources import cluster
+            from tallymark.sources import dask_tasks
 
             task = partial(_all_of, self.selection, work)
             with closing(
-                cluster.in_order(self.sources, self.selection, task, self.scheduler)
+                dask_tasks.in_order(self.sources, self.selection, task, self.scheduler)
             ) as tasks:
                 for found in tasks:
                     yield from found
@@ -60,9 +60,11 @@ class Loop:
         """
         task = partial(_total_of, self.selection, work)
         if self.elsewhere:
-            from tallymark.sources import cluster
+            from tallymark.sources import dask_tasks
 
-            total = cluster.total(self.sources, self.selection, task, self.scheduler, self.progress)
+            total = dask_tasks.total(
+                self.sources, self.selection, task, self.scheduler, self.progress
+            )
         else:
             total, here = Total(), partial(task, report=self._reporter(), widths={})
             with expecting(self.sources.rows or 0):
@@ -77,7 +79,7 @@ class Loop:
         """Every row. An error about rows in the block names the place of the first."""
         sources = self.sources
         if sources.frame is not None:
-            from tallymark.sources.cluster import planned_once
+            from tallymark.sources.dask_tasks import planned_once
 
             sources = Sources(
                 TableSource(planned_once(sources.frame[self.selection.names]).compute())

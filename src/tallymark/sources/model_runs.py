@@ -27,15 +27,15 @@ from tallymark.models.batches import Answers, Asking, Clock
 from tallymark.models.dataset import Dataset
 from tallymark.models.protocol import describe, features_of
 from tallymark.sources.loop import Loop
-from tallymark.sources.opening import open_sources
+from tallymark.sources.model_set import ModelSet
 from tallymark.sources.options import Data, Options, Progress
-from tallymark.sources.panel import Panel
+from tallymark.sources.sources import open_sources
 from tallymark.sources.truth import truth_names, with_truth
 
 _MOST_KEYS_TRIED = 100
 
 
-class Findings(NamedTuple):
+class RunEvidence(NamedTuple):
     """The evidence of some rows, how fast each model answered them, and which rows they were."""
 
     evidence: Evidence
@@ -51,7 +51,7 @@ class Findings(NamedTuple):
         return self.evidence.rows
 
     @classmethod
-    def sum(cls, parts: Sequence["Findings"]) -> "Findings":
+    def sum(cls, parts: Sequence["RunEvidence"]) -> "RunEvidence":
         clocks = {name: Clock() for name in parts[0].clocks}
         digests: dict[str, list[Array]] = {}
         for part in parts:
@@ -64,14 +64,14 @@ class Findings(NamedTuple):
 
 @attrs.define(slots=False)
 class ModelRuns:
-    """The models of a job, and how they are asked. Called with a batch, it gives its findings.
+    """The models of a job, and how they are asked. Called with a batch, it gives a `RunEvidence`.
 
     Attributes:
         by: The groups to report on.
         training_rows: For each model that was saved after fitting, how many rows it had.
     """
 
-    panel: Panel
+    model_set: ModelSet
     job: Job
     of_files: bool = False
     asking: Asking = attrs.Factory(Asking)
@@ -80,22 +80,22 @@ class ModelRuns:
     _first_calls: dict[str, tuple[int, float] | None] = attrs.field(init=False, factory=dict)
     _rows_seen: int = attrs.field(init=False, default=0)
 
-    def __call__(self, batch: RawBatch) -> Findings:
+    def __call__(self, batch: RawBatch) -> RunEvidence:
         rows, answers, clocks = self.dataset(batch), {}, {}
-        with self.panel.lock:
-            for name, model in self.panel.models.items():
+        with self.model_set.lock:
+            for name, model in self.model_set.models.items():
                 clocks[name] = clock = Clock(self._first_calls.get(name))
                 with naming(name):
                     answers[name] = rows.answers(model, self.asking, clock)
                 self._first_calls[name] = clock.first
             self._rows_seen += batch.rows
-        return Findings(self.evidence(batch, answers), clocks, self.digests(rows))
+        return RunEvidence(self.evidence(batch, answers), clocks, self.digests(rows))
 
     def digests(self, rows: Dataset) -> dict[str, list[Array]]:
         """A digest of each row, for the models whose training table the data could still be."""
         seen = max(self._rows_seen, len(rows))
         suspects = (name for name, size in self.training_rows.items() if len(rows) and seen <= size)
-        return {name: [saving.row_digests(rows, self.panel.models[name])] for name in suspects}
+        return {name: [saving.row_digests(rows, self.model_set.models[name])] for name in suspects}
 
     def dataset(self, batch: RawBatch) -> Dataset:
         """The rows that the models see. Bad ones are refused before any time is spent on them."""
@@ -109,7 +109,7 @@ class ModelRuns:
             features, truth, weights, labels, policy.missing, None, clusters, policy.ignore
         )
         if not surely_known:
-            rows.known_truth(*self.panel.models.values())
+            rows.known_truth(*self.model_set.models.values())
         if self.by or clusters or policy.unlisted == "wrong":
             groups = {
                 role: x for role, x in batch.labels.items() if role[1] in self.by and role != TRUTH
@@ -161,7 +161,7 @@ class ModelRuns:
 
     @cached_property
     def _own_labels(self) -> dict[str, tuple[Label, ...]]:
-        return {name: describe(model)[1] for name, model in self.panel.models.items()}
+        return {name: describe(model)[1] for name, model in self.model_set.models.items()}
 
     def _surely_known(self, truth: LabelColumn) -> bool:
         """Whether a file's keys span only labels that every model has, spelled as it does.
@@ -187,10 +187,14 @@ def spelled(role: Role, column: LabelColumn, job: Job) -> LabelColumn:
 
 
 def open_for_models(
-    panel: Panel, data: Data, options: Options, stack: ExitStack, batch_size: int | None = None
+    model_set: ModelSet,
+    data: Data,
+    options: Options,
+    stack: ExitStack,
+    batch_size: int | None = None,
 ) -> tuple[Loop, ModelRuns]:
     """Open some data, and find the columns that the models and the options need."""
-    features = features_of(panel.models.values())
+    features = features_of(model_set.models.values())
     used = [feature.name for feature in features]
     wanted: list[Sequence[str]] = [] if options.truth_file else [truth_names(options.truth)]
     wanted += [[name] for name in (*used, *options.extras_and_id)]
@@ -207,21 +211,21 @@ def open_for_models(
     labels: dict[Role, str] = {TRUTH: truth}
     labels |= {("group", name): name for name in (*options.by, options.groups) if name}
     selection = Selection(labels, {}, options.weights, options.clusters, features)
-    known = dict.fromkeys(x for model in panel.models.values() for x in describe(model)[1])
+    known = dict.fromkeys(x for model in model_set.models.values() for x in describe(model)[1])
     exact = bool(options.exact or options.clusters or sources.at_hand)
     job = options.job(bool(sources.paths), known=tuple(known), exact=exact)
-    runs = ModelRuns(panel, job, bool(sources.paths), Asking(False, batch_size), options.by)
+    runs = ModelRuns(model_set, job, bool(sources.paths), Asking(False, batch_size), options.by)
     return Loop(sources, selection, options.scheduler), runs
 
 
-def run_on_batches(runs: ModelRuns, loop: Loop, progress: Progress | None) -> Findings:
+def run_on_batches(runs: ModelRuns, loop: Loop, progress: Progress | None) -> RunEvidence:
     """Read the data once, and run every model on each batch."""
     if loop.scheduler:
-        runs.panel.check_can_be_sent()
+        runs.model_set.check_can_be_sent()
     if loop.elsewhere:
         loop = attrs.evolve(loop, progress=progress)
     else:  # a slow model shows its progress after each call
-        asking = runs.asking.reporting(progress, loop.sources.rows, len(runs.panel.models))
+        asking = runs.asking.reporting(progress, loop.sources.rows, len(runs.model_set.models))
         runs = attrs.evolve(runs, asking=asking)
     found = loop.with_types(lambda typed: typed.total(attrs.evolve(runs)))
     return found or runs(RawBatch.empty(loop.selection))

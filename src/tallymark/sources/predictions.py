@@ -14,8 +14,8 @@ from tallymark.files.formats import wholes
 from tallymark.files.table import FileTable
 from tallymark.inputs.values import Label, as_labels
 from tallymark.sources.loop import Loop
-from tallymark.sources.opening import Sources, open_sources
 from tallymark.sources.options import Data, Options, as_names
+from tallymark.sources.sources import Sources, open_sources
 from tallymark.sources.truth import (
     check_pairing,
     open_truth,

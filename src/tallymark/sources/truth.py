@@ -9,9 +9,9 @@ import attrs
 from tallymark.errors import InputError, Option, quoted
 from tallymark.files.table import FileTable, NoSuchPartError
 from tallymark.inputs.spelling import matches
-from tallymark.sources.opening import Sources, open_files
 from tallymark.sources.options import Options, as_paths
 from tallymark.sources.source import Source
+from tallymark.sources.sources import Sources, open_files
 
 _USUAL_NAMES = "truth", "label"
 _APART = " (truth)"

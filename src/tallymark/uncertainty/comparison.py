@@ -38,8 +38,8 @@ from tallymark.inputs.values import Label
 from tallymark.metrics.cells import as_codes
 from tallymark.scores.by_class import read_by_class
 from tallymark.scores.curves import one_against_rest, positive_rows, sides_with_rows, squares_of
-from tallymark.scores.labelled import LabelledScores
-from tallymark.scores.reading import MissingScores, check_logits, read_scored
+from tallymark.scores.labelled_scores import LabelledScores
+from tallymark.scores.scored_rows import MissingScores, check_logits, read_scored
 from tallymark.uncertainty.bounds import (
     Interval,
     Spread,
@@ -51,7 +51,7 @@ from tallymark.uncertainty.difference import Comparison, Difference, each_candid
 from tallymark.uncertainty.mcnemar import mcnemar
 from tallymark.uncertainty.multilabel import compare_multilabel, implies_multilabel
 from tallymark.uncertainty.resampling import Sample
-from tallymark.uncertainty.score_rows import Model
+from tallymark.uncertainty.score_rows import ModelScores
 from tallymark.uncertainty.score_spread import paired_spread
 
 K = TypeVar("K")
@@ -277,10 +277,10 @@ def compare_scores(
     return Difference(metric.name, before, after, *tested, metric.higher_is_better, *left_out)
 
 
-def _paired_model(scores: LabelledScores) -> Model:
+def _paired_model(scores: LabelledScores) -> ModelScores:
     """A model's curves, in a form that says which of its rows are which of the other's."""
     if scores.table.columns > 1:
-        return Model(scores.curves())
+        return ModelScores(scores.curves())
     # Both models' rows are numbered by class, so that those of no weight have no number.
     rows = scores.table.held_rows()
     weighs = True if rows.weights is None else rows.weights > 0
@@ -291,7 +291,7 @@ def _paired_model(scores: LabelledScores) -> Model:
     ids = rows.clusters and rows.clusters.rows(order)
     labels, positive = scores.classes_and_positive()
     curves = one_against_rest(labels, positive, sides, *reading, squares_of(sides), ids)
-    return Model(curves, order)
+    return ModelScores(curves, order)
 
 
 def compare_table(

@@ -18,18 +18,18 @@ from tallymark.uncertainty.bounds import (
     contrast,
     finite_moves,
 )
-from tallymark.uncertainty.score_rows import Model, Rows, Scores, with_rows
+from tallymark.uncertainty.score_rows import ModelScores, Rows, Scores, with_rows
 from tallymark.uncertainty.units import ClassShares, UnitSpread, resampled_units
 
 
 def _recounted(
-    metric: ScoreMetric, models: Sequence[Model], each: Floats | None, times: Array
+    metric: ScoreMetric, models: Sequence[ModelScores], each: Floats | None, times: Array
 ) -> float:
     return contrast([metric(_repeated(model, times, each)) for model in models])
 
 
 def bootstrap_clusters(
-    metric: ScoreMetric, models: Sequence[Model], estimate: float, seed: int
+    metric: ScoreMetric, models: Sequence[ModelScores], estimate: float, seed: int
 ) -> UnitSpread:
     """From resamples of whole clusters."""
     classes, counts, _, clusters = known = Rows.of(models[0])
@@ -53,7 +53,9 @@ def bootstrap_clusters(
     return units._replace(unlike=(float(moves.min(initial=0)), float(moves.max(initial=0))))
 
 
-def bootstrap(metric: ScoreMetric, models: Sequence[Model], estimate: float, seed: int) -> Spread:
+def bootstrap(
+    metric: ScoreMetric, models: Sequence[ModelScores], estimate: float, seed: int
+) -> Spread:
     """From resamples of the rows, as if they were independent."""
     known, random = Rows.of(models[0]), seeded(seed)
     each, units, repeats = known.each(), len(known.classes), known.counts
@@ -73,7 +75,7 @@ def bootstrap(metric: ScoreMetric, models: Sequence[Model], estimate: float, see
     return Spread.of_resamples(metric.name, estimate, draws, unseen)
 
 
-def _repeated(model: Model, times: Array, each: Floats | None) -> Scores:
+def _repeated(model: ModelScores, times: Array, each: Floats | None) -> Scores:
     """The scores with each row so many times, where a row weighs `each`."""
     scores, order = model
     if isinstance(scores, CurvesByClass):

@@ -19,7 +19,7 @@ from tallymark.uncertainty.bounds import (
 Scores: TypeAlias = Curves[Any] | CurvesByClass[Any]
 
 
-class Model(NamedTuple):
+class ModelScores(NamedTuple):
     """One model's scores. `order` gives the row of each sorted score, where models are paired."""
 
     scores: Scores
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     clusters: Clusters | None
 
     @classmethod
-    def of(cls, model: Model) -> "Rows":
+    def of(cls, model: ModelScores) -> "Rows":
         scores, order = model
         if isinstance(scores, CurvesByClass):
             _, codes, weights = scores._rows
@@ -94,7 +94,7 @@ def without_weightless_rows(scores: Scores) -> Scores:
 
 def without_equal_weights(scores: Scores) -> Scores:
     """Unweighted scores if all the rows weigh the same, and else the scores as they are."""
-    _, counts, squares, _ = Rows.of(Model(scores))
+    _, counts, squares, _ = Rows.of(ModelScores(scores))
     if counts is None or squares is None or (rows := whole_rows(counts, squares)) is None:
         return scores
     if isinstance(scores, CurvesByClass):

@@ -38,7 +38,7 @@ from tallymark.uncertainty.bounds import (
 from tallymark.uncertainty.overlap import OfClusters
 from tallymark.uncertainty.score_bootstrap import bootstrap, bootstrap_clusters
 from tallymark.uncertainty.score_rows import (
-    Model,
+    ModelScores,
     Rows,
     Scores,
     by_row,
@@ -54,7 +54,7 @@ def score_intervals(scores: Scores, metric: ScoreMetric, seed: int) -> Intervals
     """The intervals of any metric of scores."""
     refuse_summed(scores)
     estimate = metric(scores)
-    (model,) = _prepared(metric, [Model(scores)], estimate)
+    (model,) = _prepared(metric, [ModelScores(scores)], estimate)
     if isinstance(metric, KnownScoreMetric):
         return _by_influence(metric, model, estimate)
     clusters = model.scores._clusters
@@ -67,7 +67,7 @@ def score_intervals(scores: Scores, metric: ScoreMetric, seed: int) -> Intervals
     return OfClusters(holding(wide, of_rows), clusters.used_keys(), None)
 
 
-def _by_influence(metric: KnownScoreMetric, model: Model, estimate: float) -> Intervals:
+def _by_influence(metric: KnownScoreMetric, model: ModelScores, estimate: float) -> Intervals:
     clusters, limits = model.scores._clusters, (metric.low, metric.high)
     with _naming(metric):
         found = _influence(metric, model)
@@ -104,13 +104,13 @@ def _with_mistake(
     return min(spread.estimate + part * move + t_value(level, spread.degrees) * error, metric.high)
 
 
-def _prepared(metric: ScoreMetric, models: list[Model], estimate: float) -> list[Model]:
+def _prepared(metric: ScoreMetric, models: list[ModelScores], estimate: float) -> list[ModelScores]:
     """The models without rows of no weight, and without weights that make no difference."""
     first = models[0].scores
     refuse_elements(first.elementwise and first._clusters is None)
     refuse_weights(first.weighted and isinstance(first, Curves) and first._squares is None)
     if first.weighted and np.isfinite(estimate):
-        classes, counts, *_ = Rows.of(Model(first))
+        classes, counts, *_ = Rows.of(ModelScores(first))
         refuse_tiny_weights(np.bincount(classes, counts))
         models = [x._replace(scores=without_weightless_rows(x.scores)) for x in models]
         plain = [x._replace(scores=without_equal_weights(x.scores)) for x in models]
@@ -122,7 +122,7 @@ def _prepared(metric: ScoreMetric, models: list[Model], estimate: float) -> list
 
 
 def _of_clusters(
-    metric: ScoreMetric, estimate: float, found: Influence, model: Model
+    metric: ScoreMetric, estimate: float, found: Influence, model: ModelScores
 ) -> UnitSpread:
     """A cluster's influence is its rows', enlarged to what leaving it out would do to a mean."""
     classes, counts, _, clusters = Rows.of(model)
@@ -143,7 +143,9 @@ def _of_clusters(
     return units.with_bias(found.bias)
 
 
-def _of_weights(metric: ScoreMetric, estimate: float, found: Influence, model: Model) -> UnitSpread:
+def _of_weights(
+    metric: ScoreMetric, estimate: float, found: Influence, model: ModelScores
+) -> UnitSpread:
     """Rows of unequal weight are units of unequal size, as clusters are."""
     classes, counts, squares, _ = Rows.of(model)
     assert counts is not None
@@ -188,7 +190,7 @@ def _of_rows(
 
 
 def paired_spread(
-    metric: ScoreMetric, old: Model, new: Model, seed: int
+    metric: ScoreMetric, old: ModelScores, new: ModelScores, seed: int
 ) -> tuple[float, float, Spread]:
     """Both models' values, and the uncertainty of the new one's less the old one's."""
     # A user's function is never called from two threads at once.
@@ -205,13 +207,13 @@ def paired_spread(
     return before, after, spread
 
 
-def _is_large(model: Model) -> bool:
+def _is_large(model: ModelScores) -> bool:
     """Whether two such models are worth a thread each. Several classes have threads already."""
     return model.order is not None and len(model.order) > 1 << 15
 
 
 def _paired_influence(
-    metric: KnownScoreMetric, old: Model, new: Model, before: float, after: float
+    metric: KnownScoreMetric, old: ModelScores, new: ModelScores, before: float, after: float
 ) -> Spread:
     with _naming(metric):
         first, second = fan_out(partial(_influence, metric), [old, new], pays=_is_large(old))
@@ -261,11 +263,11 @@ def _check_possible(metric: ScoreMetric, scores: Scores, estimate: float) -> Non
         elif isinstance(scores, Curves):
             check_sides(scores.positives, scores.negatives, scores._row_weights)
         else:
-            rows = Rows.of(Model(scores)).of_each_class()
+            rows = Rows.of(ModelScores(scores)).of_each_class()
             check_rows(min(rows[rows > 0], default=0), "rows or more of each class")
 
 
-def _influence(metric: KnownScoreMetric, model: Model) -> Influence:
+def _influence(metric: KnownScoreMetric, model: ModelScores) -> Influence:
     scores, order = model
     if isinstance(scores, CurvesByClass):
         declared = metric.influence_by_class
@@ -298,7 +300,7 @@ def _mean_over_classes(metric: KnownScoreMetric, scores: CurvesByClass[Any]) -> 
 
     def of_class(code: int) -> Influence:
         try:
-            return _influence(metric, Model(*scores._with_rows(code)))
+            return _influence(metric, ModelScores(*scores._with_rows(code)))
         except TooFewRowsError as error:
             raise TooFewRowsError(f"for the class {quoted(scores.labels[code])}, {error}") from None
 
@@ -322,7 +324,7 @@ def _mean_over_classes(metric: KnownScoreMetric, scores: CurvesByClass[Any]) -> 
     )
 
 
-def _error(values: Floats, model: Model) -> tuple[float, float]:
+def _error(values: Floats, model: ModelScores) -> tuple[float, float]:
     """The standard error, and Welch's degrees of freedom: a small class's variance is unsure."""
     scores = model.scores
     if isinstance(scores, CurvesByClass) or scores.weighted:

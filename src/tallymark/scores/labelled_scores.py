@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, TypeAlias
 
+import attrs
+
 from tallymark.errors import InputError, listed
 from tallymark.evidence.score_table import CAPACITY, ScoreTable
 from tallymark.inputs.column import Order
@@ -10,9 +12,22 @@ from tallymark.inputs.values import Label, of_one_kind
 from tallymark.scores.by_class import CurvesByClass, by_class_of
 from tallymark.scores.curves import Curves, classes_and_positive, one_against_rest, sorted_sides
 from tallymark.scores.pooling import PooledCurvesByClass, with_summary
-from tallymark.scores.reading import LeftOut
+from tallymark.scores.scored_rows import LeftOut, MissingScores
 
 AnyCurves: TypeAlias = Curves[Label] | CurvesByClass[Label]
+
+
+@attrs.frozen
+class TallyOptions:
+    """The arguments of `ScoreTally`, checked."""
+
+    positive: Label | None
+    labels: tuple[Label, ...] | None
+    missing: MissingScores
+    ignore: tuple[Label, ...]
+    logits: bool | None
+    exact: bool
+    capacity: int
 
 
 class LabelledScores(NamedTuple):

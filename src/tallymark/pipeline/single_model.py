@@ -104,7 +104,7 @@ def _answers(
         columns = read_features(data, features)
         rows = len(next(iter(columns.values())))
         return asking.reporting(progress, rows).answers(model, columns).arrays
-    from tallymark.pipeline.predicting import all_answers
+    from tallymark.pipeline.save_predictions import all_answers
 
     return all_answers(model, data, asking, progress, options)
 
@@ -157,12 +157,12 @@ def evaluate(
         return rows.score(model, rows.answers(model, asking).predicted)
     from tallymark.counts.matrix import matrix_of
     from tallymark.sources.model_runs import open_for_models, run_on_batches
+    from tallymark.sources.model_set import ModelSet
     from tallymark.sources.options import FileOptions, Options
-    from tallymark.sources.panel import Panel
 
-    given, panel = Options.of(locals(), FileOptions), Panel.of(model)
+    given, model_set = Options.of(locals(), FileOptions), ModelSet.of(model)
     with ExitStack() as stack:
-        loop, runs = open_for_models(panel, table, given, stack, batch_size)
+        loop, runs = open_for_models(model_set, table, given, stack, batch_size)
         evidence = run_on_batches(runs, loop, progress).evidence
         if not evidence.rows:
             raise loop.sources.no_rows()
@@ -298,12 +298,12 @@ def held_rows(
     """All the rows of any data under a call's `arguments`, and their column of `groups`."""
     from tallymark.evidence.count_table import GROUP
     from tallymark.sources.model_runs import open_for_models, spelled
+    from tallymark.sources.model_set import ModelSet
     from tallymark.sources.options import FileOptions, Options
-    from tallymark.sources.panel import Panel
 
     given = Options.of(arguments, FileOptions)
     with ExitStack() as stack:
-        loop, runs = open_for_models(Panel.of(model), data, given, stack)
+        loop, runs = open_for_models(ModelSet.of(model), data, given, stack)
         with loop.whole() as batch:
             groups = given.groups and spelled(GROUP, batch.labels["group", given.groups], runs.job)
             yield runs.dataset(batch), groups or None

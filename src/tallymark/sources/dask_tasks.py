@@ -16,9 +16,9 @@ from tallymark.errors import InputError, Option, TallymarkError, needs_extra
 from tallymark.evidence.batch import Selection
 from tallymark.files.table import FileTable
 from tallymark.inputs.containers import SHUFFLE
-from tallymark.sources.opening import Sources
 from tallymark.sources.options import Progress
 from tallymark.sources.source import FileSource, Source, TableSource
+from tallymark.sources.sources import Sources
 
 with needs_extra("dask"):
     import dask

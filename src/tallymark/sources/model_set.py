@@ -28,7 +28,7 @@ class _Recipe(NamedTuple):
     description: object
 
 
-class Panel:
+class ModelSet:
     """Models by name. A worker's copy loads them when they are first needed, once for each job."""
 
     def __init__(self, models: Mapping[str, Model], sources: Mapping[str, Path]) -> None:
@@ -36,7 +36,7 @@ class Panel:
         self._job = os.urandom(16)
 
     @classmethod
-    def of(cls, models: Models) -> "Panel":
+    def of(cls, models: Models) -> "ModelSet":
         pairs: list[tuple[str, Any]]
         if isinstance(models, Mapping):
             pairs = [(str(name), model) for name, model in models.items()]

@@ -36,8 +36,8 @@ from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.views import Views
 from tallymark.sources.loop import Loop
 from tallymark.sources.model_runs import ModelRuns, naming, open_for_models, run_on_batches, spelled
+from tallymark.sources.model_set import Models, ModelSet
 from tallymark.sources.options import Data, DataOptions, Options, Path, Progress
-from tallymark.sources.panel import Models, Panel
 from tallymark.sources.secrets import hiding_secrets
 from tallymark.sources.source import TableSource
 from tallymark.sources.truth import own_name
@@ -125,10 +125,10 @@ def benchmark(
     >>> list(report.results), report.rows.counted
     (['ratio', 'bumpy'], 1000)
     """
-    given, panel = Options.of(locals(), BenchmarkOptions), Panel.of(models)
+    given, model_set = Options.of(locals(), BenchmarkOptions), ModelSet.of(models)
     reporter, fitting = Reporter(options), fit or folds is not None
     shaped = test is not None or validation is not None or balance or groups
-    objective = _shared_objective(panel, objective, scheduler) if fitting else None
+    objective = _shared_objective(model_set, objective, scheduler) if fitting else None
     if shaped and not fitting:
         shaping = [(Option(name), ", ") for name in ("test", "validation", "balance")]
         raise InputError(
@@ -141,13 +141,13 @@ def benchmark(
     if settings.usual and objective:
         settings = attrs.evolve(settings, metrics=[objective], usual=False)
 
-    scored = any(map(has_scores, panel.models.values()))
+    scored = any(map(has_scores, model_set.models.values()))
     with ExitStack() as stack:
-        loop, runs = open_for_models(panel, data, given, stack, batch_size)
+        loop, runs = open_for_models(model_set, data, given, stack, batch_size)
         # Some estimators have scores only once they are fitted.
         runs = runs.judging_scores(positive, any_given=fitting or scored)
-        runs = attrs.evolve(runs, training_rows=_training_rows(panel))
-        reporter.check_outputs(files := [*loop.sources.all_paths, *panel.files])
+        runs = attrs.evolve(runs, training_rows=_training_rows(model_set))
+        reporter.check_outputs(files := [*loop.sources.all_paths, *model_set.files])
         if fitting or (not scheduler and _is_small(loop)):
             with loop.whole() as batch:
                 rows = runs.dataset(batch)
@@ -164,7 +164,7 @@ def benchmark(
         else:
             evidence, clocks, digests = run_on_batches(runs, loop, progress)
             trained = _training_notes(runs, digests, evidence.rows, training_score)
-            facts = {name: _facts(panel.models[name], clock) for name, clock in clocks.items()}
+            facts = {name: _facts(model_set.models[name], clock) for name, clock in clocks.items()}
             found = _Outcome(evidence, facts, [UNFITTED], [], {})
         resolved = loop.resolved(found.evidence)
 
@@ -189,7 +189,7 @@ def benchmark(
 
 
 def _shared_objective(
-    panel: Panel, asked: Objective | None, scheduler: str | None
+    model_set: ModelSet, asked: Objective | None, scheduler: str | None
 ) -> Objective | None:
     """What all the models are fitted for. A comparison of models with other ends would mislead."""
     if scheduler:
@@ -198,8 +198,8 @@ def _shared_objective(
             Option("scheduler"),
             ". Fit and save the model first, and then run the saved one on the cluster.",
         )
-    if not (fittable := [x for x in panel.models.values() if isinstance(x, Fittable)]):
-        check_fittable(next(iter(panel.models.values())))
+    if not (fittable := [x for x in model_set.models.values() if isinstance(x, Fittable)]):
+        check_fittable(next(iter(model_set.models.values())))
     return next(filter(None, (objective_of(model, asked) for model in fittable)), None)
 
 
@@ -225,7 +225,7 @@ def _in_turns(
     progress: Progress | None,
 ) -> _Outcome:
     """Fit and run each model on rows that are held."""
-    models, turns, facts = runs.panel.models, {}, {}
+    models, turns, facts = runs.model_set.models, {}, {}
     asking = runs.asking.reporting(progress, sum(int(x.sum()) for _, x in plan.turns), len(models))
     for name, model in models.items():
         with naming(name):
@@ -279,7 +279,7 @@ def demo(models: Models = ("ratio", "bumpy"), rows: int = 5000, **options: Any) 
     >>> demo(rows=1000).rows.counted
     200
     """
-    named = Panel.of(models).models
+    named = ModelSet.of(models).models
     for name, model in named.items():
         if extra := [feature for feature in model.features if feature not in FEATURES]:
             raise InputError(
@@ -320,11 +320,11 @@ def save_fitted(
     >>> save_fitted("ratio", sample_paintings(1000), "model.json").counted
     1000
     """
-    given, panel = Options.of(locals(), DataOptions), Panel.of(model)
-    check_fittable(loaded := panel.only)
+    given, model_set = Options.of(locals(), DataOptions), ModelSet.of(model)
+    check_fittable(loaded := model_set.only)
     saving.check_can_be_saved(loaded)
     with ExitStack() as stack:
-        loop, runs = open_for_models(panel, data, given, stack)
+        loop, runs = open_for_models(model_set, data, given, stack)
         check_outputs([out], loop.sources.all_paths)
         with loop.whole() as batch:
             rows = runs.dataset(batch)
@@ -333,16 +333,16 @@ def save_fitted(
     return RowCounts(len(rows), len(rows) - dropped - ignored, dropped, ignored)
 
 
-def _training_rows(panel: Panel) -> dict[str, int]:
+def _training_rows(model_set: ModelSet) -> dict[str, int]:
     """For each model that was saved after fitting, how many rows it had."""
-    trainings = {name: saving.training_of(model) for name, model in panel.models.items()}
+    trainings = {name: saving.training_of(model) for name, model in model_set.models.items()}
     return {name: x.rows for name, x in trainings.items() if x and isinstance(x.rows, int)}
 
 
 def _training_notes(
     runs: ModelRuns, digests: Mapping[str, Sequence[Array]], rows: int, allowed: bool
 ) -> list[str]:
-    models = runs.panel.models
+    models = runs.model_set.models
     suspects = (name for name in digests if runs.training_rows[name] == rows)
     trained = [name for name in suspects if saving.was_fitted_on(models[name], list(digests[name]))]
     if trained and not allowed:

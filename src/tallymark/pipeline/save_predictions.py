@@ -21,22 +21,22 @@ from tallymark.models.batches import Asking
 from tallymark.models.protocol import Model, check_has_scores, describe, own_features
 from tallymark.pipeline.schema import RowCounts
 from tallymark.sources.loop import Loop
-from tallymark.sources.opening import open_sources
+from tallymark.sources.model_set import ModelSet
 from tallymark.sources.options import Data, Options, Path, Progress, ReadOptions, as_paths
-from tallymark.sources.panel import Panel
+from tallymark.sources.sources import open_sources
 
 
 @attrs.frozen
 class _Question:
-    panel: Panel
+    model_set: ModelSet
     asking: Asking
     missing: Missing = "raise"
 
     def answers(self, features: Sequence[Array]) -> list[Array]:
         """The codes and, if they are asked for, the scores."""
-        model = self.panel.only
+        model = self.model_set.only
         data = dict(zip(describe(model)[0], features, strict=True))
-        with self.panel.lock:
+        with self.model_set.lock:
             return self.asking.answers(model, data, self.missing).arrays
 
     def __call__(self, batch: RawBatch) -> list[Array]:
@@ -56,7 +56,7 @@ def all_answers(
     with ExitStack() as stack:
         loop = _open(model, data, Options.of({"options": options}, ReadOptions), stack)
         asking = asking.reporting(None if loop.elsewhere else progress, loop.sources.rows)
-        question = _Question(Panel.of(model), asking)
+        question = _Question(ModelSet.of(model), asking)
         parts = loop.with_types(lambda typed: [x for x in typed.each(question) if len(x[0])])
     if not parts:
         raise loop.sources.no_rows()
@@ -101,17 +101,17 @@ def save_predictions(
     ['width,height,predicted', '2,1,landscape']
     """
     given = Options.of(locals(), ReadOptions)
-    (name,), panel = as_paths(out), Panel.of(model)
+    (name,), model_set = as_paths(out), ModelSet.of(model)
     writer_of(name)
-    labels = describe(panel.only)[1]
+    labels = describe(model_set.only)[1]
     if with_scores:
-        check_has_scores(panel.only)
+        check_has_scores(model_set.only)
     names = [column, *(f"{column}_{label}" for label in labels if with_scores)]
-    question = _Question(panel, Asking(with_scores, batch_size), missing)
+    question = _Question(model_set, Asking(with_scores, batch_size), missing)
     with ExitStack() as stack:
-        loop = _open(panel.only, data, given, stack)
+        loop = _open(model_set.only, data, given, stack)
         loop.sources.need_files("out")
-        check_outputs([name], [*loop.sources.paths, *panel.files])
+        check_outputs([name], [*loop.sources.paths, *model_set.files])
         for table in loop.sources.files:
             for taken in filter(table.has, names):
                 problem = f"there is a column {quoted(taken)} already. Name the new one with "
@@ -130,7 +130,7 @@ def _copy(
         # A pipe cannot start again, so a type must be sure beforehand.
         deque(Loop(sources, loop.selection).each(lambda _: None), 0)
     here = attrs.evolve(question, asking=question.asking.reporting(progress, sources.rows))
-    labels, read, empty = describe(question.panel.only)[1], 0, 0
+    labels, read, empty = describe(question.model_set.only)[1], 0, 0
 
     def to(table: FileTable) -> Callable[[Batch, int], Batch]:
         readers = [FeatureReader(x, table, sources.decimal) for x in features]
@@ -160,7 +160,7 @@ class _Sent:
     """The answers of a cluster's workers, handed out in the order of the rows."""
 
     def __init__(self, loop: Loop, question: _Question, stack: ExitStack) -> None:
-        question.panel.check_can_be_sent()
+        question.model_set.check_can_be_sent()
         self._coming = stack.enter_context(closing(loop.each(question)))
         self._left: list[Array] = []
 

@@ -154,3 +154,11 @@ def test_a_metric_under_another_name_is_held_to_the_stricter_reading_too():
     assert report.results["new"].value(own) == 1
     assert not report.check("tnr>=0.7").passed
     assert report.check("tnr>=0.6").passed
+
+
+def test_compare_takes_the_option_that_its_refusal_offers():
+    with pytest.raises(InputError, match='unlisted="wrong"'):
+        tallymark.compare(*JUNK.values(), "macro_specificity")
+    found = tallymark.compare(*JUNK.values(), "macro_f1", unlisted="wrong")
+    expected = reference.f1_score(TRUTH, JUNK["new"], labels=[*"ab"], average="macro")
+    assert (found.candidate, found.verdict) == (pytest.approx(expected), "worse")

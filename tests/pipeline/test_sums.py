@@ -227,3 +227,40 @@ def test_cross_validation_is_the_same_for_a_table_its_file_and_its_batches(
     batches = (frame[start : start + 250] for start in range(0, len(frame), 250))
     assert tallymark.cross_validate(model, paintings_file) == expected
     assert tallymark.cross_validate(model, batches) == expected
+
+
+def test_a_part_is_known_again_within_a_sum_and_under_another_spelling_of_its_path(shard, write):
+    monday, tuesday = (shard(x, f"truth,predicted\n{x},{x}\n") for x in ("monday", "tuesday"))
+    both = write("both.json", merge([monday, tuesday]).to_json())
+    retried = write("retried.json", score("./monday.csv").to_json())
+    for parts in ([both, monday], [monday, retried]):
+        with pytest.raises(InputError, match="count twice"):
+            merge(parts)
+    other_rows = shard("monday", "truth,predicted\nx,x\n")
+    assert merge([both, other_rows]).rows.counted == 3
+
+
+def test_shards_that_each_count_a_whole_truth_file_do_not_merge(shard, write):
+    options = {"truth_file": write("gold.csv", "id,truth\n1,a\n2,b\n"), "id": "id"}
+    rows = {"one": "id,predicted\n1,a\n", "two": "id,predicted\n2,b\n"}
+    parts = [shard(name, text, missing="wrong", **options) for name, text in rows.items()]
+    with pytest.raises(InputError, match=r"each count every id of gold\.csv"):
+        merge(parts)
+    assert accuracy(score(["one.csv", "two.csv"], missing="wrong", **options)) == 1
+
+
+def test_a_shard_of_one_wrong_row_is_scored(shard):
+    parts = shard("a", "truth,predicted\ncat,dog\n"), shard("b", "truth,predicted\ndog,dog\n")
+    assert accuracy(merge(parts)) == 0.5
+
+
+def test_a_part_that_took_another_parts_class_for_a_stray_adds_only_with_its_evidence():
+    tables = {"truth": [*"aa"], "predicted": [*"ba"]}, {"truth": [*"bab"], "predicted": [*"bax"]}
+    one, other = (score(table, unlisted="wrong") for table in tables)
+    assert (one + other).results["predicted"].matrix.precision["b"] == 0.5
+    matrices = [tallymark.confusion(**table, unlisted="wrong") for table in tables]
+    stored = [tallymark.ConfusionMatrix.from_json(matrix.to_json()) for matrix in matrices]
+    for parts in (matrices, stored, [without_evidence(one), other]):
+        with pytest.raises(InputError, match=r"no true rows of 'b'.*labels="):
+            sum(parts)
+    assert (matrices[1] + matrices[1]).total == 6

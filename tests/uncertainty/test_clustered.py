@@ -23,7 +23,7 @@ from tallymark.paintings.ratio import RatioModel
 from tallymark.uncertainty.bounds import t_value, two_sided_p
 from tallymark.uncertainty.clustered import cluster_spread
 from tallymark.uncertainty.resampling import Sample
-from tallymark.uncertainty.score_rows import Model
+from tallymark.uncertainty.score_rows import ModelScores
 from tallymark.uncertainty.score_spread import _error, _influence
 
 RANDOM = np.random.default_rng(0)
@@ -101,7 +101,7 @@ def test_a_weighted_error_is_that_of_leaving_out_each_row(metric):
     metric, rows = find_metric(metric), (TRUTH[:400] == 1, OLD[:400, 1], WEIGHTS[:400])
     without = ([np.delete(x, row) for x in rows] for row in range(400))
     error = np.std([metric(curves(t, s, weights=w)) for t, s, w in without]) * 399**0.5
-    model = Model(curves(*rows[:2], weights=rows[2]))
+    model = ModelScores(curves(*rows[:2], weights=rows[2]))
     assert _error(_influence(metric, model).values, model)[0] == pytest.approx(error, rel=0.05)
 
 

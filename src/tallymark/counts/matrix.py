@@ -68,6 +68,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
     ignored: int = 0
     elementwise: bool = False
     _sampling: Sampling | None = None
+    _lost_strays: bool = False
 
     @overload
     @staticmethod
@@ -435,7 +436,9 @@ def matrix_of(table: CountTable) -> ConfusionMatrix[Any]:
     elif table.squares is not None:
         sampling = Sampling(cells._replace(counts=table.squares))
     left_out = table.dropped, table.ignored
-    return ConfusionMatrix(labels, cells, declared, *left_out, table.elementwise, sampling)
+    return ConfusionMatrix(
+        labels, cells, declared, *left_out, table.elementwise, sampling, table.lost_strays
+    )
 
 
 def table_of(matrix: ConfusionMatrix[Any]) -> CountTable:
@@ -451,7 +454,7 @@ def table_of(matrix: ConfusionMatrix[Any]) -> CountTable:
         PREDICTED: CodedColumn("predicted", cells.predicted, [*matrix.labels, None], orders),
     }
     rows, weights = (None, cells.counts) if matrix.weighted else (cells.counts, None)
-    left_out = matrix.dropped, matrix.ignored
+    left_out = matrix.dropped, matrix.ignored, matrix._lost_strays
     return CountTable(columns, rows, weights, squares, clusters, matrix.elementwise, *left_out)
 
 

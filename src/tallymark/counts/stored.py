@@ -51,6 +51,7 @@ class _StoredMatrix(msgspec.Struct):
     declared_order: bool = False
     weighted: bool = False
     elementwise: bool = False
+    lost_strays: bool = False
     clusters: _StoredSampling | None = None
     squared_weights: _StoredSampling | None = None
 
@@ -99,7 +100,11 @@ def matrix_document(
         wide = values.astype("<f8" if values.dtype.kind == "f" else "<i8")
         return wide.tobytes() if packed else list(wide.tolist())
 
-    optional: dict[str, object] = {"ignored": table.ignored, "elementwise": table.elementwise}
+    optional: dict[str, object] = {
+        "ignored": table.ignored,
+        "elementwise": table.elementwise,
+        "lost_strays": table.lost_strays,
+    }
     codes: dict[str, Array] = {role[0]: x.codes for role, x in table.columns.items()}
     if table.size and (clusters := table.clusters):
         columns = {"keys": clusters.row_keys(), **codes, "sums": table.counts}
@@ -151,7 +156,7 @@ def read_matrix(document: object) -> CountTable:
         for role, some in ((TRUTH, cells.truth), (PREDICTED, cells.predicted))
     }
     rows, weights = (None, cells.counts) if weighted else (cells.counts, None)
-    left_out = stored.elementwise, stored.dropped, stored.ignored
+    left_out = stored.elementwise, stored.dropped, stored.ignored, stored.lost_strays
     table = CountTable(columns, rows, weights, squares, clusters, *left_out)
     return table if clusters is None else table.summed()
 

@@ -102,7 +102,10 @@ def _refuse_split_names(speller: Speller) -> None:
 
 
 def _refuse_unlike_labels(speller: Speller) -> None:
-    """Refuse a model that has no label in common with the truth, and `True` beside `1`."""
+    """Refuse a model that has no label in common with the truth, and `True` beside `1`.
+
+    A truth of one class shows nothing, since a small shard may well be all wrong.
+    """
     job = speller.job
     if job.labels is not None:
         return
@@ -111,7 +114,7 @@ def _refuse_unlike_labels(speller: Speller) -> None:
         for role, values in speller.classes.items()
     )
     for name, own in zip(job.names[1:], called, strict=False):
-        if true and own and job.unlisted == "raise" and set(true).isdisjoint(own):
+        if len(true) > 1 and own and job.unlisted == "raise" and set(true).isdisjoint(own):
             raise InputError(
                 f"{quoted(job.names[0])} holds {listed(true)} and {quoted(name)} holds "
                 f"{listed(own)}: no label in common. Spell them alike or, if every row really is "

@@ -10,7 +10,7 @@ from tallymark._engine.clustered import count_by_cluster
 from tallymark._engine.counting import Joint, count_joint
 from tallymark._engine.dense import Squares, Weights
 from tallymark._engine.sums import Sums, packed
-from tallymark.errors import InputError
+from tallymark.errors import InputError, Option, listed
 from tallymark.evidence.clusters import NO_ID, Clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.inputs.column import LabelColumn
@@ -44,6 +44,7 @@ class CountTable(NamedTuple):
         elementwise: Whether some rows were the elements of arrays of several dimensions.
         dropped: How many more rows were left out earlier for a missing value.
         ignored: How many more were left out earlier for a void label.
+        lost_strays: Whether some predictions became misses, for being true in none of its rows.
     """
 
     columns: Mapping[Role, CodedColumn]
@@ -54,6 +55,7 @@ class CountTable(NamedTuple):
     elementwise: bool = False
     dropped: int = 0
     ignored: int = 0
+    lost_strays: bool = False
 
     @classmethod
     def of(
@@ -115,6 +117,15 @@ class CountTable(NamedTuple):
             role: CodedColumn.joined([part.columns[role] for part in parts])
             for role in parts[0].columns
         }
+        for part in (part for part in parts if part.lost_strays):
+            if lacking := set(columns[TRUTH].values).difference(part.columns[TRUTH].values):
+                raise InputError(
+                    f"One part has no true rows of {listed(sorted(lacking, key=str))}, so it "
+                    "may have counted predictions of them as plain misses. Count each part again, "
+                    "with all the classes as ",
+                    Option("labels"),
+                    ".",
+                )
         return cls(
             columns,
             rows,
@@ -124,6 +135,7 @@ class CountTable(NamedTuple):
             any(part.elementwise for part in parts),
             sum(part.dropped for part in parts),
             sum(part.ignored for part in parts),
+            any(part.lost_strays for part in parts),
         ).summed()
 
     @property

@@ -106,6 +106,9 @@ class Resolved:
             of_kept = self.groups.codes[~(self.dropped | self.ignored)]
             columns = {GROUP: CodedColumn("group", of_kept, self.groups.names)} | columns
         table = kept._replace(columns=columns)
+        if self.policy.unlisted == "wrong" and self.policy.order is None:
+            called = (label for role in models for label in self.labels_in(kept.columns[role]))
+            table = table._replace(lost_strays=not position.keys() >= set(called))
         return table if in_order else table.summed()
 
     @cached_property

@@ -1,6 +1,8 @@
 """`merge`: add up reports that were stored."""
 
+import os
 from collections.abc import Iterable, Mapping
+from hashlib import blake2b
 from typing import Unpack
 
 import attrs
@@ -50,10 +52,11 @@ def merge(
     parts = {}
     for name in names:
         with reading_json(name) as document:
-            parts[name] = restored(document)
+            parts[name] = _with_digest(restored(document))
     if not parts:
         raise InputError("There is no file to merge.")
     _refuse_copies(parts)
+    _refuse_one_truth_twice(parts)
 
     reports = list(parts.values())
     stored = settings_of_sum(reports, reporter.settings.without)
@@ -64,16 +67,44 @@ def merge(
     return reporter.deliver(attrs.evolve(report, notes=notes, checks=checks, origin=origin))
 
 
+def _with_digest(part: Report) -> Report:
+    """The same report. If it has rows of files, its origin gets a hash of its counts."""
+    origin = part.origin
+    if not (origin and origin.files and part.rows.read) or "-" in origin.files:
+        return part
+    results = part.results.values()
+    counts = [(result.matrix and result.matrix.to_json(), result.metrics) for result in results]
+    digest = blake2b(ascii((part.rows, counts)).encode(), digest_size=8).hexdigest()
+    return attrs.evolve(part, origin=attrs.evolve(origin, digest=digest))
+
+
 def _refuse_copies(parts: Mapping[str, Report]) -> None:
     """Refuse two results of the same files with the same counts, as a retried job leaves."""
     seen: dict[object, str] = {}
     for name, part in parts.items():
-        if part.origin and part.origin.files and part.rows.read:
-            counts = [(x._counts_of(None), repr(x.metrics)) for x in part.results.values()]
-            first = seen.setdefault((frozenset(part.origin.files), part.rows, *counts), name)
-            if first != name:
+        for job in (part.origin, *part.origin.parts) if part.origin else ():
+            files = frozenset(map(os.path.normpath, job.files))
+            if job.digest and (first := seen.setdefault((files, job.digest), name)) != name:
                 raise InputError(
-                    f"{first} and {name} are results of the same files with the same counts, so "
-                    "their rows would count twice. Leave one out or, if the rows did differ, give "
+                    f"{first} and {name} hold results of the same files with the same counts, so "
+                    "those rows would count twice. Leave one out or, if the rows did differ, give "
                     "their files different names or add the reports with +."
+                )
+
+
+def _refuse_one_truth_twice(parts: Mapping[str, Report]) -> None:
+    """Refuse shards of predictions that each counted the others' ids as unanswered."""
+    seen: dict[object, tuple[str, tuple[str, ...]]] = {}
+    for name, part in parts.items():
+        origin, evidence = part.origin, part._evidence
+        if not (origin and evidence and evidence.job.missing == "wrong"):
+            continue
+        if "id" in dict(origin.columns) and not origin.parts:
+            truth_file = origin.files[-1]
+            first, files = seen.setdefault((truth_file, part.rows.read), (name, origin.files))
+            if files != origin.files:
+                raise InputError(
+                    f"{first} and {name} each count every id of {truth_file}, as a miss where it "
+                    "has no prediction, so those rows would count twice. Score the shards in one "
+                    "call, or give each its own part of the truth."
                 )

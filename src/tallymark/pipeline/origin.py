@@ -37,6 +37,7 @@ class Origin(Record):
         scores: Each model, with a class and the column of that class's scores.
         version: The version of tallymark.
         parts: For a sum, the origin of each report that was added.
+        digest: For a part that went through `merge`, a hash of its counts to know it again by.
 
     >>> import tallymark
     >>> table = {"truth": [0, 1], "p": [0.2, 0.9]}
@@ -51,6 +52,7 @@ class Origin(Record):
     scores: tuple[tuple[str, Label, str], ...] = ()
     version: str = VERSION
     parts: "tuple[Origin, ...]" = ()
+    digest: str = attrs.field(default="", eq=False)
 
     def _renamed(self) -> list[str]:
         """What a sum says of parts whose columns of one role had different names."""
@@ -96,7 +98,7 @@ def origin_of(
 def origin_of_sum(origins: Iterable[Origin | None], own: Origin) -> Origin:
     """The origin of a sum: its own call and files, and all that its parts have."""
     whole = [origin for origin in origins if origin]
-    parts = dict.fromkeys(x for origin in whole for x in origin.parts or [origin])
+    parts = {(x, x.digest): x for origin in whole for x in origin.parts or [origin]}.values()
     return attrs.evolve(
         own,
         files=tuple(dict.fromkeys(x for origin in (own, *whole) for x in origin.files)),

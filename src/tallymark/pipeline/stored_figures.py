@@ -109,7 +109,7 @@ def own_classes(matrix: Matrix) -> Matrix:
 
 def without_unused_labels(matrix: Matrix) -> CountTable:
     """The table of a matrix, which knows only the labels that some of its rows have."""
-    table = table_of(matrix).pruned()
+    table = table_of(matrix).pruned()._replace(lost_strays=False)
     return table._replace(
         columns={role: x._replace(orders=()) for role, x in table.columns.items()}
     )

@@ -32,7 +32,7 @@ from tallymark.inputs.containers import Column, SupportsArray, is_elementwise
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import narrow_precision, seeded
 from tallymark.inputs.one_hot import OneHotRows
-from tallymark.inputs.policy import Ignore, Missing, Policy
+from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
 from tallymark.inputs.tables import Table, column_names
 from tallymark.inputs.values import Label
 from tallymark.metrics.cells import as_codes
@@ -72,6 +72,7 @@ def compare(
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
+    unlisted: Unlisted = "raise",
     weights: Column | None = None,
     clusters: Column | None = None,
     multilabel: bool = False,
@@ -88,6 +89,7 @@ def compare(
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
+    unlisted: Unlisted = "raise",
     weights: Column | None = None,
     clusters: Column | None = None,
     multilabel: bool = False,
@@ -104,6 +106,7 @@ def compare(
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
+    unlisted: Unlisted = "raise",
     weights: Column | None = None,
     clusters: Column | None = None,
     positive: object = None,
@@ -121,6 +124,7 @@ def compare(
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
+    unlisted: Unlisted = "raise",
     weights: Column | None = None,
     clusters: Column | None = None,
     positive: object = None,
@@ -138,6 +142,7 @@ def compare(
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
+    unlisted: Unlisted = "raise",
     weights: Column | None = None,
     clusters: Column | None = None,
     positive: object = None,
@@ -158,6 +163,7 @@ def compare(
         labels: The classes in order, which for a 2-D array of scores are those of its columns.
         missing: Under `"drop"`, a row that either model lacks is left out for both.
         ignore: A void label, or several, whose rows are left out.
+        unlisted: With `"wrong"`, a predicted label that is no class is a miss, as for `confusion`.
         weights: How much each row counts, read as sampling weights.
         clusters: Which rows belong together, as for `confusion`.
         positive: For one column of scores, the class that high scores stand for.
@@ -179,7 +185,10 @@ def compare(
     # These are read again for each candidate.
     truth, baseline, labels, ignore = map(_reusable, (truth, baseline, labels, ignore))
     weights, clusters = _reusable(weights), _reusable(clusters)
-    if multilabel or implies_multilabel(truth, metric):
+    has_sets = multilabel or implies_multilabel(truth, metric)
+    if unlisted != "raise" and (has_sets or isinstance(find_metric(metric), ScoreMetric)):
+        raise InputError(Option("unlisted"), " is for one predicted label in each row.")
+    if has_sets:
         if positive is not None or logits is not None:
             problem = " is not available for several labels a row. Leave it out."
             raise InputError(Option("logits" if positive is None else "positive"), problem)
@@ -201,7 +210,7 @@ def compare(
 
     def against(name: str, other: Any) -> Difference:
         if isinstance(found, Metric):
-            policy = Policy.of(labels, missing, ignore)
+            policy = Policy.of(labels, missing, ignore, unlisted)
             named = {"truth": truth, "baseline": baseline, name: other}
             columns, row_weights, ids = read_columns(weights, clusters, **named)
             OneHotRows.of(*columns, void=policy.ignore).refuse()

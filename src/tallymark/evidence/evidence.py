@@ -190,9 +190,9 @@ class Evidence(NamedTuple):
 
 
 def _capacities(strata: Collection[Stratum], capacity: int) -> dict[Stratum, int]:
-    """The groups share four times the capacity, so that memory does not follow their number."""
+    """The groups share twice the capacity, so that memory does not follow their number."""
     groups = len({stratum.group for stratum in strata})
-    of_a_group = max(min(4 * capacity // max(groups, 1), _MOST_POOLS_OF_A_GROUP), FEWEST_POOLS)
+    of_a_group = max(min(2 * capacity // max(groups, 1), _MOST_POOLS_OF_A_GROUP), FEWEST_POOLS)
     return {stratum: capacity if stratum.group is None else of_a_group for stratum in strata}
 
 

@@ -160,24 +160,19 @@ def count_small(
         return None
     if (predicted := plain_integers(predicted)) is None or truth.shape != predicted.shape:
         return None
-    rows, elementwise = truth.size, False
+    whole, rows, elementwise = truth, truth.size, False
     if rows > FEW_ROWS or (policy.unlisted == "wrong" and policy.order is None):
         return None
     if truth.ndim > 1:
-        if may_be_one_hot(truth):
-            return None
-        truth, predicted, elementwise = (
-            truth.ravel(),
-            predicted.ravel(),
-            is_elementwise(truth.shape),
-        )
+        elementwise = is_elementwise(truth.shape)
+        truth, predicted = truth.ravel(), predicted.ravel()
     boolean = truth.dtype.kind == "b" == predicted.dtype.kind
     for void in policy.ignore:
         if isinstance(void, str) or truth.dtype.kind == "b":
             return None
         kept = truth != void
         truth, predicted = truth[kept], predicted[kept]
-    if not len(truth):
+    if not len(truth) or (whole.ndim > 1 and truth.max() <= 1 and may_be_one_hot(whole)):
         return None
     values, true, called, counts = count_few(truth, predicted)
     labels = tuple(map(bool, values) if boolean else values)

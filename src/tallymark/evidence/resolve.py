@@ -73,7 +73,9 @@ class Resolved:
         """The labels of the kept rows that make classes. A label may come more than once."""
         labels = self.labels_in(self.kept.columns[TRUTH])
         for role in models if self.policy.unlisted == "raise" else ():
-            labels += self.labels_in(self.kept.columns[role])
+            own = self.labels_in(self.kept.columns[role])
+            if len(own) <= 2 or own != labels:  # only two labels can be booleans beside numbers
+                labels += own
         return of_one_kind(labels)
 
     def coded(self, *models: Role, grouped: bool = False) -> CountTable:
@@ -90,13 +92,16 @@ class Resolved:
         if self.policy.sets:
             listed_sets = chain.from_iterable(column.values for column in columns.values())
             values = list(dict.fromkeys(listed_sets))
-        position = codes_by_label(values)
+        position: dict[Any, int] = {}
 
         # The entries stay distinct and in order if no column is lost, and no codes swap or merge.
         in_order = list(columns) == list(kept.columns)
         for role, column in columns.items():
-            found = map(position.get, column.values, repeat(len(values) - 1))
-            new_codes = np.fromiter(found, np.int32, len(column.values))
+            new_codes = np.arange(len(column.values), dtype=np.int32)
+            if column.values != values[: len(new_codes)]:  # which spares a look at each of many
+                position = position or codes_by_label(values)
+                found = map(position.get, column.values, repeat(len(values) - 1))
+                new_codes = np.fromiter(found, np.int32, len(new_codes))
             rising = not np.count_nonzero(new_codes[1:] <= new_codes[:-1])
             unchanged = rising and (not len(new_codes) or new_codes[-1] == len(new_codes) - 1)
             codes = column.codes if unchanged else new_codes.take(column.codes)
@@ -108,7 +113,7 @@ class Resolved:
         table = kept._replace(columns=columns)
         if self.policy.unlisted == "wrong" and self.policy.order is None:
             called = (label for role in models for label in self.labels_in(kept.columns[role]))
-            table = table._replace(lost_strays=not position.keys() >= set(called))
+            table = table._replace(lost_strays=not set(values).issuperset(called))
         return table if in_order else table.summed()
 
     @cached_property

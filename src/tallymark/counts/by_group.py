@@ -26,6 +26,11 @@ V = TypeVar("V")
 _SHOWN = 30
 
 
+def group_values(group: Group) -> tuple[Label, ...]:
+    """A group's value in each of the grouping columns."""
+    return group if isinstance(group, tuple) else (group,)
+
+
 def group_name(group: Group | None) -> str:
     """A group as text."""
     return ", ".join(map(str, group)) if isinstance(group, tuple) else str(group)
@@ -48,7 +53,7 @@ class _Grouped(Mapping[Group, V], Shown, Framed):
         return self._positions[group]
 
     def _beside_groups(self, figures: FrameColumns) -> FrameColumns:
-        keys = [group if isinstance(group, tuple) else (group,) for group in self.groups]
+        keys = list(map(group_values, self.groups))
         names = (f"{name} (group)" if name in figures else name for name in self.by)
         return {**{name: [key[i] for key in keys] for i, name in enumerate(names)}, **figures}
 

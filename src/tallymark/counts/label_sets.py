@@ -32,7 +32,7 @@ from tallymark.inputs.containers import (
 )
 from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.numbers import read_numbers, read_weights, refusal, type_name
+from tallymark.inputs.numbers import has_nan, read_numbers, read_weights, refusal, type_name
 from tallymark.inputs.policy import Ignore, Lack, Policy
 from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
@@ -283,7 +283,7 @@ def _read_matrix(matrix: Array, name: str) -> _Side:
             f"{name} has shape {matrix.shape}, and needs two dimensions: rows by labels. Move the "
             "labels to the last axis, and pass reshape(-1, the number of labels)."
         )
-    gaps = matrix.dtype.kind == "f" and np.isnan(matrix.max(initial=0))
+    gaps = matrix.dtype.kind == "f" and has_nan(matrix)
     missing = np.asarray(np.isnan(matrix).any(axis=1)) if gaps else None
     return _Side(name, len(matrix), tuple(range(matrix.shape[1])), "numbered", matrix, missing)
 

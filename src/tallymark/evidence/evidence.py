@@ -5,7 +5,7 @@ batch, thread, worker, shard or stored copy can change a number, a verdict or a 
 """
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tallymark.errors import InputError, Option, listed
@@ -77,8 +77,7 @@ class Evidence(NamedTuple):
         capacities = _capacities(strata, CAPACITY)
         for part in parts:
             for stratum, tables in part.scores.items():
-                own, capacity = strata[stratum], capacities[stratum]
-                own |= {x: own[x].plus(y, capacity) if x in own else y for x, y in tables.items()}
+                _add_scores(strata[stratum], tables, capacities[stratum])
         total = cls(job, counts, parts[0].scored_models, strata)
         return total if job.exact else total.within(CAPACITY)
 
@@ -179,7 +178,7 @@ class Evidence(NamedTuple):
             if all(label(*doubt) is not None for doubt in doubts):
                 group: Any = written and tuple(map(label, roles, written))
                 own = found.setdefault(group[0] if group and len(roles) == 1 else group, {})
-                own |= {x: own[x].plus(table) if x in own else table for x, table in tables.items()}
+                _add_scores(own, tables, CAPACITY)
         # A group may have few enough clusters to keep apart, where all the rows have too many.
         pooled = self.counts.clusters and self.counts.clusters.pooled
         for own in found.values():
@@ -187,6 +186,14 @@ class Evidence(NamedTuple):
                 x: (y.with_pooled_clusters() if pooled else y).settled() for x, y in own.items()
             }
         return found
+
+
+def _add_scores(
+    totals: dict[str, ScoreTable], tables: Mapping[str, ScoreTable], capacity: int
+) -> None:
+    """Add each model's table to its total."""
+    for model, table in tables.items():
+        totals[model] = totals[model].plus(table, capacity) if model in totals else table
 
 
 def _capacities(strata: Collection[Stratum], capacity: int) -> dict[Stratum, int]:

@@ -19,6 +19,7 @@ from tallymark.evidence.job import Job
 from tallymark.evidence.score_table import ScoreRows, ScoreTable
 from tallymark.evidence.spelling import Spell, matched_classes, may_be_missing, named_speller
 from tallymark.inputs.column import LabelColumn, decoder
+from tallymark.inputs.numbers import has_nan
 from tallymark.inputs.policy import DEFAULTS
 from tallymark.inputs.values import Label, codes_by_label
 from tallymark.metrics.losses import ROUNDING
@@ -48,7 +49,7 @@ def columns_to_count(batch: RawBatch, job: Job) -> Mapping[Role, LabelColumn]:
         columns["predicted", model] = called
     names, lacking = [""], np.zeros(batch.rows, np.int16)
     for column in (column for scores in batch.scores.values() for column in scores):
-        if batch.rows and np.isnan(column.values.max()):
+        if has_nan(column.values):
             lacking[np.isnan(column.values) & (lacking == 0)] = len(names)
             names.append(column.name)
     gaps = LabelColumn("scores", lacking, lacking.shape, decoder(names))

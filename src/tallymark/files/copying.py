@@ -13,7 +13,7 @@ from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, quoted
 from tallymark.files.formats import writer_of
 from tallymark.files.json_lines import JsonLines
-from tallymark.files.table import Batch, FileTable
+from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.writing import as_text, write_rows
 from tallymark.inputs.arrow import decoded
 from tallymark.inputs.spelling import matches
@@ -83,7 +83,7 @@ def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition)
                 changed = partial(chosen, change.of(table))
             else:
                 changed = partial(extended, change.to(table))
-            with table.blamed():
+            with blaming(table.error):
                 for batch in table.mapped(changed, read(table, place)):
                     written += len(batch[0])
                     yield batch

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from tallymark._engine.arrays import Array
 from tallymark.errors import InputError, quoted
 from tallymark.files.numbers import NumberReader
-from tallymark.files.table import FileTable, NotNumbersError
+from tallymark.files.table import FileTable, NotNumbersError, blaming
 from tallymark.inputs.arrow import decoded, is_text, raw_numbers
 from tallymark.inputs.set_text import is_set_text
 from tallymark.inputs.tables import DECLARE_IT, Feature, as_feature, read_only, vectors_of
@@ -94,7 +94,7 @@ def guess_types(
     untyped = [feature for feature in features if feature.type is None]
     guesses = {x: Feature(x.name, "number", guessed=True) for x in untyped}
     for table in tables if untyped else ():
-        with table.blamed():
+        with blaming(table.error):
             if batch := next(table.batches([table.find(x.name) for x in untyped]), None):
                 for feature, column in zip(untyped, batch, strict=True):
                     try:

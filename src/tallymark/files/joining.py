@@ -16,7 +16,7 @@ from tallymark._engine.arrays import Array, scrambled
 from tallymark.errors import Option, Wording, plural, quoted
 from tallymark.files.columns import without_floats
 from tallymark.files.extended import Extended, Feed, Stacked, shared_delimiter
-from tallymark.files.table import Batch, FileError, FileTable
+from tallymark.files.table import Batch, FileError, FileTable, blaming
 from tallymark.files.text import starts_and_octets
 from tallymark.inputs.arrow import is_text, joined, true_rows
 from tallymark.inputs.moments import one_spelling
@@ -327,7 +327,7 @@ def _with_ids(table: FileTable, id: str, columns: Sequence[int] = ()) -> Iterato
             raise refusal(empty, f"{quoted(id)} is empty", "Every row needs an id.")
         return [ids, *batch[1:]]
 
-    with table.blamed():
+    with blaming(table.error):
         yield from table.mapped(checked, table.batches([table.find(id), *columns]))
 
 

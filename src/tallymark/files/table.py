@@ -181,15 +181,16 @@ class FileTable(ABC):
             problem = (RowError(empty, *rows.args[1:]).located(self.place(rows.first)),)
         return FileError(f"{self.name}: ", problem)
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Name this file in errors about its content."""
-        try:
-            yield
-        except (FileError, ModelError):
-            raise
-        except InputError as error:
-            raise self.error(error) from None
+
+@contextmanager
+def blaming(named: Callable[[InputError], InputError]) -> Iterator[None]:
+    """Name a file or a table in errors about its content, by passing them to its `error`."""
+    try:
+        yield
+    except (FileError, ModelError):
+        raise
+    except InputError as error:
+        raise named(error) from None
 
 
 def _roots(header: Sequence[str], name: str) -> list[int]:

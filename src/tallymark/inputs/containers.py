@@ -191,3 +191,8 @@ def check_indexes(**containers: Any) -> None:
                 f"{first} and {name} have the same index values in another order. To pair rows by "
                 f"index, pass {two}.loc[{one}.index]; by position, pass {two}.to_numpy()."
             )
+
+
+def reusable(given: Any) -> Any:
+    """An argument that can be read again: the items of an iterator, or else the argument itself."""
+    return list(given) if isinstance(given, Iterator) else given

@@ -173,3 +173,8 @@ def narrow_precision(container: Any) -> Precision | None:
             return Precision(limits.eps, limits.tiny)
         container = only_column(container, "scores")
     return FLOAT16 if type_name(container).startswith(("float16", "halffloat")) else None
+
+
+def has_nan(values: Array) -> bool:
+    """Whether any value is NaN, in one pass that allocates nothing."""
+    return bool(values.size and np.isnan(values.max()))

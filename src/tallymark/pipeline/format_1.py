@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from tallymark.counts.by_group import ByGroup, GroupedTable
+from tallymark.counts.by_group import ByGroup, GroupedTable, group_values
 from tallymark.counts.matrix import AS_COUNTED, matrix_in, matrix_of, table_of
 from tallymark.counts.multilabel import Multilabel, multilabel_in
 from tallymark.errors import InputError, Option, for_any_reader, listed, quoted
@@ -82,11 +82,11 @@ def summed_results(
     if spelling is not None:
         _refuse_lost_words(every)
 
-    groups = [_values(group) for result in every for group in result.group_names]
+    groups = [group_values(group) for result in every for group in result.group_names]
     spellers = [stored_speller(column, spelling) for column in zip(*groups, strict=True)]
 
     def regroup(group: Group) -> Any:
-        values = tuple(spell(x) for spell, x in zip(spellers, _values(group), strict=True))
+        values = tuple(spell(x) for spell, x in zip(spellers, group_values(group), strict=True))
         return values if values[1:] else values[0]
 
     results = {x: _summed(x, own, respell, regroup, settings) for x, own in shards.items()}
@@ -117,7 +117,9 @@ def _summed(
     for shard in shards:
         for group in shard.group_names:
             members[regroup(group)].append((shard, group))
-    order = sorted(members, key=lambda group: [(isinstance(x, str), x) for x in _values(group)])
+    order = sorted(
+        members, key=lambda group: [(isinstance(x, str), x) for x in group_values(group)]
+    )
 
     def respelled(table: CountTable) -> CountTable:
         columns = {role: column.mapped(respell) for role, column in table.columns.items()}
@@ -219,7 +221,7 @@ def _refuse_lost_words(results: Sequence[Result]) -> None:
     columns = {"class": [set(map(str, x.labels)) for x, _ in matrices]}
     for i, name in enumerate(results[0].by):
         columns[f"group of {quoted(name)}"] = [
-            {str(_values(x)[i]) for x in own} for _, own in matrices
+            {str(group_values(x)[i]) for x in own} for _, own in matrices
         ]
     for what, parts in columns.items():
         words = [sorted(x for x in part if not is_number_or_boolean(x)) for part in parts]
@@ -256,7 +258,3 @@ def _classes(result: Result) -> list[Label]:
     counts, scores = result._counts_of(None), result._part(None).scores
     labels = [*(counts.labels if counts else ()), *(scores.labels if scores else ())]
     return [*labels, *result._true_classes(None), *result._part(None).lost_classes]
-
-
-def _values(group: Group) -> tuple[Label, ...]:
-    return group if isinstance(group, tuple) else (group,)

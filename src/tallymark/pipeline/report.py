@@ -38,6 +38,7 @@ from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.views import Views
 from tallymark.render.tables import Block, Record, Shown
 from tallymark.sources.options import Path
+from tallymark.sources.sources import no_rows_error
 from tallymark.uncertainty.bounds import check_level
 
 if TYPE_CHECKING:
@@ -325,9 +326,7 @@ class Report(Shown):
     def _need_rows(self) -> None:
         """A shard may have no rows, but such a report is of no use alone."""
         if self.rows.read == 0:
-            files = self.origin and self.origin.files
-            empty = f"{self.title}: there are no rows below the header."
-            raise InputError(empty if files else "There are no rows in the data.")
+            raise no_rows_error(self.title, of_files=bool(self.origin and self.origin.files))
         if not self._has_rows:
             raise InputError("no rows are left to score: all were dropped, void or weightless.")
 

@@ -15,7 +15,7 @@ from tallymark._engine.arrays import Array
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import check_whole
 from tallymark.inputs.column import LabelColumn
-from tallymark.inputs.containers import Column
+from tallymark.inputs.containers import Column, reusable
 from tallymark.inputs.moments import read_groups
 from tallymark.inputs.policy import Ignore, Missing
 from tallymark.inputs.tables import column_names, column_of, read_features
@@ -262,7 +262,7 @@ def cross_validate(
     features, asking = own_features(model), Asking(True, batch_size)
     check_fittable(model)
     check_whole("folds", folds, 2)  # to a plan, None means one split
-    groups, clusters = (list(x) if isinstance(x, Iterator) else x for x in (groups, clusters))
+    groups, clusters = reusable(groups), reusable(clusters)
     groups = clusters if groups is None else groups
     clusters = groups if clusters is None else clusters
     if not _is_one_table(table) or options:

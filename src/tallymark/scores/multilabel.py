@@ -17,7 +17,7 @@ from tallymark.counts.label_sets import LabelSets, MissingRows, read_rows
 from tallymark.counts.per_class import PerClass, code_of
 from tallymark.errors import InputError, Option, plural, quoted
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
-from tallymark.inputs.numbers import narrow_precision, read_numbers
+from tallymark.inputs.numbers import has_nan, narrow_precision, read_numbers
 from tallymark.inputs.policy import Ignore, Lack
 from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
@@ -26,7 +26,7 @@ from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table
 from tallymark.scores.by_class import areas_table
 from tallymark.scores.curves import Curves, one_against_rest, sorted_sides
-from tallymark.scores.scored_rows import LeftOut, check_logits, has_nan
+from tallymark.scores.scored_rows import LeftOut, check_logits
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)

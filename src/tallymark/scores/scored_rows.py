@@ -18,7 +18,7 @@ from tallymark.inputs.containers import (
 )
 from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.numbers import read_numbers, read_weights
+from tallymark.inputs.numbers import has_nan, read_numbers, read_weights
 from tallymark.inputs.one_hot import OneHotRows
 from tallymark.inputs.policy import Ignore, Lack, Policy
 from tallymark.inputs.values import Label, of_one_kind
@@ -106,11 +106,6 @@ def _without_classes(column: LabelColumn, void: frozenset[Label]) -> LabelColumn
         return column
     labels = tuple(label for label in column.order.labels if label not in void)
     return column._replace(order=column.order._replace(labels=labels))
-
-
-def has_nan(values: Array) -> bool:
-    """Whether any value is NaN, in one pass that allocates nothing."""
-    return bool(values.size and np.isnan(values.max()))
 
 
 def check_logits(logits: object) -> None:

@@ -15,9 +15,10 @@ from tallymark.errors import InputError, RowError, plural
 from tallymark.evidence.batch import RawBatch, Selection
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
 from tallymark.evidence.strata import columns_to_count
+from tallymark.files.table import blaming
 from tallymark.inputs.tables import joined_feature
 from tallymark.sources.options import Progress
-from tallymark.sources.source import Source, TableSource, blaming
+from tallymark.sources.source import Source, TableSource
 from tallymark.sources.sources import Sources
 
 T = TypeVar("T")
@@ -167,7 +168,7 @@ def _each(
 ) -> Iterator[T]:
     """What the work makes of each batch of one source. An error names the place of its row."""
     done, widths = 0, {} if widths is None else widths
-    with blaming(source):
+    with blaming(source.error):
         for batch in (batches := source.batches(selection)):
             try:
                 result = work(_with_one_width(batch, widths))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias, TypedDict
 
@@ -10,6 +10,7 @@ import attrs
 
 from tallymark.errors import InputError, Option, check_choice, check_whole, listed, quoted
 from tallymark.evidence.job import Job
+from tallymark.inputs.containers import reusable
 from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
 from tallymark.inputs.spelling import SPELLINGS, Spelling
 from tallymark.inputs.tables import Table
@@ -121,10 +122,6 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     return list(map(str, several))
 
 
-def _reusable(given: Any) -> Any:
-    return list(given) if isinstance(given, Iterator) else given
-
-
 @attrs.frozen(kw_only=True)
 class Options:
     """The keywords of `score` and of the calls that run models, under their own names."""
@@ -141,9 +138,9 @@ class Options:
     missing_group: Label | None = None
     weights: str | None = None
     clusters: str | None = None
-    labels: Iterable[object] | None = attrs.field(default=None, converter=_reusable)
+    labels: Iterable[object] | None = attrs.field(default=None, converter=reusable)
     missing: Missing = "raise"
-    ignore: Ignore = attrs.field(default=None, converter=_reusable)
+    ignore: Ignore = attrs.field(default=None, converter=reusable)
     unlisted: Unlisted = "raise"
     spelling: Spelling | None = None
     max_classes: int | None = None

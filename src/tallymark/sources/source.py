@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any, Protocol
 
 import attrs
 import numpy as np
 
 from tallymark._engine.threads import read_ahead
-from tallymark.errors import InputError, ModelError, Wording, quoted
+from tallymark.errors import InputError, Wording, quoted
 from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
 from tallymark.evidence.clusters import read_clusters
 from tallymark.files.table import FileError, FileTable
@@ -44,17 +44,6 @@ class Source(Protocol):
 
     def error(self, *problem: Wording) -> InputError:
         """An error that names this source and, for bad rows, the place of the first."""
-
-
-@contextmanager
-def blaming(source: Source) -> Iterator[None]:
-    """Name a source in errors about its content."""
-    try:
-        yield
-    except (FileError, ModelError):
-        raise
-    except InputError as error:
-        raise source.error(error) from None
 
 
 @attrs.frozen

@@ -83,8 +83,7 @@ class Sources:
 
     def no_rows(self) -> InputError:
         """The error for a job that needs rows, and has none."""
-        empty = f"{self.title}: there are no rows below the header."
-        return InputError(empty if self.paths else "There are no rows in the data.")
+        return no_rows_error(self.title, of_files=bool(self.paths))
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -95,6 +94,12 @@ class Sources:
             if not self.paths or isinstance(error, FileError | ModelError | RowError):
                 raise
             raise FileError(f"{self.title}: ", error) from None
+
+
+def no_rows_error(title: str, *, of_files: bool) -> InputError:
+    """The error for files, or tables in memory, that have no rows."""
+    empty = f"{title}: there are no rows below the header."
+    return InputError(empty if of_files else "There are no rows in the data.")
 
 
 def open_sources(data: Data, wanted: Wanted, stack: ExitStack, options: Options) -> Sources:

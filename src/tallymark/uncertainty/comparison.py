@@ -28,7 +28,7 @@ from tallymark.evidence.count_table import TRUTH, CountTable, Role
 from tallymark.evidence.resolve import count_and_resolve
 from tallymark.evidence.score_table import ScoreRows, ScoreTable
 from tallymark.inputs.column import LabelColumn, Order
-from tallymark.inputs.containers import Column, SupportsArray, is_elementwise
+from tallymark.inputs.containers import Column, SupportsArray, is_elementwise, reusable
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import narrow_precision, seeded
 from tallymark.inputs.one_hot import OneHotRows
@@ -183,8 +183,8 @@ def compare(
     """
     check_level(level)
     # These are read again for each candidate.
-    truth, baseline, labels, ignore = map(_reusable, (truth, baseline, labels, ignore))
-    weights, clusters = _reusable(weights), _reusable(clusters)
+    truth, baseline, labels, ignore = map(reusable, (truth, baseline, labels, ignore))
+    weights, clusters = reusable(weights), reusable(clusters)
     has_sets = multilabel or implies_multilabel(truth, metric)
     if unlisted != "raise" and (has_sets or isinstance(find_metric(metric), ScoreMetric)):
         raise InputError(Option("unlisted"), " is for one predicted label in each row.")
@@ -229,10 +229,6 @@ def compare(
         return compare_scores(old, new, found, level, seed)
 
     return each_candidate(against, candidate) if several else against("candidate", candidate)
-
-
-def _reusable(given: Any) -> Any:
-    return list(given) if isinstance(given, Iterator) else given
 
 
 def _has_class_columns(scores: Any, truth: Truth) -> bool:

@@ -391,3 +391,34 @@ def test_labels_stay_on_their_rows_after_a_shuffle(scheduler, paintings, way):
     assert (
         tallymark.dask.benchmark("ratio", theirs, folds=2).results["ratio"].matrix.accuracy > 0.45
     )
+
+
+def test_predict_after_a_merge_keeps_vectors_bytes_and_gaps(scheduler):
+    class Model:
+        features, labels = ("v", "b", "flag"), (0, 1)
+        feature_types = property(lambda self: {"v": "vector", "b": "bytes"})
+
+        def predict_codes(self, data):
+            sizes = np.array([len(x) for x in data["b"]])
+            return ((data["v"][:, 0] + sizes + np.nan_to_num(data["flag"] * 1.0)) % 2).astype(int)
+
+    left = pd.DataFrame({"id": range(8), "v": [[i, 0.5] for i in range(8)]})
+    left["b"] = [b"\xff" * (i % 3) for i in range(8)]
+    right = pd.DataFrame({"id": range(6), "flag": [True, False, False] * 2})
+    with dask.config.set({"dataframe.convert-string": False}):
+        sides = dd.from_pandas(left, 3), dd.from_pandas(right, 2)
+    frame = sides[0].merge(sides[1], on="id", how="left", broadcast=False)
+    found = tallymark.dask.predict(Model(), frame).compute().sort_values("id")
+    whole = left.merge(right, on="id", how="left")
+    assert found.predicted.tolist() == tallymark.predict(Model(), whole).tolist()
+    assert (found.v.tolist(), found.b.tolist()) == (left.v.tolist(), left.b.tolist())
+
+
+def test_workers_tell_of_encodings_and_empty_rows(client, write):
+    write("f.csv", "truth,predicted\né,é\n,\na,é\n".encode("cp1252"))
+    notes = tallymark.score("f.csv", scheduler=client.scheduler.address).notes
+    assert notes == tallymark.score("f.csv").notes
+    assert notes[:2] == (
+        "Read as cp1252, not as UTF-8: 'f.csv'.",
+        "Skipped 1 empty row, in 'f.csv'.",
+    )

@@ -92,7 +92,9 @@ def gaps_of_class(cls: type, text: str) -> list[str]:
     constructor = vars(cls).get("__init__")
     written = constructor is not None and not attrs.has(cls) and not dataclasses.is_dataclass(cls)
     fields = arguments(constructor) if written else inspect.get_annotations(cls)
+    inherited = () if cls is tallymark.ReadOptions else tallymark.ReadOptions.__annotations__
     public = [name for name in fields if name[0] != "_"]
+    public = [name for name in public if not (is_typeddict(cls) and name in inherited)]
     text += "\n" + (inspect.cleandoc(constructor.__doc__ or "") if written else "")
     scope = next(
         x

@@ -11,9 +11,9 @@ from .counts.per_class import PerClass, PerClassRate
 from .counts.tally import Tally
 from .errors import InputError, ModelError, TallymarkError, TooFewRowsError
 from .evidence.resolve import Group
+from .evidence.tidying import Spelling
 from .inputs.containers import Column
 from .inputs.policy import Ignore, Missing, Unlisted
-from .inputs.spelling import Spelling
 from .inputs.tables import FeatureType, Table
 from .inputs.values import Label
 from .metrics.cells import Cells

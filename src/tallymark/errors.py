@@ -18,7 +18,7 @@ class Option(NamedTuple):
         return f"{self.name}={'' if value is None else value}"
 
 
-Wording: TypeAlias = "str | Option | Exception | tuple[Wording, ...]"
+Wording: TypeAlias = "str | Option | BaseException | tuple[Wording, ...]"
 """A message in parts, so that each front door can spell the options in it as its users do."""
 FILL_OR_DROP = "Fill them in, or pass ", Option("missing", "drop"), "."
 FILL_OR_REMOVE = "Fill them in, or leave those rows out."

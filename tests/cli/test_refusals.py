@@ -92,7 +92,7 @@ REFUSED = {
     "score long.csv": "is too long",
     "score untidy.csv": "line 4 has 1 cell",
     "score f.jsonl": "'predicted' is empty in 1 row, first on line 3",
-    "score comment.jsonl": "line 1 is not a whole JSON object",
+    "score comment.jsonl": "Remove what is before its first bracket",
     "score f.parquet": "'predicted' is empty in 1 row, first in row 2",
     "score f.parquet --weight w": "'w' is a list",
     "score f.parquet.gz": "cannot be read inside gzip",

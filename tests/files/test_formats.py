@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import tallymark
+from tallymark.files.layout import Layout
 from tallymark.sources.options import Options
 from tallymark.sources.sources import open_sources
 
@@ -306,20 +307,20 @@ def test_the_names_of_folders_are_columns(spark):
 
 def test_a_file_is_opened_again_as_it_was_at_first(spark):
     with ExitStack() as stack:
-        sources = open_sources(spark, [["1"], ["day"]], stack, Options(header=False, decimal=","))
-        again = [(x.decimal, pickle.loads(pickle.dumps(x.opener))(stack)) for x in sources]
-        found = [(mark, *next(table.batches([0, 2]))) for mark, table in again]
+        sources = open_sources(
+            spark, [["1"], ["day"]], stack, Options(layout=Layout(header=False, decimal=","))
+        )
+        again = [pickle.loads(pickle.dumps(x.opener))(stack) for x in sources]
+        found = [(table.layout.decimal, *next(table.batches([0, 2]))) for table in again]
     assert [(mark, a.to_pylist(), b.to_pylist()) for mark, a, b in found] == [
         (",", ["1", "0"], ["1", "1"]),
         (",", ["0"], ["a/b"]),
     ]
 
 
-def test_a_folder_whose_rows_may_be_lost_or_stale_is_refused(spark, cli, write):
+def test_a_folder_whose_rows_may_be_lost_is_refused(spark, cli, write):
     write(f"{spark}/shard.csv", "")
     assert "shard.csv is empty" in cli("score", spark, *NUMBERED.split()).refusal
-    Path(spark, "_delta_log").mkdir(), write(f"{spark}/_delta_log/0.json", "{}")
-    assert "Delta table" in cli("score", spark).refusal
 
 
 def test_a_csv_file_loads_no_library_of_another_format(python, write):

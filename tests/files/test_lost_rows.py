@@ -107,7 +107,7 @@ REFUSED = {
     "sets of labels": (HEAD + "a|b,b|a\na,a\n", "multilabel"),
     "nested labels": ('{"truth": {"a": 1}, "predicted": ["b", "a"]}\n' * 2, "nested"),
     "appended files with marks": (2 * ("\ufeff" + HEAD + "a,a\n"), "header were repeated"),
-    "two encodings": (HEAD.encode() + "é,é\n".encode() + "é,é\n".encode("cp1252"), "encodings"),
+    "two encodings": (HEAD.encode() + "é,é\n".encode() + "é,é\n".encode("cp1252"), "--encoding"),
     "two objects on a line": (
         ('{"truth": 1, "predicted": 1}' * 2 + "\n") * 2,
         "line 1 is not a whole",
@@ -136,9 +136,8 @@ def test_a_parser_that_loses_a_row_is_found_out(cli, write, monkeypatch):
 @pytest.mark.compiled
 def test_one_decimal_mark_holds_for_a_whole_column(cli, write):
     name = write("f.tsv", "truth\tpredicted\tw\n" + "a\ta\t1.000\n" * 600_000 + "a\tb\t2,5\n")
-    assert "another decimal mark" in cli("score", name, "--weight", "w").refusal
-    total = cli("score", name, "--weight", "w", "--decimal", ",", "--json").matrix.total
-    assert total == 600_000_002.5
+    assert cli("score", name, "--weight", "w", "--json").matrix.total == 600_000_002.5
+    assert "another decimal mark" in cli("score", name, "--weight", "w", "--decimal", ".").refusal
 
 
 def test_scores_that_floats_would_merge_are_refused(cli, write):

@@ -125,8 +125,8 @@ def test_models_pair_with_a_truth_file_by_row_unless_told(right):
 
 def test_totals_are_no_row(refusal, right, write):
     rows = [*ROWS, ["Total", 2, 3]]
-    assert "row 6 looks like totals" in refusal(book(rows))
-    assert "line 6 looks like totals" in refusal(write("f.csv", rows))
+    assert "totals in 1 row, first in row 6" in refusal(book(rows))
+    assert "totals in 1 row, first on line 6" in refusal(write("f.csv", rows))
     assert right(book(rows, table=Table(displayName="T", ref="A1:C6", totalsRowCount=1))) == (3, 4)
     assert right(write("f.csv", "word,truth,predicted\nin,0,0\nall,1,1\ntotal,1,0\n")) == (2, 3)
 

@@ -16,8 +16,8 @@ import polars as pl
 import pytest
 
 from tallymark import TallymarkError
-from tallymark.files.formats import open_table
-from tallymark.files.table import Layout
+from tallymark.files.formats import open_source, open_table
+from tallymark.files.layout import Request
 
 TABLES, LARGE_TABLES = int(os.environ.get("TABLES", 1500)), int(os.environ.get("LARGE_TABLES", 2))
 PIECES = [*'abcxyz  ,;|""\'é\\', "\n", "\r\n", "\r", "\n\n", '",', ',"', '""', "\t", "NA", "猫"]
@@ -117,7 +117,7 @@ def check(path, seed, size=None):
     path.write_bytes(data)
     with ExitStack() as stack:
         try:
-            table = open_table(str(path), Layout([["truth"], ["predicted"]]), stack)
+            table = open_table(open_source(str(path), Request([["truth"], ["predicted"]]), stack))
             batches = list(table.batches(list(map(table.find, names))))
         except TallymarkError as error:
             refusal = str(error)
@@ -157,7 +157,7 @@ def test_tables_of_many_blocks(tmp_path, seed):
 def test_tsv_that_is_valid_with_and_without_quoting_is_refused(tmp_path):
     (path := tmp_path / "t.tsv").write_text('truth\tpredicted\ttext\na\tb\t"x\nb\tb\t""y"\n')
     with ExitStack() as stack, pytest.raises(TallymarkError, match=r"line 2 .* whole row too"):
-        list(open_table(str(path), Layout([["truth"]]), stack).batches([0]))
+        list(open_table(open_source(str(path), Request([["truth"]]), stack)).batches([0]))
 
 
 def test_valid_utf_8_is_read_as_that_however_untidy_its_cells(tmp_path):

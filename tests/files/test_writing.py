@@ -10,7 +10,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tallymark.files.writing import write_rows
+from tallymark.files import writing
+from tallymark.files.atomic import OutputFiles
+
+
+def write_rows(*arguments):
+    with OutputFiles() as outputs:
+        writing.write_rows(outputs, *arguments)
+
 
 texts = st.none() | st.text("ab1 ,\"\n\t;é猫'").filter(lambda text: not text.startswith("\t"))
 

@@ -346,3 +346,16 @@ def test_a_stack_of_classifiers_is_one_before_it_is_fitted():
     assert tallymark.predict_scores(fitted, LINE).shape == (60, 2)
     (result,) = tallymark.benchmark({"stack": stack}, LINE, folds=3).results.values()
     assert result.value("roc_auc") > 0.9
+
+
+def test_an_entry_point_that_names_a_module_is_in_no_model_s_way(install, write, tmp_path):
+    install("bare", "bare", "")
+    (entries,) = tmp_path.glob("site_bare/*/entry_points.txt")
+    entries.write_text("[tallymark.models]\nbare = plugin_bare\n")
+    __import__("plugin_bare")
+
+    class Unknown(Wide):
+        parameters = property(lambda self: {})
+
+    with pytest.raises(tallymark.ModelError, match="no entry point"):
+        tallymark.save_model(Unknown(), "m.json")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tallymark
 from tallymark import InputError, confusion, score
-from tallymark.files import joining
+from tallymark.sources import joins
 
 LABELS = st.sampled_from(["a", "b", "c, d"])
 IDS = st.text("ab1é", min_size=1, max_size=20).map("id".__add__)
@@ -72,8 +72,8 @@ def test_rows_meet_by_row_and_a_blank_line_is_a_missing_label(write, rows, end):
 
 
 def test_ids_whose_hashes_collide_are_told_apart(monkeypatch):
-    hashed = joining._hashed
-    monkeypatch.setattr(joining, "_hashed", lambda ids, seed: hashed(ids, seed) * np.uint64(seed))
+    hashed = joins._hashed
+    monkeypatch.setattr(joins, "_hashed", lambda ids, seed: hashed(ids, seed) * np.uint64(seed))
     key, guess = save("k.csv", id=[1, 2], truth=[*"ab"]), save("g.csv", id=[2, 1], label=[*"ba"])
     assert score(guess, truth_file=key, id="id").to_dict()["accuracy"] == 1
 
@@ -118,7 +118,7 @@ def test_models_in_files_of_their_own_are_compared_as_columns_are():
         (("a.csv", "--truth-file=few.csv", "--id=id", "--missing=wrong"), "1 id surplus"),
         (("a.csv", "twice.csv", "--model-per-file", "--id=id"), "duplicated in the predictions"),
         (("a.csv", "b.csv", "--model-per-file"), "another order. To pair equal ids, pass --id id"),
-        (("a.csv", "c.csv", "--model-per-file", "--id=id"), "'truth' differs from 'c: truth'"),
+        (("a.csv", "c.csv", "--model-per-file", "--id=id"), "the id '1' has 'a' and 'b'"),
         (("few.csv", "--model-per-file", "--predicted=label"), "the same column"),
     ],
 )

@@ -50,7 +50,7 @@ def test_a_sum_spells_groups_as_one_file_would(spelling):
     if spelling == "merge":
         assert (a + b).results["predicted"].group_names == ("east",)
     else:
-        with pytest.raises(InputError, match="one class or two"):
+        with pytest.raises(InputError, match="one group or two"):
             a + b
 
 

@@ -199,7 +199,7 @@ def test_a_file_spells_the_truth_and_groups_as_it_likes_in_each_chunk(tmp_path):
         frame.site.str.upper(),
     )
     frame.to_parquet(path := tmp_path / "t.parquet", row_group_size=100)
-    with pytest.raises(InputError, match="may be one class or two"):
+    with pytest.raises(InputError, match="may be one group or two"):
         benchmark({"m": Scored()}, path, by="site")
     found = benchmark({"m": Scored()}, path, by="site", spelling="merge").results["m"]
     assert dict(found.by_group("roc_auc")) == dict(expected.by_group("roc_auc"))

@@ -9,9 +9,9 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
-from tallymark.cli.arguments import as_flag, parser
+from tallymark.cli.arguments import as_flag, junit_among, parser
 from tallymark.errors import InputError, TallymarkError, needs_extra, printable, spelled
 
 BAD_INPUT, UNFORESEEN = 2, 3
@@ -28,15 +28,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     if argv is None:  # the process ends with us, so it need not collect its garbage
         atexit.register(gc.freeze)
-    options = vars(parser(sys.argv if argv is None else argv).parse_args(argv))
+    words = sys.argv[1:] if argv is None else argv
     try:
-        if sys.stdout is None:
-            raise InputError("standard output is closed. Send it to a file or to /dev/null.")
-        with _stopping_cleanly(), needs_extra("cli"):
+        options = vars(parser(words).parse_args(words))
+    except SystemExit as stop:
+        with _recording_errors(junit_among(words) if stop.code else None):
+            raise
+    try:
+        with _recording_errors(options.get("junit")), _stopping_cleanly(), needs_extra("cli"):
+            if sys.stdout is None:
+                raise InputError("standard output is closed. Send it to a file or to /dev/null.")
             from tallymark.cli import commands
             from tallymark.pipeline.origin import recorded_command
 
-            with recorded_command(sys.argv[1:] if argv is None else argv):
+            with recorded_command(words):
                 status: int = getattr(commands, options.pop("command"))(**options)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
@@ -51,6 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain(f"an unforeseen failure, so there is no result.\n{traceback.format_exc()}")
         return UNFORESEEN
     return status
+
+
+def _recording_errors(junit: str | None) -> AbstractContextManager[None]:
+    if junit is None:
+        return nullcontext()
+    from tallymark.pipeline.unfinished import recording_errors
+
+    return recording_errors(junit, _message)
 
 
 @contextmanager
@@ -79,7 +92,9 @@ def _complain(message: str) -> None:
         sys.stderr.write(f"tallymark: {message}\n")
 
 
-def _message(error: Exception) -> str:
+def _message(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return "the command ended before its result. Its output says why."
     if isinstance(error, MemoryError):
         return (
             "there is not enough memory for this. The docs page on large data says what "

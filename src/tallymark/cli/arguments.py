@@ -22,8 +22,8 @@ def as_flag(option: Option) -> str:
         ((label, columns),) = option.value.items()
         ((model, column),) = columns.items()
         return f"--{name} {shlex.quote(f'{model}:{label}={column}')}"
-    if isinstance(option.value, str):
-        return f"--{name} {shlex.quote(option.value)}"
+    if type(option.value) in (str, int):
+        return f"--{name} {shlex.quote(str(option.value))}"
     return f"--no-{name}" if option.value is False else f"--{name}"
 
 
@@ -100,9 +100,15 @@ _OPTIONS = {
     "pair_by_row": _option(None, "row n of one file goes with row n of the other"),
     "model_per_file": _option(None, "each file is one model, paired by --id or by row"),
     "header": _either("the first line is a header, or a row of the columns 1, 2, ..."),
-    "truth_header": _either("the same, for the truth file alone"),
-    "truth_sheet": _option("NAME", "the sheet of the truth file"),
-    "truth_array": _option("KEYS", "the array of records in the truth file"),
+    "format": _choice(
+        "csv for any delimited text, jsonl, json, parquet, arrow, numpy or workbook",
+        *("csv", "jsonl", "json", "parquet", "arrow", "numpy", "workbook"),
+        metavar="NAME",
+    ),
+    "encoding": _option("NAME", "of text that is not UTF-8, such as cp1251 or gbk"),
+    "quoting": _choice("quotes enclose no cell, some cells, or all text", "none", "minimal", "all"),
+    "skip_lines": _option("N", "so many lines of titles come before the table", type=int),
+    "row_names": _either("each row starts with a name that the header has no cell for"),
     "delimiter": _option(
         "MARK", "between cells: a character, tab, space, or none for one label a line"
     ),
@@ -172,8 +178,17 @@ _OPTIONS = {
     "seed": _option("N", "for samples, splits and intervals (default 0)", type=int),
 }
 _FITTING = {"fitting": "test validation folds balance objective"}
-_LAYOUT = "header delimiter decimal sheet array"
-_READING = {"reading": f"missing labels spelling {_LAYOUT} truth_header truth_sheet truth_array"}
+_LAYOUT = "format encoding delimiter quoting skip_lines header row_names decimal sheet array"
+_OF_TRUTH = {
+    f"truth_{name}": _OPTIONS[name] | {"help": argparse.SUPPRESS}
+    for name in _LAYOUT.split()
+    if name != "decimal"
+}
+_OPTIONS |= _OF_TRUTH
+_OPTIONS["truth_header"]["help"] = (
+    "for the truth file alone, as are --truth-sheet, --truth-encoding and so on"
+)
+_READING = {"reading": f"missing labels spelling {_LAYOUT} {' '.join(_OF_TRUTH)}"}
 _REPORTING = {"reporting": "json html plot title require config junit metric without level seed"}
 _SCORING = (
     "truth predicted scores threshold logits exact multilabel weights clusters ignore by "
@@ -215,6 +230,14 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
     "merge": ("add up results that were saved with --json", {"": "paths spelling"} | _REPORTING),
 }
 _FILES = {"data": _FILE, "paths": "saved results or matrices; globs too"}
+
+
+def junit_among(words: Sequence[str]) -> str | None:
+    """The JUnit file that a command line names, whatever else is wrong with it."""
+    lenient = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    lenient.add_argument("--junit", nargs="?")
+    junit: str | None = lenient.parse_known_args(words)[0].junit
+    return junit
 
 
 def parser(words: Sequence[str]) -> argparse.ArgumentParser:

@@ -17,7 +17,7 @@ from tallymark._engine.indicators import (
 from tallymark._engine.sums import run_starts
 from tallymark.counts.label_sums import ClusterSums, Counted
 from tallymark.counts.multilabel import Multilabel
-from tallymark.errors import InputError, Option, listed, plural, quoted
+from tallymark.errors import InputError, Option, Wording, listed, plural, quoted
 from tallymark.evidence.clusters import Clusters, read_clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import CountTable
@@ -129,11 +129,14 @@ def _flat_positions(sets: CodedColumn, labels: tuple[Label, ...]) -> Array:
 
 
 def _not_indicators(name: str, value: Any, rows: Mask) -> InputError:
+    remedy: Wording = "Cut scores at a threshold, as in scores >= 0.5."
+    if value in range(-1000, 0):
+        void = " If it marks a row with an unknown label, pass ", Option("ignore", int(value)), "."
+        remedy = f"If it means that the label is absent, pass {name} > 0.", void
     return refusal(
         rows,
         f"{name} holds a value other than 0 and 1 (such as {value!s})",
-        "Cut scores at a threshold, as in scores >= 0.5, or pass them to multilabel_curves. If the "
-        "values are labels, pass a set of them for each row.",
+        (remedy, " If the values are labels, pass a set of them for each row."),
     )
 
 

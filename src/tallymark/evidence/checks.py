@@ -1,199 +1,512 @@
-"""The checks of whether a job's input may have been misunderstood.
+"""The checks of whether a job's input may have been misunderstood. They all stand in `CHECKS`.
 
-Each looks at the distinct values of all the rows, so no batch or order of rows decides it. It can
-refuse, and never changes a number.
+Each looks at the counts of all the rows, so no batch or order of rows decides it. It can refuse,
+and never changes a number. A check is here only if an ordinary mistake would otherwise give a wrong
+number, and each has an option that overrides it.
 """
 
+import heapq
 import re
-import sys
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import chain, product
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from tallymark.errors import InputError, Option, listed, quoted
-from tallymark.evidence.count_table import TRUTH, CountTable
+import attrs
+import numpy as np
+
+from tallymark._engine.arrays import Mask
+from tallymark.errors import InputError, Option, Wording, listed, quoted
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import CountTable
 from tallymark.evidence.job import Job
 from tallymark.evidence.spelling import Speller
+from tallymark.evidence.tidying import is_fraction, is_number_or_boolean, spelled_alike
 from tallymark.inputs.numbers import refusal
-from tallymark.inputs.set_text import is_set_text, set_items, set_values
-from tallymark.inputs.spelling import matches, refuse_booleans_beside_bits, refuse_scores
+from tallymark.inputs.set_text import is_set_text, set_values
+from tallymark.inputs.tables import matches
+from tallymark.inputs.values import Label
 
-MOST_CLASSES = 1_000_000
+_KEEP, _LABELS, _SETS = Option("spelling", "keep"), Option("labels"), Option("multilabel", ",")
 _FEWEST_ROWS_OF_IDS = 200
-_MARK = re.compile(r"[01](\.0*)?|true|false", re.IGNORECASE)
+_MARK = re.compile(r"(?i)[01](\.0*)?|true|false")
 _PRINTED = re.compile(r"\s*(\[[^\]]*\]|\{[^}]*\}|(set|c)?\([^)]*\))\s*")
+_PYTHON_LIST = re.compile(r"[\[{(]('[^']*',?\s*)+[\]})]")
+_ITEM = re.compile(r"(?:\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|[^|;,])+")
+"""What stands between the separators of a cell, which count only outside brackets."""
+_USUAL_NAME = re.compile(r"(?i)truth|gold|target|labels?|pred(icted|ictions?)?|y_(true|pred)")
+_RULE = re.compile(r":?(---+|===+):?")
+_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|count|average|mean|accuracy):?")
+_ENCODINGS = "utf-8", "gbk", "big5", "cp932", "cp949", "cp874", *(f"cp125{i}" for i in range(9))
+_MOST_RECODED = 200
 
 
-def run_checks(table: CountTable, speller: Speller) -> None:
-    """Make the checks that apply. Models that are run have said what their classes are."""
-    job = speller.job
-    if job.known:
-        return
-    if speller.sets and job.multilabel is None:
-        _refuse_sequences(speller)
-    refuse_ids(table, job, complete=True)
-    if job.header and (speller.sets or job.labels is None):
-        _refuse_repeated_header(table, speller)
-    if speller.sets or job.spelling:
-        for check in _OF_SETS if speller.sets else _OF_SPELLINGS:
-            check(speller)
+class Doubt(NamedTuple):
+    """What a check found, what to do if it is a mistake, and the entries that show it, if few."""
+
+    problem: str
+    advice: Wording
+    rows: Mask | None = None
 
 
-def refuse_ids(table: CountTable, job: Job, *, complete: bool = False) -> None:
-    """Refuse a file's column with too many values or, once `complete`, nearly one for each row."""
-    free_text = job.multilabel or job.unlisted == "wrong" or job.known
-    most = job.max_classes or (sys.maxsize if free_text else None)
-    limit, rows = most or MOST_CLASSES, table.rows_in() if complete and most is None else 0
-    for column in table.columns.values() if job.spelling else ():
-        values = column.values
-        if len(values) > limit and len(set(values) - {None, ""}) > limit:
-            problem = f"more than {limit:,} different values"
-        elif rows >= _FEWEST_ROWS_OF_IDS and len(values) > 0.98 * rows:
-            problem = f"{len(values):,} different values in {rows:,} rows"
-        else:
-            continue
-        if not any(map(is_set_text, values)):  # each row may have a set of its own
-            refuse_scores([str(value) for value in islice(values, 100) if value])
-            raise InputError(
-                f"{column.name} has {problem}, so it looks like an id, not a class. Name another "
-                "column or, if there really are so many, pass ",
-                Option("max_classes"),
-                " with their number.",
-            )
+Doubts: TypeAlias = Iterator[Doubt]
 
 
-def _written(speller: Speller) -> Iterator[tuple[str, list[Any]]]:
-    """The name and the values of the truth, and of each column of predictions."""
-    return zip(speller.job.names, speller.classes.values(), strict=False)
+@attrs.frozen(slots=False)
+class Written:
+    """The counted values of a job as they were written, and the labels that they would give."""
+
+    table: CountTable
+    speller: Speller
+
+    @property
+    def job(self) -> Job:
+        return self.speller.job
+
+    @cached_property
+    def columns(self) -> list[CodedColumn]:
+        """The truth, and then each column of predictions."""
+        return [self.table.columns[role] for role in self.speller.classes]
+
+    def by_name(self) -> Iterator[tuple[str, CodedColumn]]:
+        """Each of the `columns`, with the name that it has in its own file."""
+        return zip(self.job.names, self.columns, strict=False)
+
+    @cached_property
+    def labels(self) -> list[set[Label]]:
+        """The labels of the truth, and then of each column of predictions."""
+        found = []
+        for role, values in self.speller.classes.items():
+            labels = set(map(self.speller.spellings[role], values)) - {None}
+            found.append(set(chain(*labels)) if self.speller.sets else labels)
+        return found
+
+    @cached_property
+    def unnamed(self) -> dict[str, None]:
+        """As text and in order, the labels that no option names. Only those are ever in doubt."""
+        named = self.speller.named((*self.job.named, *self.job.ignore))
+        return dict.fromkeys(sorted(map(str, set().union(*self.labels).difference(named))))
 
 
-def _refuse_repeated_header(table: CountTable, speller: Speller) -> None:
-    # The first name of a file that was appended to another still has its byte-order mark.
-    own_names = (
-        [x for x in values if isinstance(x, str) and matches([x.strip('\ufeff"')], name)]
-        for name, values in _written(speller)
-    )
-    truth = table.columns[TRUTH]
-    if (rows := truth.holding(next(own_names))).any() and all(own_names):
-        remedy = (
-            "Pass the parts as separate files, pass ",
-            Option("header", False),
-            " if there is no header, ",
-            Option("header", True),
-            " if the columns are named by numbers or, if that is a class, list it in ",
-            Option("labels"),
-            ".",
+def _ids(written: Written) -> Doubts:
+    truth, *predictions = written.columns
+    rows = written.table.rows_in()
+    judged = rows >= _FEWEST_ROWS_OF_IDS and written.job.labels is None
+    for predicted in predictions if judged and written.job.unlisted == "raise" else ():
+        few, many = sorted((truth, predicted), key=lambda column: len(column.values))
+        if len(many.values) > 0.98 * rows > 2 * len(few.values):
+            texts = [str(value).strip() for value in many.values if value]
+            if all(map(is_number_or_boolean, texts)) or set(few.values).isdisjoint(many.values):
+                fractions = any(map(is_fraction, texts))
+                yield Doubt(
+                    f"{many.name} has {len(many.values):,} different values in {rows:,} rows, so "
+                    f"it looks like {'a score' if fractions else 'an id'}, not a class",
+                    ("Pass scores with ", Option("scores"), ".")
+                    if fractions
+                    else "Name another column.",
+                )
+
+
+def _scores(written: Written) -> Doubts:
+    fraction = next(filter(is_fraction, written.unnamed), None)
+    if fraction and all(map(is_number_or_boolean, written.unnamed)):
+        advice = "Pass scores with ", Option("scores"), ", or list such classes in ", _LABELS, "."
+        yield Doubt(f"the label {quoted(fraction)} looks like a score", advice)
+
+
+def _headers(written: Written) -> Doubts:
+    truth, *predictions = written.columns
+
+    def holding(name: str, column: CodedColumn) -> Mask:
+        # The first name of a file that was appended to another still has its byte-order mark.
+        texts = (x for x in column.values if isinstance(x, str) and len(x) < 2 * len(name) + 9)
+        return column.holding({x for x in texts if matches([x.strip('\ufeff"')], name)})
+
+    if written.job.header and predictions:
+        own = [holding(*pair) for pair in written.by_name()]
+        # A first line of numbers is in doubt if each is a label of its column, in whichever row.
+        numbered = all(map(str.isdigit, written.job.names)) and all(x.any() for x in own)
+        yield Doubt(
+            f"{truth.name} holds its own name, as if the header were repeated,",
+            (
+                ("Pass the parts as separate files, pass ", Option("header", False)),
+                (" if there is no header, or ", Option("header", True)),
+                " if the columns are named by numbers.",
+            ),
+            own[0] if numbered else np.logical_and.reduce(own),
         )
-        problem = f"{truth.name} holds its own name, as if the header were repeated,"
-        raise refusal(rows, problem, remedy)
+    if all(map(str.isdigit, written.job.names)):
+        yield Doubt(
+            f"{truth.name} holds what looks like a header",
+            "Ask for the columns by name.",
+            _lone_rows(written, lambda text, _: bool(_USUAL_NAME.fullmatch(text))),
+        )
+    rules = _lone_rows(written, lambda text, _: bool(_RULE.fullmatch(text)))
+    yield Doubt(f"{truth.name} holds a rule that was drawn", "Remove it.", rules)
 
 
-def _refuse_split_names(speller: Speller) -> None:
-    """Refuse a list of labels that was cut at the comma inside one of them."""
-    named = {str(name).strip() for name in (*speller.job.named, *speller.job.ignore)}
-    values = {str(x).strip() for x in chain(*speller.classes.values()) if len(named) > 1}
+def _totals(written: Written) -> Doubts:
+    truth, *predictions = written.columns
+    problem = f"{truth.name} holds what looks like totals"
+
+    def is_part(text: str, column: CodedColumn) -> bool:
+        return bool(_TOTAL.fullmatch(text)) if column is truth else is_number_or_boolean(text)
+
+    yield Doubt(problem, "Remove that row.", _lone_rows(written, is_part))
+
+    # The word Total may stand in a column that is not read, but a sum gives itself away.
+    sums = [_sum_among(written, column) for column in (truth, *predictions)]
+    for rows, lies_beyond in sums:
+        if lies_beyond:
+            yield Doubt(problem, "Remove that row.", rows & sums[0][0])
+
+
+def _rows_of_values(written: Written, column: CodedColumn) -> list[float]:
+    rows: list[float] = np.bincount(column.codes, written.table.rows, len(column.values)).tolist()
+    return rows
+
+
+def _lone_rows(written: Written, fits: Callable[[str, CodedColumn], bool]) -> Mask:
+    """The entries whose truth and predictions all fit, and are values that no other row has."""
+    lone = np.ones(written.table.size, bool)
+    for column in written.columns:
+        if lone.any():
+            pairs = zip(column.values, _rows_of_values(written, column), strict=True)
+            once = (x for x, rows in pairs if rows == 1 and isinstance(x, str))
+            fitting = {x for x in once if fits(x.strip(), column) and x.strip() in written.unnamed}
+            lone &= column.holding(fitting)
+    return lone
+
+
+def _sum_among(written: Written, column: CodedColumn) -> tuple[Mask, bool]:
+    """The one row whose number is the sum or the count of all the others, which repeat.
+
+    With it comes whether that number lies beyond the others, and does not just follow them.
+    """
+    rows, numbers = written.table.rows_in(), []
+    if rows > 2 * len(column.values) - 2:
+        for value, times in zip(column.values, _rows_of_values(written, column), strict=True):
+            if (text := str(value).strip()).isdecimal() and len(text) < 20:
+                numbers.append((int(text), times, value))
+    if numbers:
+        numbers.sort(key=lambda number: number[:2])
+        largest, times, value = numbers.pop()
+        others = sum(number * count for number, count, _ in numbers)
+        if times == 1 and largest in (others, rows - 1) and str(largest) in written.unnamed:
+            return column.holding([value]), not numbers or largest > numbers[-1][0] + 1
+    return column.holding([]), False
+
+
+def _split_names(written: Written) -> Doubts:
+    named = {str(name).strip() for name in (*written.job.named, *written.job.ignore)}
+    every = chain(*written.speller.classes.values()) if len(named) > 1 else ()
+    values = {str(value).strip() for value in every}
     for value in sorted(x for x in values - named if "," in x):
         parts = {part.strip() for part in value.split(",")}
         if parts <= named and not parts <= values:
-            raise InputError(
-                f"the label {quoted(value)} has a comma, and its parts were named as labels. In a "
-                f"list on the command line, put it in double quotes: '\"{value[:60]}\"'."
+            yield Doubt(
+                f"the label {quoted(value)} has a comma, and its parts were named as labels",
+                f"In a list on the command line, put it in double quotes: '\"{value[:60]}\"'.",
             )
 
 
-def _refuse_unlike_labels(speller: Speller) -> None:
-    """Refuse a model that has no label in common with the truth, and `True` beside `1`.
+def _two_orders(written: Written) -> Doubts:
+    seen: dict[tuple[str, ...], tuple[list[str], str]] = {}
+    for text in filter(re.compile(r"[|;,]|' '").search, written.unnamed):
+        printed = _PYTHON_LIST.fullmatch(text)
+        items = text.split("'")[1::2] if printed else [*map(str.strip, _ITEM.findall(text))]
+        order, other = seen.setdefault(tuple(sorted(items)), (items, text))
+        if order != items and not is_fraction(text):
+            yield Doubt(
+                f"the labels {quoted(other)} and {quoted(text)} look like one set of labels in two "
+                "orders",
+                ("Pass what stands between them as ", Option("multilabel"), "."),
+            )
 
-    A truth of one class shows nothing, since a small shard may well be all wrong.
-    """
-    job = speller.job
-    if job.labels is not None:
+
+def _garbled(written: Written) -> Doubts:
+    """A label whose bytes, read in another encoding, are another label."""
+    columns = written.table.of_kind("truth", "predicted", "group").values()
+    every = chain(*(column.values for column in columns), written.job.named)
+    if written.speller.sets:
+        every = chain(every, *written.speller.items.values())
+    suspects = {x.strip() for x in every if type(x) is str and (not x.isascii() or "\\x" in x)}
+    if len(suspects) < 2:
         return
-    true, *called = (
-        sorted({*map(speller.spellings[role], values)} - {None}, key=str)
-        for role, values in speller.classes.items()
-    )
-    for name, own in zip(job.names[1:], called, strict=False):
-        if len(true) > 1 and own and job.unlisted == "raise" and set(true).isdisjoint(own):
-            raise InputError(
-                f"{quoted(job.names[0])} holds {listed(true)} and {quoted(name)} holds "
-                f"{listed(own)}: no label in common. Spell them alike or, if every row really is "
-                "wrong, list them all in ",
-                Option("labels"),
-                ".",
+    true = set(map(str, written.labels[0]))
+    # One of the two is UTF-8, or the file was taken for Windows-1252.
+    recodings = [*product(_ENCODINGS, ("utf-8", "cp1252")), *product(["utf-8"], _ENCODINGS)]
+    for text in heapq.nlargest(_MOST_RECODED, suspects):
+        for saved, read in recodings:
+            other = text.encode(saved, "replace").decode(read, "backslashreplace").strip()
+            # Two letters of different alphabets may share a byte by chance.
+            by_chance = len(text + other) == 2 and {text, other} <= true
+            named = {text, other} <= set(written.job.named)
+            if other != text and other in suspects and not (by_chance or named):
+                yield Doubt(
+                    f"{quoted(other)} looks like {quoted(text)}, saved as {saved} and read as "
+                    f"{read}",
+                    (
+                        ("Name the encoding with ", Option("encoding", saved)),
+                        (" or, for a truth file, ", Option("truth_encoding", saved), "."),
+                    ),
+                )
+
+
+def _alike_classes(written: Written) -> Doubts:
+    for doubt, alike in _alike(set().union(*written.labels), "labels", "class"):
+        if not set(alike).isdisjoint(written.unnamed):
+            yield doubt
+
+
+def _alike_groups(written: Written) -> Doubts:
+    for role, column in written.table.of_kind("group").items():
+        groups = map(written.speller.spellings[role], column.all_values())
+        yield from (doubt for doubt, _ in _alike(groups, "groups", "group", f" of {column.name}"))
+
+
+def _alike(
+    labels: Iterable[Any], what: str, kind: str, whose: str = ""
+) -> Iterator[tuple[Doubt, list[str]]]:
+    for alike in spelled_alike(labels):
+        one, other = map(quoted, alike[:2])
+        problem = f"the {what} {one} and {other}{whose} may be one {kind} or two"
+        yield Doubt(problem, ("Pass ", Option("spelling", "merge"), " to make them one.")), alike
+
+
+def _nothing_in_common(written: Written) -> Doubts:
+    """A truth of one class shows nothing, since a small shard may well be all wrong."""
+    true, *called = written.labels
+    for name, own in zip(written.job.names[1:], called, strict=False):
+        if len(true) > 1 and own and written.job.labels is None and true.isdisjoint(own):
+            merge = " with ", Option("spelling", "merge")
+            yield Doubt(
+                f"{quoted(written.job.names[0])} holds {listed(sorted(true, key=str))} and "
+                f"{quoted(name)} holds {listed(sorted(own, key=str))}: no label in common",
+                (
+                    ("Spell them alike", merge if any(spelled_alike(true | own)) else ""),
+                    (", or list them all in ", _LABELS, "."),
+                ),
             )
-    if job.spelling == "ask":
-        refuse_booleans_beside_bits(chain(true, *called))
 
 
-def _refuse_sequences(speller: Speller) -> None:
-    """Refuse lists that are no sets of labels: those of scores, and those that repeat a label."""
-    for name, values in _written(speller):
-        lists = [set_values(value) for value in values if is_set_text(value)]
-        if len({*map(len, lists)}) == 1 and all(x in (0, 1) for x in chain(*lists)):
-            continue  # a mark for each label has a refusal of its own
-        for items in lists:
+def _lists_in(written: Written) -> dict[str, list[list[Any]]]:
+    return {
+        name: [set_values(value) for value in column.values if is_set_text(value)]
+        for name, column in written.by_name()
+    }
+
+
+def _are_marks(lists: Collection[Collection[Any]]) -> bool:
+    """Whether lists hold only 0 and 1, and repeat one or are all of one length above 1."""
+    if not all(_MARK.fullmatch(str(item)) for item in chain(*lists)):
+        return False
+    lengths = set(map(len, lists))
+    return any(len({*x}) < len(x) for x in lists) or (len(lengths) == 1 and lengths != {1})
+
+
+def _sequences(written: Written) -> Doubts:
+    for name, lists in _lists_in(written).items():
+        for items in lists if not _are_marks(lists) else ():
             if any(isinstance(x, float) and 0 < x % 1 < 1 for x in items):
-                raise InputError(
-                    f"{quoted(name)} holds a list of scores in each row. Name each class's with ",
-                    Option("scores"),
-                    f", from {quoted(f'{name}[0]')} to {quoted(f'{name}[{len(items) - 1}]')}.",
-                )
+                ends = f", from {quoted(f'{name}[0]')} to {quoted(f'{name}[{len(items) - 1}]')}."
+                advice = "Name each class's with ", Option("scores"), ends
+                yield Doubt(f"{quoted(name)} holds a list of scores in each row", advice)
             if len({*map(repr, items)}) < len(items):
-                raise InputError(
+                yield Doubt(
                     f"{quoted(name)} has a list that repeats a label ({listed(items, 6)}), so it "
-                    "is a sequence and no set. Save a row for each item, as pandas' explode does "
-                    "given both columns. Or pass ",
-                    Option("multilabel", ","),
-                    " if the lists are sets, whose order and repeats mean nothing.",
+                    "is a sequence and no set",
+                    "Save a row for each item, as pandas' explode does given both columns.",
                 )
 
 
-def _refuse_lists_of_one(speller: Speller) -> None:
-    """Refuse a file's lists of one answer beside plain labels, which are hardly meant as sets."""
-    if speller.job.multilabel or not speller.job.spelling:
-        return
-    lists = {name: [*filter(is_set_text, values)] for name, values in _written(speller)}
-    if not all(lists.values()) and all(len(set_items(x)) <= 1 for x in chain(*lists.values())):
+def _lists_of_one(written: Written) -> Doubts:
+    lists = _lists_in(written)
+    beside_plain = written.job.spelling and not all(lists.values())
+    if beside_plain and all(len(items) <= 1 for items in chain(*lists.values())):
         name = next(filter(lists.get, lists))
-        raise InputError(
-            f"{quoted(name)} holds a list of one label in each row. Name that label as "
-            f"{quoted(name + '[0]')} or, for sets of labels, pass ",
-            Option("multilabel", ","),
-            ".",
+        advice = f"Name that label as {quoted(name + '[0]')}."
+        yield Doubt(f"{quoted(name)} holds a list of one label in each row", advice)
+
+
+def _marks(written: Written) -> Doubts:
+    if _are_marks(list(filter(None, written.speller.items.values()))):
+        yield Doubt(
+            "the lists hold only 0 and 1, so they may mark labels and not name them",
+            "List the names of each row's labels, or pass the marks to tallymark.multilabel.",
         )
 
 
-def _refuse_options_of_one_label(speller: Speller) -> None:
-    job = speller.job
-    if job.scores or "wrong" in (job.missing, job.unlisted):
-        options = Option("scores"), ", ", Option("unlisted"), " or ", Option("missing", "wrong")
-        raise InputError("Rows of several labels each do not take ", options, ".")
-
-
-def _refuse_marks(speller: Speller) -> None:
-    """Refuse a 0 or a 1 for each label, which would be read as the two labels 0 and 1."""
-    cells = list(filter(None, speller.items.values()))
-    if not all(_MARK.fullmatch(str(item)) for item in chain(*cells)):
-        return
-    lengths = set(map(len, cells))
-    if any(len({*some}) < len(some) for some in cells) or (len(lengths) == 1 and lengths != {1}):
-        raise InputError(
-            "the lists hold only 0 and 1, so they may mark labels and not name them. List the "
-            "names of each row's labels, or pass the marks to tallymark.multilabel."
-        )
-
-
-def _refuse_printed_lists(speller: Speller) -> None:
-    for name, values in _written(speller):
-        texts = [x for x in values if isinstance(x, str) and x and not is_set_text(x)]
-        if texts and all(map(_PRINTED.fullmatch, texts)):
-            raise InputError(
+def _printed_lists(written: Written) -> Doubts:
+    for name, column in written.by_name() if written.job.labels is None else ():
+        texts = [x for x in column.values if isinstance(x, str) and x and not is_set_text(x)]
+        are_tags = all(re.fullmatch(r"\W[\w-]+\W", text) for text in texts)  # such as [bug]
+        if not are_tags and all(map(_PRINTED.fullmatch, texts)):
+            yield Doubt(
                 f"{quoted(name)} holds lists that were printed with their brackets "
-                f"({listed(texts)}). Join each row's labels with only a separator, or save the "
-                "lists as Parquet or JSON Lines."
+                f"({listed(texts)})",
+                "Join each row's labels with only a separator, or save the lists as Parquet or "
+                "JSON Lines.",
             )
 
 
-_OF_SPELLINGS: tuple[Callable[[Speller], None], ...] = _refuse_split_names, _refuse_unlike_labels
-_OF_SETS = _refuse_lists_of_one, _refuse_options_of_one_label, _refuse_marks, _refuse_printed_lists
+class InputCheck(NamedTuple):
+    """One way in which input is often misunderstood.
+
+    Attributes:
+        finds: What it refuses, for the manual.
+        find: What finds that.
+        scope: What it looks at: cells of one label, the labels of any cells, cells of several
+            labels, or groups. All but lists are judged only where spelling is, as in files.
+        unless: When the input is right after all.
+        override: The option that says so.
+    """
+
+    finds: str
+    find: Callable[[Written], Doubts]
+    scope: Literal["cells", "labels", "lists", "groups"]
+    unless: str
+    override: Option
+
+    def applies(self, speller: Speller) -> bool:
+        """Models that are run have said what their classes are, so only groups are in doubt."""
+        job = speller.job
+        if _is_given(self.override, job):
+            return False
+        if self.scope == "groups" or job.known:
+            return self.scope == "groups" and bool(job.spelling)
+        if self.scope == "lists":
+            return speller.sets
+        return bool(job.spelling) and (self.scope == "labels" or not speller.sets)
+
+    def refusal(self, doubt: Doubt) -> InputError:
+        how = "list the classes in " if self.override == _LABELS else "pass "
+        remedy = doubt.advice, f" If {self.unless}, {how}", self.override, "."
+        if doubt.rows is None:
+            return InputError(f"{doubt.problem}. ", remedy)
+        return refusal(doubt.rows, doubt.problem, remedy)
+
+
+def _is_given(option: Option, job: Job) -> bool:
+    """An option with choices must have the one that is named, and any other may have any value."""
+    given = getattr(job, option.name)
+    return bool(given == option.value if option.name in ("spelling", "unlisted") else given)
+
+
+_ALIKE_CLASSES = InputCheck(
+    "`Cat` or `cat.` beside `cat`, `01` beside `1`, or `True` beside `1`",
+    _alike_classes,
+    "labels",
+    "they are two",
+    _KEEP,
+)
+_ALIKE_GROUPS = InputCheck(
+    "Groups that differ in the same ways", _alike_groups, "groups", "they are two", _KEEP
+)
+CHECKS = (
+    InputCheck(
+        "Lists of scores, or lists that repeat a label, as token tags do",
+        _sequences,
+        "lists",
+        "the lists are sets, whose order and repeats mean nothing",
+        _SETS,
+    ),
+    InputCheck(
+        "Lists of one label beside a column of plain labels",
+        _lists_of_one,
+        "lists",
+        "they are sets of labels",
+        _SETS,
+    ),
+    InputCheck(
+        "Lists of only 0 and 1, which may be a mark for each label",
+        _marks,
+        "lists",
+        "0 and 1 are the labels",
+        _KEEP,
+    ),
+    InputCheck(
+        "Sets of labels that were printed with their brackets, such as `['a', 'b']`",
+        _printed_lists,
+        "lists",
+        "the brackets are part of the labels",
+        _KEEP,
+    ),
+    InputCheck(
+        "200 rows or more in which over 98% of the truth or of the predictions differ, and are "
+        "numbers or never right, while the other column has far fewer values",
+        _ids,
+        "cells",
+        "there really are so many classes",
+        Option("max_classes"),
+    ),
+    InputCheck(
+        "A header among the rows, or a drawn rule such as `---`",
+        _headers,
+        "cells",
+        "that is a class",
+        _LABELS,
+    ),
+    InputCheck(
+        "A row of totals: the only one with a word such as `Total` beside numbers, or with the "
+        "sum or the count of all the other labels",
+        _totals,
+        "cells",
+        "it is a row like any other",
+        _LABELS,
+    ),
+    InputCheck(
+        "Labels that are all numbers, and not all whole, such as `0.3`",
+        _scores,
+        "labels",
+        "each spelling is a class",
+        _KEEP,
+    ),
+    InputCheck(
+        "A label with a comma, whose parts are named as labels",
+        _split_names,
+        "cells",
+        "the parts are classes too",
+        _KEEP,
+    ),
+    InputCheck(
+        "The same parts in two orders, such as `a;b` beside `b;a`, with `|`, `;` or `,` between "
+        "them outside brackets, or as Python prints a list",
+        _two_orders,
+        "labels",
+        "these really are two classes",
+        _KEEP,
+    ),
+    InputCheck(
+        "A label that is another one in the wrong encoding, such as `cafÃ©` beside `café`",
+        _garbled,
+        "labels",
+        "both are meant",
+        _KEEP,
+    ),
+    InputCheck(
+        "A truth of several classes, and predictions with no label in common with it",
+        _nothing_in_common,
+        "cells",
+        "every row really is wrong",
+        Option("unlisted", "wrong"),
+    ),
+    _ALIKE_CLASSES,
+    _ALIKE_GROUPS,
+)
+
+
+def run_checks(table: CountTable, speller: Speller) -> None:
+    """Refuse the first thing that a check finds."""
+    written = Written(table, speller)
+    for check in CHECKS:
+        for doubt in check.find(written) if check.applies(speller) else ():
+            if doubt.rows is None or doubt.rows.any():
+                raise check.refusal(doubt)
+
+
+def check_spellings(labels: Iterable[Label | None], *, of_groups: bool = False) -> None:
+    """The check of spellings alone, for labels that have no counts, such as those of format 1."""
+    what = ("groups", "group") if of_groups else ("labels", "class")
+    for doubt, _ in _alike(labels, *what):
+        raise (_ALIKE_GROUPS if of_groups else _ALIKE_CLASSES).refusal(doubt)

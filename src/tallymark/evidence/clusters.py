@@ -18,7 +18,7 @@ from tallymark.errors import InputError, Option
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_shapes, only_column
 from tallymark.inputs.distinct import Distinct
-from tallymark.inputs.moments import one_spelling, read_groups
+from tallymark.inputs.moments import in_utc, read_groups
 from tallymark.inputs.policy import Lack
 from tallymark.inputs.values import Label
 
@@ -187,7 +187,7 @@ def _keys_of(ids: Sequence[Label | None]) -> Array:
     from hashlib import blake2b  # Python's own hash of text differs from process to process
 
     def as_number(label: Label | None) -> int:
-        text = str(int(label or 0)) if not isinstance(label, str) else one_spelling(label)
+        text = str(int(label or 0)) if not isinstance(label, str) else in_utc(label)
         if (whole := _WHOLE.fullmatch(text)) and -(1 << 63) <= int(whole[1]) < 1 << 63:
             return int(whole[1])
         digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()

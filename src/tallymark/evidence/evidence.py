@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 
 from tallymark.errors import InputError, Option, listed
 from tallymark.evidence.batch import RawBatch
-from tallymark.evidence.checks import refuse_ids, run_checks
+from tallymark.evidence.checks import run_checks
 from tallymark.evidence.count_table import LACKING_SCORE, TRUTH, CountTable, Role
 from tallymark.evidence.job import Job
 from tallymark.evidence.resolve import Group, Resolved, Spellings, resolve
 from tallymark.evidence.score_table import CAPACITY, FEWEST_POOLS, ScoreTable
 from tallymark.evidence.spelling import Speller, scored_classes
 from tallymark.evidence.strata import BELOW, Strata, Stratum, columns_to_count, strata_of
+from tallymark.evidence.tidying import Spelling
 from tallymark.inputs.column import Order
-from tallymark.inputs.spelling import Spelling
+from tallymark.inputs.set_text import is_set_text
 from tallymark.inputs.values import Label, as_labels
 
+MOST_CLASSES = 1_000_000
 _MOST_POOLS_OF_A_GROUP = 1 << 14
 _FEWEST_SCORES_TO_POOL = 1 << 12
 """Fewer scores take less room as they are than their pools and sums would."""
@@ -70,7 +72,7 @@ class Evidence(NamedTuple):
     def sum(cls, parts: Sequence["Evidence"]) -> "Evidence":
         """The evidence of all the rows of some parts of one job."""
         job, counts = parts[0].job, CountTable.sum([part.counts for part in parts])
-        refuse_ids(counts, job)  # early, since such a column would fill the memory
+        _refuse_too_many(counts, job)
         strata: dict[Stratum, dict[str, ScoreTable]] = {
             x: {} for part in parts for x in part.scores
         }
@@ -141,6 +143,10 @@ class Evidence(NamedTuple):
         """
         job, table = self.job, self.counts
         speller = Speller(job, table.columns)
+        _refuse_too_many(table, job)
+        if speller.sets and (job.scores or "wrong" in (job.missing, job.unlisted)):
+            single = Option("scores"), ", ", Option("unlisted"), " or ", Option("missing", "wrong")
+            raise InputError("Rows of several labels each do not take ", single, ".")
         run_checks(table, speller)
         scored = as_labels(speller.named(job.scores), "scores")
         if void := speller.policy.ignore.intersection(scored):
@@ -186,6 +192,25 @@ class Evidence(NamedTuple):
                 x: (y.with_pooled_clusters() if pooled else y).settled() for x, y in own.items()
             }
         return found
+
+
+def _refuse_too_many(table: CountTable, job: Job) -> None:
+    """Refuse a file's column that is past the limit, before it fills the memory."""
+    free_text = job.multilabel or job.unlisted == "wrong" or job.known
+    limit = job.max_classes or (sys.maxsize if free_text else MOST_CLASSES)
+    for column in table.columns.values() if job.spelling else ():
+        values = column.values
+        too_many = len(values) > limit and len(set(values) - {None, ""}) > limit
+        if too_many and not any(map(is_set_text, values)):  # each row may have a set of its own
+            raise InputError(
+                f"{column.name} has more than {limit:,} different values, such as "
+                f"{listed(values[:2])}. If those are ids, name another column, and if they are "
+                "scores, pass them with ",
+                Option("scores"),
+                ". If there really are so many classes, pass ",
+                Option("max_classes"),
+                " with their number.",
+            )
 
 
 def _add_scores(

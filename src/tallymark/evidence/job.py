@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import attrs
 
 from tallymark.errors import InputError, Option, quoted
+from tallymark.evidence.tidying import Spelling
 from tallymark.inputs.policy import Missing, Unlisted
-from tallymark.inputs.spelling import Spelling
 from tallymark.inputs.values import Label
 
 _MUST_AGREE = (

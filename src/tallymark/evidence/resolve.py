@@ -1,6 +1,6 @@
 """`resolve`: the one place that decides which counted rows are missing, void or unlisted."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +10,7 @@ import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.sums import distinct, packed
-from tallymark.errors import Option, RowError, Wording, listed, quoted
+from tallymark.errors import FILL_OR_DROP, Option, RowError, Wording, listed, quoted
 from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import GROUP, LACKING_SCORE, TRUTH, CountTable, Role
@@ -24,6 +24,22 @@ Group: TypeAlias = Label | tuple[Label, ...]
 
 Spellings: TypeAlias = Mapping[Role, Callable[[Any], Any]]
 """For some columns, the label that each value stands for, or None if it marks a missing one."""
+
+_FILL_DROP_OR_MISS = (
+    "Fill them in, or pass ",
+    Option("missing", "drop"),
+    " to leave those rows out or ",
+    Option("missing", "wrong"),
+    " to count them as misses.",
+)
+_FILL_OR_NAME = (
+    "To keep those rows as a group of their own, name it with ",
+    Option("missing_group"),
+    ". To leave them out of all the results, pass ",
+    Option("missing", "drop"),
+    ".",
+)
+_IF_A_CLASS = " If that is a class, list the classes in ", Option("labels"), "."
 
 
 class Groups(NamedTuple):
@@ -241,21 +257,16 @@ def _lacks(raw: CountTable, table: CountTable, policy: Policy) -> Iterator[Lack]
         elif None in column.values and (kind != "group" or policy.missing_group is None):
             pairs = zip(raw.columns[role].values, column.values, strict=True)
             markers = {str(value or "").strip() for value, label in pairs if label is None} - {""}
-            problem, hint = _missing(column.name, sorted(markers), is_class=kind != "group")
-            # A missing set of labels cannot count as a miss.
-            yield Lack(
-                problem, column.holding([None]), kind == "predicted" and not policy.sets, hint
-            )
+            problem, rows = f"{column.name} is missing", column.holding([None])
+            problem += f" (written {listed(sorted(markers))})" if markers else ""
+            if kind == "group":
+                yield Lack(problem, rows, _FILL_OR_NAME)
+            else:  # a missing set of labels cannot count as a miss
+                may_miss = kind == "predicted" and not policy.sets
+                remedy = _FILL_DROP_OR_MISS if may_miss else FILL_OR_DROP
+                yield Lack(problem, rows, (remedy, _IF_A_CLASS if markers else ""), may_miss)
     if table.clusters is not None:
         yield from table.clusters.lacks()
-
-
-def _missing(name: str, markers: Collection[str], *, is_class: bool) -> tuple[str, Wording]:
-    """What to say of a column's missing values, some of which may have been written as words."""
-    if not markers:
-        return f"{name} is missing", ""
-    hint = " If that is a class, list the classes in ", Option("labels"), "."
-    return f"{name} is missing (written {listed(markers)})", hint if is_class else ""
 
 
 def _refuse_unlisted(resolved: Resolved) -> None:

@@ -12,10 +12,7 @@ from tallymark.errors import InputError, Option, UnknownKeyError, Wording, liste
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import Role
 from tallymark.evidence.job import Job
-from tallymark.inputs.moments import one_spelling
-from tallymark.inputs.policy import Policy, classes_of
-from tallymark.inputs.set_text import is_set_text, set_items
-from tallymark.inputs.spelling import (
+from tallymark.evidence.tidying import (
     NEVER_WORDS,
     NO_VALUE,
     Spelling,
@@ -23,6 +20,9 @@ from tallymark.inputs.spelling import (
     spelling_one_of,
     tidy,
 )
+from tallymark.inputs.moments import in_utc, one_spelling
+from tallymark.inputs.policy import Policy, classes_of
+from tallymark.inputs.set_text import is_set_text, set_items
 from tallymark.inputs.values import Label, as_labels, codes_by_label
 
 Spell: TypeAlias = Callable[[Any], Any]
@@ -71,9 +71,8 @@ class Speller:
             if role[0] == "group" and self.job.spelling:
                 texts = {*map(as_text, column.all_values())}
                 gaps = missing_markers(texts, (), ())
-                spellings[role] = _by_text(
-                    tidy(sorted(texts - gaps), (), self.job.spelling, classes=False), gaps
-                )
+                groups = tidy(sorted(texts - gaps), (), self.job.spelling)
+                spellings[role] = _by_text(_in_one_zone(groups), gaps)
         return spellings
 
     def named(self, labels: Iterable[Label]) -> list[Label]:
@@ -110,7 +109,7 @@ class Speller:
 
         written = (texts - some for texts, some in zip((truth, *predictions), gaps, strict=True))
         present = sorted(set().union(*written))
-        labels = tidy(present, job.known, policy, classes=not job.known, named=named)
+        labels = tidy(present, job.known, policy, named=named)
         return [_by_text(labels, some) for some in gaps]
 
     def _as_set(self, items: Sequence[Label]) -> frozenset[Label] | None:
@@ -128,7 +127,7 @@ def named_speller(truth: CodedColumn, job: Job) -> Spell:
         return lambda value: value
     named = list(map(as_text, (*job.named, *job.ignore)))
     alike = spelling_one_of(named, list(map(as_text, truth.all_values())), job.spelling)
-    labels = tidy(alike, job.known, job.spelling, classes=False, named=named)
+    labels = tidy(alike, job.known, job.spelling, named=named)
     return lambda value: labels.get(as_text(value))
 
 
@@ -136,7 +135,7 @@ def stored_speller(labels: Iterable[Label], spelling: Spelling | None) -> Spell:
     """Spells labels of results that were interpreted apart. None of them is missing."""
     if spelling is None:
         return lambda label: label
-    spelled = tidy(map(as_text, labels), (), spelling, classes=False)
+    spelled = tidy(map(as_text, labels), (), spelling)
     return lambda label: label if (found := spelled.get(as_text(label))) is None else found
 
 
@@ -180,6 +179,12 @@ def scored_classes(
         problem = f"The truth holds {listed(unscored)}, but there are scores only for"
         raise InputError(f"{problem} {listed(classes)}. ", remedy)
     return classes
+
+
+def _in_one_zone(groups: Mapping[str, Label | None]) -> dict[str, Label | None]:
+    """A time that was written in several zones is one group, with the first of their names."""
+    first: dict[str, Label | None] = {}
+    return {text: first.setdefault(in_utc(text), group) for text, group in groups.items()}
 
 
 def _by_text(labels: Mapping[str, Label | None], gaps: Collection[str]) -> Spell:

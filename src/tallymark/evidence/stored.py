@@ -91,8 +91,14 @@ class StoredScores(msgspec.Struct):
 
 def builtins(stored: object, *, packed: bool = False) -> dict[str, Any]:
     """A stored form in plain types. For a pickle, its arrays stay `packed` as bytes."""
-    document: dict[str, Any] = msgspec.to_builtins(stored, builtin_types=[bytes] if packed else [])
+    kept = [bytes] if packed else []
+    document: dict[str, Any] = msgspec.to_builtins(stored, builtin_types=kept, enc_hook=_plain)
     return document
+
+
+def _plain(value: object) -> object:
+    """A user's name or number may be NumPy's, or of another subclass, which msgspec refuses."""
+    return value.item() if isinstance(value, np.generic) else str.__str__(value)
 
 
 @contextmanager

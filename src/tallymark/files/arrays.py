@@ -15,8 +15,9 @@ from numpy.lib import format as npy
 from tallymark._engine.arrays import Array
 from tallymark.errors import quoted
 from tallymark.files.fields import TypedTable
+from tallymark.files.layout import Layout
 from tallymark.files.source import LONGEST_ROW, ByteSource
-from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, UNNAMED, Batch, Layout, of_one_length
+from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, UNNAMED, Batch, of_one_length
 
 _MOST_HELD = 1 << 31
 
@@ -61,18 +62,18 @@ class Arrays(TypedTable):
     )
 
     def __init__(self, source: ByteSource, layout: Layout) -> None:
-        self.name, self._source = source.name, source
+        super().__init__(source, layout)
         with self._reading(), ExitStack() as stack:
             if source.head().startswith(npy.MAGIC_PREFIX):
-                found = _parts(self._open(None, stack)[1], layout.header)
+                found = _parts(self._open(None, stack)[1], layout.header is not False)
             else:
                 members = stack.enter_context(zipfile.ZipFile(source.path)).namelist()
                 found = {x[:-4]: self._open(x, stack)[1] for x in members if x.endswith(".npy")}
             usable = {name: x for name, x in found.items() if not x.problem}
-            for name in layout.found_names(found) if usable else found:
+            for name in source.request.found(found) if usable else found:
                 if problem := found[name].problem:
                     raise self.error(f"{quoted(name)} {problem}.")
-            names = of_one_length(self.name, {x: c.shape[0] for x, c in usable.items()}, layout)
+            names = of_one_length(source, {x: c.shape[0] for x, c in usable.items()})
             self._arrays = [found[name] for name in names]
             self.rows = self._arrays[0].shape[0]
             empty = (np.zeros((0, *x.shape[1:]), x.dtype)[x.part] for x in self._arrays)
@@ -87,8 +88,10 @@ class Arrays(TypedTable):
             archive = stack.enter_context(zipfile.ZipFile(self._source.path))
             file = stack.enter_context(archive.open(member))
             size = archive.getinfo(member).file_size
-        old = npy.read_magic(file) == (1, 0)
-        header = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+        version, _ = npy.read_magic(file)
+        header = (npy.read_array_header_1_0 if version == 1 else npy.read_array_header_2_0)(file)
+        if version > 2 and header[2].names:  # they are UTF-8, and were read as Latin-1
+            header[2].names = tuple(x.encode("latin-1").decode() for x in header[2].names)
         column = _Column(member, *header)
         expected = file.tell() + math.prod(column.shape) * column.dtype.itemsize
         if expected != size and not column.dtype.hasobject:

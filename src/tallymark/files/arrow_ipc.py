@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from tallymark.files.fields import TypedTable
+from tallymark.files.layout import Layout
 from tallymark.files.source import ByteSource
-from tallymark.files.table import BATCH_ROWS, Batch, Layout
+from tallymark.files.table import BATCH_ROWS, Batch
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
@@ -19,8 +20,9 @@ class ArrowFile(TypedTable):
 
     _kind = "Arrow"
 
-    def __init__(self, source: ByteSource, _: Layout) -> None:
-        self.name, self._path_on_disk = source.name, str(source.path)
+    def __init__(self, source: ByteSource, layout: Layout) -> None:
+        super().__init__(source, layout)
+        self._path_on_disk = str(source.path)
         self._stream = not source.head().startswith(b"ARROW1")
         with self._reading(), self._opened([]) as reader:
             self._describe(reader.schema)
@@ -29,7 +31,7 @@ class ArrowFile(TypedTable):
                 file.seek(8)
                 with suppress(*self._failures):  # skipping from batch to batch reads none of them
                     deque(pa.ipc.MessageReader.open_stream(file), 0)
-                self._refuse_joined(source.path, b"ARROW1ARROW1\0\0", file.tell())
+                self._refuse_joined(b"ARROW1ARROW1\0\0", file.tell())
 
     @contextmanager
     def _opened(self, columns: list[int]) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""Output files appear whole or not at all."""
+"""Output files appear whole and together, or not at all."""
 
 import os
 import re
@@ -7,38 +7,54 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from tallymark.errors import InputError
 
 
-@contextmanager
-def replacing(name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file to write to, which takes the named one's place only if the writing ends well.
+class OutputFiles:
+    """Drafts of some files, which take their places only if the `with` block ends well.
 
     A pipe, a device, or a file that this process was started with, such as `/dev/stdout`, cannot
-    be replaced, and is added to.
+    be replaced, and is added to at once.
     """
-    if is_added_to(name):
-        descriptor = _descriptor(name)
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
-        with open(name if descriptor is None else os.dup(descriptor), "wb") as file:  # noqa: PTH123
-            yield file
-        return
-    check_outputs([name], ())
-    target = Path(name).resolve()
-    draft = target.with_name(f".{os.urandom(6).hex()}{target.suffix}")
-    try:
+
+    def __enter__(self) -> Self:
+        self._drafts: dict[Path, Path] = {}
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            for draft, target in () if failure else self._drafts.items():
+                draft.replace(target)
+        finally:
+            for draft in self._drafts:
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def open(self, name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+        """A file to write to. It is on the disk when its own block ends."""
+        if is_added_to(name):
+            descriptor = _descriptor(name)
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            with open(name if descriptor is None else os.dup(descriptor), "wb") as file:  # noqa: PTH123
+                yield file
+            return
+        check_outputs([name], ())
+        target = Path(name).resolve()
+        draft = target.with_name(f".{os.urandom(6).hex()}{target.suffix}")
+        self._drafts[draft] = target
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+
+    def write(self, name: str | os.PathLike[str], text: str) -> None:
+        with self.open(name) as file:
+            file.write(text.encode(errors="backslashreplace"))
 
 
 def is_added_to(name: str | os.PathLike[str]) -> bool:
@@ -58,8 +74,8 @@ def _descriptor(name: str | os.PathLike[str]) -> int | None:
 
 def write_text(name: str | os.PathLike[str], text: str) -> None:
     """Replace a file with some text."""
-    with replacing(name) as file:
-        file.write(text.encode(errors="backslashreplace"))
+    with OutputFiles() as outputs:
+        outputs.write(name, text)
 
 
 def check_outputs(

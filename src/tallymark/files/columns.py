@@ -19,9 +19,7 @@ from tallymark.inputs.set_text import set_text
 from tallymark.inputs.values import Label
 
 
-def batch_reader(
-    table: FileTable, selection: Selection, decimal: str | None
-) -> Callable[[Batch], RawBatch]:
+def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], RawBatch]:
     """What reads the arrays of a selection's `names`. Labels stay spelled as in the file."""
     numbers, features = {}, {}
     if selection.numbers or selection.features:
@@ -29,8 +27,8 @@ def batch_reader(
         from tallymark.files.features import FeatureReader
         from tallymark.files.numbers import NumberReader
 
-        numbers = {x: NumberReader(x, table.delimiter, decimal) for x in selection.numbers}
-        features = {x: FeatureReader(x, table, decimal) for x in selection.features}
+        numbers = {x: NumberReader(table, x) for x in selection.numbers}
+        features = {x: FeatureReader(x, table) for x in selection.features}
 
     def read(batch: Batch) -> RawBatch:
         arrays, rows = dict(zip(selection.names, batch, strict=True)), len(batch[0])
@@ -69,20 +67,24 @@ def read_spellings(column: Any, name: str) -> LabelColumn:
         column = pa.array(texts, pa.string())
     elif pa.types.is_nested(kind):
         raise InputError(f"{quoted(name)} holds a {kind} in each row, {NOT_ONE_LABEL}")
-    elif pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
+    elif pa.types.is_temporal(kind):
         column = column.cast(pa.string())
-    return read_arrow(without_floats(column), quoted(name))
+    return read_arrow(without_fractions(column), quoted(name))
 
 
-def without_floats(column: Any) -> Any:
-    """Floats as integers, or else as text with every digit of a whole number and null for NaN."""
-    if not pa.types.is_floating(_value_type(column)):
+def without_fractions(column: Any) -> Any:
+    """Floats and decimals as integers, or else as text with every digit and null for NaN."""
+    kind = _value_type(column)
+    if not (pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         return column
     with suppress(pa.ArrowInvalid):
         return column.cast(pa.int64())
     import pyarrow.compute as pc
 
     column = decoded(column)
+    if pa.types.is_decimal(kind):  # Arrow pads to the scale, and writes a zero as 0E-10
+        padding = r"^(0)E-\d+$|\.0*$|(\.\d*[1-9])0+$"
+        return pc.replace_substring_regex(column.cast(pa.string()), padding, r"\1\2")
     numbers = column.cast(pa.float64())
     whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
     digits = numbers.cast(pa.int64(), safe=False).cast(pa.string())

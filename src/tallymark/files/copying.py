@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, quoted
+from tallymark.files.atomic import OutputFiles
 from tallymark.files.formats import writer_of
 from tallymark.files.json_lines import JsonLines
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.writing import as_text, write_rows
 from tallymark.inputs.arrow import decoded
-from tallymark.inputs.spelling import matches
+from tallymark.inputs.tables import matches
 from tallymark.inputs.values import Label
 
 
@@ -34,17 +35,17 @@ class Addition(NamedTuple):
         columns: What they are made from.
         names: Their names.
         to: For a table, what makes them from each batch of the `columns` and its number of rows.
-        check: Called after the last row, and before the old file is replaced.
     """
 
     columns: Sequence[str]
     names: Sequence[str]
     to: Callable[[FileTable], Callable[[Batch, int], Batch]]
-    check: Callable[[], None]
 
 
-def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition) -> int:
-    """Replace a file with some of the tables' rows, or more columns. Returns the rows written."""
+def copy_rows(
+    outputs: OutputFiles, name: str, tables: Sequence[FileTable], change: Choice | Addition
+) -> int:
+    """Write some of the tables' rows, or all with more columns. Returns the rows written."""
     writer, needed = writer_of(name), len(change.columns)
     # Taken apart into columns, JSON objects would lose their types.
     as_objects = writer == writer_of(".jsonl") and all(isinstance(x, JsonLines) for x in tables)
@@ -60,7 +61,7 @@ def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition)
         if as_objects and isinstance(table, JsonLines):
             yield from _objects(table, lead, new)
             return
-        _refuse_taken(table, filter(new.__contains__, table.header))
+        refuse_taken(table, filter(new.__contains__, table.header))
         for batch in table.verbatim([*lead, *range(len(place))], needed):
             own = dict(zip(place, batch[needed:], strict=True))
             columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
@@ -87,14 +88,12 @@ def copy_rows(name: str, tables: Sequence[FileTable], change: Choice | Addition)
                 for batch in table.mapped(changed, read(table, place)):
                     written += len(batch[0])
                     yield batch
-        if isinstance(change, Addition):
-            change.check()
 
-    write_rows(name, [*header, *new], batches())
+    write_rows(outputs, name, [*header, *new], batches())
     return written
 
 
-def _refuse_taken(table: FileTable, names: Iterable[str]) -> None:
+def refuse_taken(table: FileTable, names: Iterable[str]) -> None:
     """Refuse the first of some new columns' names that the table has already."""
     for name in names:
         problem = f"there is a column {quoted(name)} already. Name the new one with "
@@ -107,7 +106,7 @@ def _objects(table: JsonLines, columns: Sequence[int], new: Sequence[str]) -> It
         for name in new:  # few lines hold the name, and only those are parsed
             lines = batch[-1].filter(pc.match_substring(batch[-1], json.dumps(name)))
             keys = (key for line in lines.to_pylist() for key in json.loads(line))
-            _refuse_taken(table, filter(new.__contains__, keys))
+            refuse_taken(table, filter(new.__contains__, keys))
         yield batch
 
 

@@ -23,10 +23,12 @@ class TurnedToTextError(Exception):
 class FeatureReader:
     """Reads one feature of one file, batch by batch."""
 
-    def __init__(self, feature: Feature, table: FileTable, decimal: str | None) -> None:
+    def __init__(self, feature: Feature, table: FileTable) -> None:
         self._feature, self._name, self._typed = feature, quoted(feature.name), table.typed
-        self._numbers = NumberReader(feature.name, table.delimiter, decimal)
-        self._trims = not table.typed and (feature.guessed or table.delimiter is not None)
+        self._numbers = NumberReader(table, feature.name)
+        self._trims = not table.typed and (
+            feature.guessed or table.layout.format in ("csv", "workbook")
+        )
 
     def __call__(self, column: Any) -> Array:
         column = decoded(column)
@@ -87,9 +89,7 @@ def _as_list(cell: str | None) -> object:
         return cell
 
 
-def guess_types(
-    features: Sequence[Feature], tables: Iterable[FileTable], decimal: str | None
-) -> list[Feature]:
+def guess_types(features: Sequence[Feature], tables: Iterable[FileTable]) -> list[Feature]:
     """The features, with a type for those that have none: numbers if the first rows are."""
     untyped = [feature for feature in features if feature.type is None]
     guesses = {x: Feature(x.name, "number", guessed=True) for x in untyped}
@@ -98,7 +98,7 @@ def guess_types(
             if batch := next(table.batches([table.find(x.name) for x in untyped]), None):
                 for feature, column in zip(untyped, batch, strict=True):
                     try:
-                        FeatureReader(guesses[feature], table, decimal)(column)
+                        FeatureReader(guesses[feature], table)(column)
                     except TurnedToTextError:
                         guesses[feature] = Feature(feature.name, "text", guessed=True)
                 break

@@ -6,15 +6,15 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, reduce
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from tallymark.files.table import Batch, FileError, FileTable
-from tallymark.inputs.arrow import raw_numbers
-from tallymark.inputs.spelling import matches
+from tallymark.files.source import FileError
+from tallymark.files.table import Batch, FileTable
+from tallymark.inputs.arrow import period_frequency, periods_as_text, raw_numbers, retyped
+from tallymark.inputs.tables import matches
 
 Steps: TypeAlias = tuple[str | int, ...]
 """The keys and positions that lead to a field. A position counts from 0, or from the end."""
@@ -87,6 +87,7 @@ class TypedTable(Nested):
 
     def _describe(self, schema: Any) -> None:
         self.header, self._types = schema.names, list(map(_without_views, schema.types))
+        self._frequencies = list(map(period_frequency, schema))
         # pandas keeps an index of evenly spaced numbers only in the metadata.
         with suppress(LookupError, TypeError, ValueError):
             (index,) = schema.pandas_metadata["index_columns"]
@@ -96,9 +97,12 @@ class TypedTable(Nested):
                 self._index = len(self.header), ids
                 self.header, self._types = [*self.header, name], [*self._types, pa.int64()]
 
-    def _refuse_joined(self, path: Path, seam: bytes, end: int) -> None:
+    def _refuse_joined(self, seam: bytes, end: int) -> None:
         """Refuse another file past the `end` of the rows. Only the first one's would be read."""
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        with (
+            self._source.open() as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
             if data.find(seam, end) >= 0:
                 raise self.error("several files are joined in it. Pass them as separate files.")
 
@@ -118,14 +122,16 @@ class TypedTable(Nested):
         ids = ids[self.first_row(piece.start) :] if piece and ids else ids
         with self._reading():
             for batch in self._columns(roots, piece):
-                whole = {
-                    i: x.cast(kind) if (kind := _without_views(x.type)) != x.type else x
-                    for i, x in zip(roots, batch, strict=True)
-                }
+                whole = dict(zip(roots, map(self._plain, roots, batch), strict=True))
                 if index is not None and index in columns:
                     some, ids = ids[: len(batch[0])], ids[len(batch[0]) :]
                     whole[index] = pa.array(np.arange(some.start, some.stop, some.step))
                 yield [reduce(_inside, steps, whole[root]) for root, steps in paths]
+
+    def _plain(self, position: int, column: Any) -> Any:
+        if frequency := self._frequencies[position]:
+            return periods_as_text(column, frequency)
+        return column if (kind := _without_views(column.type)) == column.type else column.cast(kind)
 
     def _holds(self, column: int, steps: Steps) -> bool:
         try:
@@ -152,18 +158,8 @@ def is_list(kind: Any) -> bool:
 
 def _without_views(kind: Any) -> Any:
     """A type with plain text for the views that polars writes, which few of Arrow's calls take."""
-    if "_view" not in str(kind):
-        return kind
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, _without_views(kind.value_type), kind.ordered)
-    if pa.types.is_struct(kind):
-        return pa.struct([x.with_type(_without_views(x.type)) for x in kind])
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(_without_views(kind.value_type), kind.list_size)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_without_views(kind.value_type))
     plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return plain.get(kind, kind)
+    return retyped(kind, lambda leaf: plain.get(leaf, leaf)) if "_view" in str(kind) else kind
 
 
 def _example(kind: Any) -> object:

@@ -3,22 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tallymark.errors import Option, quoted
 from tallymark.files.json_lines import JsonLines
-from tallymark.files.source import ByteSource, Rewritten, naming_lines, too_large
-from tallymark.files.table import (
-    UNNAMED,
-    FileError,
-    FileTable,
-    Layout,
-    chosen_part,
-    of_one_length,
-)
+from tallymark.files.layout import Layout
+from tallymark.files.source import ByteSource, FileError, Rewritten, naming_lines, too_large
+from tallymark.files.table import UNNAMED, FileTable, chosen_part, of_one_length
 from tallymark.inputs.documents import MOST_BYTES
-from tallymark.inputs.spelling import matches
+from tallymark.inputs.tables import matches
 
 Record = dict[str, Any]
 _DEEPEST = 3
@@ -30,16 +23,13 @@ class _Records(NamedTuple):
     records: Callable[[], Iterable[Record | None]]
 
 
-def open_json(source: ByteSource, layout: Layout) -> FileTable:
-    """JSON Lines, or the array that was named, or else the one that has the wanted columns."""
-    if _is_lines(source):
-        return JsonLines(source, layout)
-    tables = dict(_tables(source.name, "", _document(source), layout, _DEEPEST))
+def open_document(source: ByteSource, layout: Layout) -> FileTable:
+    """The array that was named, or else the one that has the wanted columns."""
+    tables = dict(_tables(source, "", _document(source), _DEEPEST))
     if not tables:
         raise FileError(f"{source.name}: there are no rows in this JSON.")
     headers = {path: table.header for path, table in tables.items()}
-    named = layout.array if [*tables] != ["."] else None
-    path = chosen_part(source.name, Option("array", named), headers, layout)
+    path = chosen_part(source, "array", layout.array if [*tables] != ["."] else None, headers)
     text = "".join(f"{json.dumps(record)}\n" for record in tables[path].records())
     lines = Rewritten.of(source, text.encode(), "record")
     lines.name += f" (array {path})" * (len(tables) > 1 and path != ".")
@@ -47,24 +37,6 @@ def open_json(source: ByteSource, layout: Layout) -> FileTable:
         table = JsonLines(lines, layout)
     table.part = Option("array", path)
     return table
-
-
-def _is_lines(source: ByteSource) -> bool:
-    """Whether it has an object on each line. A lone object is a row only if the name says so."""
-    first, *rest = re.split(rb"\s*[\r\n]", source.text.strip(), maxsplit=1)
-    if first.startswith(b"["):
-        return False
-    if not rest and next(filter(bytes.strip, _after(source, len(source.text))), None) is None:
-        return source.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson"))
-    with suppress(ValueError, RecursionError):
-        return isinstance(json.loads(first), dict)
-    return not first.startswith(b"{") or (len(first) > 1 and b"".join(rest).startswith(b"{"))
-
-
-def _after(source: ByteSource, offset: int) -> Iterator[bytes]:
-    for block in source.lines():
-        yield block[max(offset, 0) :]
-        offset -= len(block)
 
 
 def _document(source: ByteSource) -> Any:
@@ -95,42 +67,43 @@ def _document(source: ByteSource) -> Any:
     except FileError:
         raise
     except ValueError as error:
-        raise FileError(f"{source.name} is not valid JSON ({error}). Mend it.") from None
+        problem = f"{source.name} is not valid JSON ({error}). Mend it or, if it is no JSON, pass "
+        raise FileError(problem, source.request.option("format", "csv"), ".") from None
     return values if len(values) > 1 else values[0]
 
 
 def _tables(
-    name: str, path: str, value: Any, layout: Layout, depth: int
+    source: ByteSource, path: str, value: Any, depth: int
 ) -> Iterator[tuple[str, _Records]]:
     """The tables in a value, by the keys that lead to them. The whole document is `.`."""
     if isinstance(value, list) and value and (not path or any(type(x) is dict for x in value)):
-        yield path or ".", _of_array(name, value)
+        yield path or ".", _of_array(source, value)
     if not (isinstance(value, dict) and value):
         return
-    own = _of_object(name, value, layout)
+    own = _of_object(source, value)
     inner = [
         table
         for key, item in (value.items() if depth else ())
         if isinstance(item, dict | list)
-        for table in _tables(name, f"{path}.{key}".removeprefix("."), item, layout, depth - 1)
+        for table in _tables(source, f"{path}.{key}".removeprefix("."), item, depth - 1)
     ]
-    if own and (layout.found(own.header) or not (path or inner)):
+    if own and (source.request.found(own.header) or not (path or inner)):
         yield path or ".", own
     yield from inner
     if not (path or own or inner) and not {dict, list} & {*map(type, value.values())}:
         # Either one row, or the label of each id.
-        one = any(key != "id" for key in layout.found_names(value))
+        one = any(key != "id" for key in source.request.found(value))
         rows = [value] if one else [{"id": key, "value": x} for key, x in value.items()]
-        yield ".", _of_array(name, rows)
+        yield ".", _of_array(source, rows)
 
 
-def _of_array(name: str, items: list[Any]) -> _Records:
+def _of_array(source: ByteSource, items: list[Any]) -> _Records:
     """Objects are rows, and so are arrays of one length. Other values are one column."""
     if any(isinstance(item, dict) for item in items):
 
         def records() -> list[Any]:
             for i in (i for i, x in enumerate(items, 1) if not isinstance(x, dict | None)):
-                raise FileError(f"{name}: record {i:,} is not an object, as the others are.")
+                raise FileError(f"{source.name}: record {i:,} is not an object, as the others are.")
             return items
 
         return _Records(list({k: 0 for x in items[:1000] if type(x) is dict for k in x}), records)
@@ -151,30 +124,32 @@ def _with_index(index: object, header: list[str], rows: list[Any]) -> _Records:
     return _of_rows(["id", *header], ([x, *row] for x, row in zip(index, rows, strict=True)))
 
 
-def _of_object(name: str, value: Record, layout: Layout) -> _Records | None:
+def _of_object(source: ByteSource, value: Record) -> _Records | None:
     """An array for each column, or one of the ways in which pandas writes a frame."""
-    header, rows = value.get("columns"), value.get("data")
+    header, rows, found = value.get("columns"), value.get("data"), source.request.found
     if value.keys() == {"name", "index", "data"} and isinstance(rows, list):  # a series
         header, rows = [value["name"] or "value"], [[x] for x in rows]
     if isinstance(header, list) and isinstance(rows, list):
         if len({*map(str, header)}) < len(header) or not all(
             isinstance(row, list) and len(row) == len(header) for row in rows
         ):
-            raise FileError(f'{name}: "data" must have one value a row for each of the "columns".')
+            raise FileError(
+                f'{source.name}: "data" must have one value a row for each of the "columns".'
+            )
         return _with_index(value.get("index"), list(map(str, header)), rows)
     if {dict} == {*map(type, value.values())} - {type(None)}:
         first = next(item for item in value.values() if item is not None)
         value = {key: item or {} for key, item in value.items()}
-        if any(isinstance(x, dict) for x in first.values()) and not layout.found([*first]):
+        if any(isinstance(x, dict) for x in first.values()) and not found(first):
             return None
-        if len(layout.found([*value])) > len(layout.found([*first])):  # by column, then by row
+        if len(found(value)) > len(found(first)):  # by column, then by row
             keys = {key: None for column in value.values() for key in column}
             return _with_index(
                 [*keys], [*value], [[x.get(k) for x in value.values()] for k in keys]
             )
         # Under keys such as "train" and "test", objects of arrays are tables, not rows.
-        if not all(isinstance(first[key], list) for key in layout.found_names(first)):
-            return _of_array(name, [{"id": key} | record for key, record in value.items()])
+        if not all(isinstance(first[key], list) for key in found(first)):
+            return _of_array(source, [{"id": key} | record for key, record in value.items()])
         return None
     lengths = {
         key: len(item)
@@ -185,7 +160,7 @@ def _of_object(name: str, value: Record, layout: Layout) -> _Records | None:
         return None
 
     def records() -> Iterable[Record | None]:
-        header = of_one_length(name, lengths, layout)
+        header = of_one_length(source, lengths)
         return _of_rows(header, zip(*map(value.__getitem__, header), strict=True)).records()
 
     return _Records([*lengths], records)

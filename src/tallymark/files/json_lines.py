@@ -12,8 +12,9 @@ import pyarrow.json
 
 from tallymark.errors import listed, quoted
 from tallymark.files.fields import Nested, Steps, leaves, value_at
+from tallymark.files.layout import Layout
 from tallymark.files.source import ByteSource, Fault, naming_lines
-from tallymark.files.table import NOT_ONE_LABEL, Batch, Layout
+from tallymark.files.table import NOT_ONE_LABEL, Batch
 from tallymark.files.text import Block, TextTable
 from tallymark.inputs.arrow import joined, raw_numbers
 from tallymark.inputs.set_text import set_text
@@ -41,13 +42,15 @@ class JsonLines(Nested, TextTable):
     through Python's parser, which takes all that Python writes, and gives text for all but floats.
     """
 
-    def __init__(self, source: ByteSource, _: Layout) -> None:
-        super().__init__(source)
+    def __init__(self, source: ByteSource, layout: Layout) -> None:
+        super().__init__(source, layout)
         values: dict[str, list[object]] = {}
         for record in islice(self._records(), _SAMPLE_ROWS):
             for key, value in record.items():
                 values.setdefault(key, []).append(_sketch(value))
         self.header = list(values)
+        if not source.request.found(self.header) and layout.header is False:
+            self.hint = " If it is no JSON, pass ", source.request.option("format", "csv"), "."
         self._kinds = {key: _kind_of(some) for key, some in values.items()}
 
     def _holds(self, column: int, steps: Steps) -> bool:
@@ -94,7 +97,7 @@ class JsonLines(Nested, TextTable):
             offset += len(data)
 
     def _records(self) -> Iterator[dict[str, Any]]:
-        return (record for block in self._blocks() for *_, record in _objects(block, _decode))
+        return (record for block in self._blocks() for *_, record in self._objects(block, _decode))
 
     def _parse(self, columns: Sequence[int], block: Block) -> Batch:
         if not columns:
@@ -124,7 +127,7 @@ class JsonLines(Nested, TextTable):
     def _as_text(self, columns: Sequence[int], block: Block, nested: bool = False) -> Batch:
         paths = [(self.header[root], *steps) for root, steps in map(self._path, columns)]
         cells: list[list[Any]] = [[] for _ in paths]
-        for offset, line, record in _objects(block, _decode_as_spelled):
+        for offset, line, record in self._objects(block, _decode_as_spelled):
             for path, column in zip(paths, cells, strict=True):
                 value = value_at(record, path)
                 if isinstance(value, bool):
@@ -143,6 +146,30 @@ class JsonLines(Nested, TextTable):
                     value = _encode(value) if nested else value
                 column.append(value)
         return list(map(_as_column, cells))
+
+    def _objects(
+        self, block: Block, decode: Callable[[str], object]
+    ) -> Iterator[tuple[int, str, dict[str, Any]]]:
+        """The offset, the text and the object of each line that is not blank."""
+        offset = block.offset
+        for data in block.data.splitlines(keepends=True):
+            if line := data.decode().strip(" \t\r\n"):
+                try:
+                    record = {} if line == "null" else decode(line)
+                except ValueError:
+                    record = None
+                except RecursionError:
+                    raise Fault(offset, "is nested far too deeply.") from None
+                if not isinstance(record, dict):
+                    raise Fault(
+                        offset,
+                        "is not a whole JSON object. JSON Lines has one object on each line. If "
+                        "the file is no JSON, pass ",
+                        self._source.request.option("format", "csv"),
+                        ".",
+                    )
+                yield offset, line, record
+            offset += len(data)
 
 
 def _sketch(value: object) -> object:
@@ -166,27 +193,6 @@ def _as_column(values: Sequence[Any]) -> Any:
             return pa.array(values, kind)
     texts = (set_text(x) if isinstance(x, list) else x for x in values)
     return pa.array([x and x.encode(errors="backslashreplace") for x in texts], pa.string())
-
-
-def _objects(
-    block: Block, decode: Callable[[str], object]
-) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    """The offset, the text and the object of each line that is not blank."""
-    offset = block.offset
-    for data in block.data.splitlines(keepends=True):
-        if line := data.decode().strip(" \t\r\n"):
-            try:
-                record = {} if line == "null" else decode(line)
-            except ValueError:
-                record = None
-            except RecursionError:
-                raise Fault(offset, "is nested far too deeply.") from None
-            if not isinstance(record, dict):
-                raise Fault(
-                    offset, "is not a whole JSON object. JSON Lines has one object on each line."
-                )
-            yield offset, line, record
-        offset += len(data)
 
 
 def _may_be_rounded(column: Any) -> bool:

@@ -1,6 +1,7 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,28 +10,30 @@ import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, RowError, Wording, quoted
-from tallymark.files.table import NotNumbersError
+from tallymark.evidence.tidying import NO_VALUE
+from tallymark.files.table import FileTable, NotNumbersError
+from tallymark.files.text import holds_any, starts_and_octets
 from tallymark.inputs.arrow import decoded, is_text, null_rows, raw_numbers, true_rows
 from tallymark.inputs.numbers import read_numbers, refusal
-from tallymark.inputs.spelling import NO_VALUE
 
 _NO_NUMBER = f"^(|{NO_VALUE.pattern})$"
+_GROUPING = {".": ",", ",": "."}
 _SPACERS = " '\u2019\u00a0\u202f"
 
 
-def _pattern(decimal: str) -> str:
-    grouping = "," if decimal == "." else "."
-    whole = rf"\d+|[1-9]\d{{0,2}}([{grouping}{_SPACERS}]\d{{3}})+"
-    return rf"(?i)^[-+]?((({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+def _fit(text: Any, decimal: str) -> Mask:
+    """Which cells are missing, or are numbers with this decimal mark."""
+    whole = rf"\d+|[1-9]\d{{0,2}}([{_GROUPING[decimal]}{_SPACERS}]\d{{3}})+"
+    number = rf"(?i)^[-+]?((({whole})([{decimal}]\d*)?|[{decimal}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+    return ~true_rows(pc.invert(pc.match_substring_regex(text, f"{number}|{_NO_NUMBER}")))
 
 
 class NumberReader:
-    """Reads one column of one file, batch by batch. Its decimal mark, once shown, must hold."""
+    """Reads one column of one file, batch by batch, with one decimal mark throughout."""
 
-    def __init__(self, name: str, delimiter: str | None, decimal: str | None) -> None:
-        self._name, self._decimal = quoted(name), decimal
-        # Semicolons come from places where 1.234 can mean more than a thousand.
-        self._trusts_points = delimiter != ";"
+    def __init__(self, table: FileTable, name: str) -> None:
+        self._table, self._column, self._name = table, name, quoted(name)
+        self._decimal = table.layout.decimal
 
     def __call__(self, column: Any) -> Array:
         """The numbers, with NaN for an empty cell."""
@@ -40,19 +43,41 @@ class NumberReader:
         if not is_text(column):
             return self._stored(column)
         column = column.cast(pa.string())
-        if self._decimal == "." or (self._decimal is None and self._trusts_points):
-            with suppress(pa.ArrowInvalid):
-                numbers = self._parsed(column)
-                if self._decimal is None and pc.any(pc.match_substring(column, ".")).as_py():
-                    self._decimal = "."
-                return numbers
+        if self._decimal is None and holds_any(starts_and_octets(column)[1], b".,"):
+            self._decimal = self._sniffed_mark(column)
+        decimal = self._decimal or "."
+        with suppress(pa.ArrowInvalid):
+            if decimal == ".":
+                return self._parsed(column)
+
         text = pc.utf8_trim_whitespace(column)
-        empty = ~true_rows(pc.invert(pc.match_substring_regex(text, _NO_NUMBER)))
-        decimal = self._decimal_mark(text, empty)
-        grouping = "," if decimal == "." else "."
-        plain = pc.replace_substring_regex(text, f"[{grouping}{_SPACERS}]", "")
+        if (bad := ~_fit(text, decimal)).any():
+            if (words := bad & ~_fit(text, _GROUPING[decimal])).any():
+                error = self._refusal(text, words, "is not a number", "Mend it.")
+                raise NotNumbersError(*error.args)
+            problem = "has another decimal mark than the rest"
+            raise self._refusal(text, bad, problem, "Use one throughout.")
+        plain = pc.replace_substring_regex(text, f"[{_GROUPING[decimal]}{_SPACERS}]", "")
         plain = pc.replace_substring_regex(pc.replace_substring(plain, ",", "."), _NO_NUMBER, "nan")
         return self._parsed(plain)
+
+    def _sniffed_mark(self, at_hand: Any) -> str:
+        """The mark of any number that can be read only one way, wherever in the column it is."""
+        rest = (batch[0] for batch in self._table.batches([self._table.find(self._column)]))
+        has_commas = False
+        for column in filter(is_text, map(decoded, chain([at_hand[:100], at_hand], rest))):
+            text = pc.utf8_trim_whitespace(column)
+            points, commas = _fit(text, "."), _fit(text, ",")
+            if (points != commas).any() or not points.all():  # a word is refused later
+                return "." if points.sum() >= commas.sum() else ","
+            has_commas |= holds_any(starts_and_octets(text)[1], b",")
+        # Semicolons come from places where 1.234 can mean more than a thousand.
+        if has_commas or self._table.layout.delimiter == ";":
+            unclear = true_rows(pc.match_substring_regex(at_hand, "[.,]"))
+            choices = Option("decimal", "."), " or ", Option("decimal", ",")
+            remedy = "Say which is the decimal mark: ", choices
+            raise self._refusal(at_hand, unclear, "could mean thousands or decimals", remedy)
+        return "."
 
     def _parsed(self, text: Any) -> Array:
         """Plain numerals as floats, unless a float would take two of them for one."""
@@ -64,35 +89,6 @@ class NumberReader:
                 problem = "is past 2**53, where floats cannot tell whole numbers apart"
                 raise self._refusal(text, merged, problem, "Shift or scale the column.")
         return numbers
-
-    def _decimal_mark(self, text: Any, empty: Mask) -> str:
-        fits = {
-            mark: empty | true_rows(pc.match_substring_regex(text, _pattern(mark))) for mark in ".,"
-        }
-        if (words := ~(fits["."] | fits[","])).any():
-            error = self._refusal(text, words, "is not a number", "Mend it.")
-            raise NotNumbersError(*error.args)
-        possible = [mark for mark in self._decimal or ".," if fits[mark].all()]
-        if not possible:
-            bad = ~fits[self._decimal or max(".,", key=lambda mark: fits[mark].sum())]
-            raise self._refusal(
-                text, bad, "has another decimal mark than the rest", "Use one throughout."
-            )
-        if len(possible) == 1:
-            self._decimal = possible[0]
-            return self._decimal
-        unclear = true_rows(pc.match_substring_regex(text, "," if self._trusts_points else "[.,]"))
-        if unclear.any():
-            remedy = (
-                "Say which is the decimal mark: ",
-                Option("decimal", "."),
-                " or ",
-                Option("decimal", ","),
-            )
-            raise self._refusal(text, unclear, "could mean thousands or decimals", remedy)
-        if pc.any(pc.match_substring(text, ".")).as_py():
-            self._decimal = "."
-        return "."
 
     def _refusal(self, text: Any, bad: Mask, problem: str, remedy: Wording) -> RowError:
         example = quoted(text[int(bad.argmax())].as_py())

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tallymark.files.fields import TypedTable
+from tallymark.files.layout import Layout
 from tallymark.files.source import ByteSource
-from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, Batch, Layout, refuse_repeats
+from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, Batch, refuse_repeats
 
 _LONGEST_CODED = 256
 
@@ -19,8 +20,8 @@ class ParquetTable(TypedTable):
 
     _kind = "Parquet"
 
-    def __init__(self, source: ByteSource, _: Layout) -> None:
-        self.name, self._source = source.name, source
+    def __init__(self, source: ByteSource, layout: Layout) -> None:
+        super().__init__(source, layout)
         with self._reading(), pq.ParquetFile(source.path) as file:
             self._metadata, self.rows = file.metadata, file.metadata.num_rows
             self._describe(file.schema_arrow)
@@ -28,7 +29,12 @@ class ParquetTable(TypedTable):
         if self.pieces() and (width := self._metadata.num_columns):
             last = self._metadata.row_group(self.pieces() - 1).column(width - 1)
             start = last.dictionary_page_offset or last.data_page_offset
-            self._refuse_joined(source.path, b"PAR1PAR1", start + last.total_compressed_size)
+            self._refuse_joined(b"PAR1PAR1", start + last.total_compressed_size)
+        # The order lies in a column's dictionary. Without one, Arrow would make up another.
+        for number in range(self.pieces()) if self._ordered else ():
+            self._ordered -= {
+                x.path_in_schema for x in self._leaves(number) if not x.has_dictionary_page
+            }
         sizes = self._bytes_a_row(0) if self.pieces() else {}
         self._coded = self._ordered | {x for x, size in sizes.items() if size < _LONGEST_CODED}
 
@@ -65,9 +71,12 @@ class ParquetTable(TypedTable):
 
     def _bytes_a_row(self, number: int) -> dict[str, float]:
         """For each leaf of the schema, by its path, in one row group."""
+        rows = self._metadata.row_group(number).num_rows or 1
+        return {x.path_in_schema: x.total_uncompressed_size / rows for x in self._leaves(number)}
+
+    def _leaves(self, number: int) -> Iterator[Any]:
         group = self._metadata.row_group(number)
-        leaves = map(group.column, range(group.num_columns))
-        return {x.path_in_schema: x.total_uncompressed_size / (group.num_rows or 1) for x in leaves}
+        return map(group.column, range(group.num_columns))
 
     def _batch_rows(self, group: int, names: Sequence[str]) -> int:
         """Fewer rows where each is large, as an image or an embedding is."""
@@ -79,9 +88,10 @@ class ParquetTable(TypedTable):
 
     def _with_order(self, name: str, column: Any) -> Any:
         """Asked for dictionaries, Arrow forgets which of them were ordered."""
-        if name not in self._ordered or not pa.types.is_dictionary(column.type):
+        ordered = name in self._ordered
+        if not pa.types.is_dictionary(column.type) or column.type.ordered == ordered:
             return column
-        return pa.DictionaryArray.from_arrays(column.indices, column.dictionary, ordered=True)
+        return pa.DictionaryArray.from_arrays(column.indices, column.dictionary, ordered=ordered)
 
 
 def _is_ordered(field: Any) -> bool:

@@ -1,28 +1,28 @@
 """The content of a file: unzipped, and for text as blocks of whole lines in UTF-8."""
 
+import codecs
 import gzip
-import io
-import math
 import re
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from tallymark.errors import Wording
-from tallymark.files.table import FileError
+from tallymark.errors import InputError, Wording, quoted
+from tallymark.files.layout import Request
 from tallymark.inputs.documents import MOST_BYTES
 
 BLOCK_BYTES = 1 << 22
 _HEAD_BYTES = 1 << 16
 LONGEST_ROW = 16_000_000
-_BYTE_ORDER_MARK = "\ufeff".encode()
-_NARROW_LINE = re.compile(rb"(?:\xef\xbb\xbf)?[\t -~]{3,}\r?\n[^\0]")
-_ACCENT_IN_UTF_8 = re.compile(rb"\xc3[\xa0-\xbf]")
+_UNICODE = "utf-8", "utf-16", "utf-16-le", "utf-16-be"
+
+
+class FileError(InputError):
+    """Bad input whose message already names its file."""
 
 
 class Fault(Exception):  # noqa: N818
@@ -44,17 +44,19 @@ def too_large(offset: int) -> Fault:
 
 
 class ByteSource:
-    """A file on disk, and what messages call it."""
+    """A file on disk, what messages call it, and what is asked of it.
+
+    Attributes:
+        encoding: That of the text, once any but plain ASCII has been read or an option names one.
+        original: The file itself, if this is a rewriting of it.
+    """
 
     unit = "line"
 
-    def __init__(self, name: str, path: Path) -> None:
-        self.name, self.path = name, path
-
-    @classmethod
-    def temporary(cls, name: str, stack: ExitStack) -> "ByteSource":
-        """A place to write to, private to this user, and removed when the stack closes."""
-        return cls(name, Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table")
+    def __init__(self, name: str, path: Path, request: Request) -> None:
+        self.name, self.path, self.request = name, path, request
+        self.encoding: str | None = None
+        self.original = self
 
     @property
     def gzipped(self) -> bool:
@@ -84,13 +86,17 @@ class ByteSource:
 
     @cached_property
     def text(self) -> bytes:
-        """The first lines of the text."""
-        head, blocks = b"", self.lines()
-        while len(head) < _HEAD_BYTES and (block := next(blocks, b"")):
+        """The first lines of the text, which are two or more if it has so many."""
+        head = b""
+        for block in self.lines():
             head += block
+            if end := head.find(b"\n", max(_HEAD_BYTES, head.find(b"\n") + 1)) + 1:
+                return head[:end]
+            if len(head) > _HEAD_BYTES and head.count(b"\r") > 1:  # the lines end in returns alone
+                break
         if not head.strip():
             raise FileError(f"{self.name} is empty.")
-        return head[: head.find(b"\n", _HEAD_BYTES) + 1 or None]
+        return head
 
     def line_at(self, offset: int) -> int:
         """The number of the line that has a byte of the text."""
@@ -103,77 +109,67 @@ class ByteSource:
 
     def lines(self) -> Iterator[bytes]:
         """The text in blocks of whole lines. The last line gets a line end if it has none."""
-        head = self.head()
-        # Text in one byte a character has no zero bytes, and a table in UTF-16 is full of them.
-        zeros = b"\0" in head and not _NARROW_LINE.match(head)
-        wide = self._encoding(head, "utf_16", "utf_16_le", "utf_16_be") if zeros else None
-        # A JSON document may be all on one line.
-        cut = partial(_whole_lines, document=bool(re.match(rb"[\s\0\x80-\xff]*[\[{]", head)))
-        try:
-            with self.open() as file:
-                if wide:
-                    text = io.TextIOWrapper(file, wide, newline="")
-                    yield from cut(iter(lambda: text.read(BLOCK_BYTES).encode(), b""))
-                else:
-                    blocks = iter(partial(file.read, BLOCK_BYTES), b"")
-                    yield from self._as_utf_8(cut(blocks))
-        except UnicodeError:
-            raise FileError(f"{self.name}: the text mixes encodings. Save it as UTF-8.") from None
+        return _whole_lines(self._as_utf_8())
 
-    def _as_utf_8(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        encoding = None
-        for block in blocks:
-            if block.endswith(b"\0\0\n"):
-                raise FileError(
-                    f"{self.name} ends in zero bytes, so it is cut short. Copy it again."
-                )
-            if not block.isascii():
-                encoding = encoding or self._encoding(block, "utf_8", "cp1252")
-                text = block.decode(encoding)
-                if encoding != "utf_8":
-                    if _ACCENT_IN_UTF_8.search(block):  # it would make a second class of a label
-                        raise UnicodeError
-                    block = text.encode()
-            yield block
+    def _as_utf_8(self) -> Iterator[bytes]:
+        # Where the user named the encoding, a cut character need not stop the job.
+        named = self.request.layout.encoding
+        errors = "backslashreplace" if named else "strict"
+        self.encoding, decoder = self.encoding or named, None
+        with self.open() as file:
+            for block in chain(iter(partial(file.read, BLOCK_BYTES), b""), [b""]):
+                if not self.encoding and block.isascii() and b"\0" not in block[:100]:
+                    yield block
+                    continue
+                self.encoding = self.encoding or _encoding_of(block) or self.request.other_encoding
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding)(errors)
+                try:
+                    yield decoder.decode(block, final=not block).encode()
+                except UnicodeError as error:
+                    start = getattr(error, "start", 0)
+                    raise FileError(
+                        f"{self.name} is not all text in {self.encoding}: it has the bytes "
+                        f"{quoted(block[max(start - 8, 0) : start + 4])}. Name its encoding with ",
+                        self.request.option("encoding"),
+                        ", such as utf-8, cp1251 or gbk.",
+                    ) from None
 
-    def _encoding(self, sample: bytes, *candidates: str) -> str:
-        import charset_normalizer
 
-        # No text is too untidy, or odd cells would make valid UTF-8 read as another encoding.
-        found = charset_normalizer.from_bytes(
-            sample, cp_isolation=list(candidates), threshold=math.inf, preemptive_behaviour=False
-        )
-        fitting = [name for match in found for name in match.could_be_from_charset]
-        if not fitting:
-            raise FileError(
-                f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
-            )
-        return "utf_8" if "utf_8" in fitting else fitting[0]
+def _encoding_of(sample: bytes) -> str | None:
+    """Which of Unicode's encodings some text is in, if any."""
+    import chardet
+
+    return chardet.detect(
+        sample,
+        max_bytes=len(sample),
+        include_encodings=_UNICODE,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
 
 
 class Rewritten(ByteSource):
     """A file as other text that says the same, for the reader of that text. A `unit` is a line."""
 
     def __init__(
-        self, source: ByteSource, lines: Callable[[], Iterator[bytes]], size: int | None, unit: str
+        self, source: ByteSource, blocks: Callable[[], Iterator[bytes]], size: int | None, unit: str
     ) -> None:
-        self.name, self.path, self.unit = source.name, source.path, unit
-        self._lines, self._size = lines, size
+        super().__init__(source.name, source.path, source.request)
+        self.unit, self.original = unit, source.original
+        self._blocks, self._size = blocks, size
 
     @classmethod
     def of(cls, source: ByteSource, text: bytes, unit: str) -> "Rewritten":
         """The source of a text in memory."""
         starts = range(0, len(text), BLOCK_BYTES)
-        return cls(
-            source, lambda: _whole_lines(text[i : i + BLOCK_BYTES] for i in starts), len(text), unit
-        )
+        return cls(source, lambda: (text[i : i + BLOCK_BYTES] for i in starts), len(text), unit)
 
     @property
     def size(self) -> int | None:
         return self._size
 
-    def lines(self) -> Iterator[bytes]:
-        return self._lines()
+    def _as_utf_8(self) -> Iterator[bytes]:
+        return self._blocks()
 
     def line_at(self, offset: int) -> int:
         if self.unit != "row":
@@ -192,16 +188,20 @@ def naming_lines(source: ByteSource) -> Iterator[None]:
         raise FileError(f"{source.name}: {source.unit} {line:,} ", fault.problem) from None
 
 
-def _whole_lines(blocks: Iterator[bytes], document: bool = False) -> Iterator[bytes]:
+def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
     rest, offset = bytearray(), 0
-    for block in chain([next(blocks, b"").removeprefix(_BYTE_ORDER_MARK)], blocks):
+    for block in chain([next(blocks, b"").removeprefix(codecs.BOM_UTF8)], blocks):
         # A carriage return at the very end may be half of a line end.
         cut = max(feed := block.rfind(b"\n"), block.rfind(b"\r", feed + 1, -1)) + 1
         if cut:
             yield b"".join((rest, memoryview(block)[:cut]))
             rest, offset = bytearray(), offset + len(rest) + cut
-        elif len(rest) > (MOST_BYTES if document and not offset else LONGEST_ROW):
-            raise too_large(0) if document and not offset else too_long(offset)
         rest += block[cut:]
+        if len(rest) > LONGEST_ROW and (offset or not re.match(rb"\s*[\[{]", rest)):
+            raise too_long(offset)
+        if len(rest) > MOST_BYTES:  # a JSON document may be all on one line
+            raise too_large(0)
+    if rest.endswith(b"\0\0"):
+        raise Fault(offset, "ends in zero bytes, so the file is cut short. Copy it again.")
     if rest:
         yield b"".join((rest, b"\n"))

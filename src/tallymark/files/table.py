@@ -1,58 +1,28 @@
 """What every kind of file offers: named columns, in batches, and the place of a row."""
 
+import codecs
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tallymark.errors import InputError, ModelError, Option, RowError, Wording, listed, quoted
-from tallymark.inputs.spelling import matches
+from tallymark.files.layout import Layout
+from tallymark.files.source import ByteSource, FileError
+from tallymark.inputs.tables import matches
 
 Batch: TypeAlias = list[Any]
 """Arrow arrays of equal length, one for each column that was asked for."""
 
-Wanted: TypeAlias = Sequence[Sequence[str]]
-"""The columns by which a header is known, each by the names that it may have."""
 BATCH_ROWS, BATCH_BYTES = 1 << 18, 1 << 24
 MOST_COLUMNS = 50_000
 NOT_ONE_LABEL = "not a label, a number or a list of labels."
 UNNAMED = "array"
 """The column of a file that is one bare array."""
 T = TypeVar("T")
-
-
-class Layout(NamedTuple):
-    """What a reader is told of a file: the columns wanted, and the user's `ReadOptions`."""
-
-    wanted: Wanted = ()
-    header: bool = True
-    delimiter: str | None = None
-    sheet: str | None = None
-    array: str | None = None
-    sure_header: bool = False
-    """Whether the user said that there is a header, which is otherwise only supposed."""
-    prefix: str = ""
-    """What the names of this file's options start with, which is `truth_` for a truth file."""
-    empty_cells: bool = False
-    """Whether an empty cell of delimited text is a set of no labels, and not a missing value."""
-    empty_rows: bool = False
-    """Whether a line of such cells is a row."""
-
-    def found(self, header: Sequence[str]) -> list[int]:
-        """The position of each wanted column that is there, or of the one that it is a field of."""
-        return wanted_columns(header, self.wanted, _roots)
-
-    def found_names(self, header: Iterable[str]) -> list[str]:
-        """The names of the columns that are `found`."""
-        names = list(header)
-        return [names[i] for i in self.found(names)]
-
-
-class FileError(InputError):
-    """Bad input whose message already names its file."""
 
 
 class NoSuchPartError(FileError):
@@ -63,6 +33,13 @@ class NotNumbersError(RowError):
     """A column holds text that is no number in any spelling."""
 
 
+class Remarks(NamedTuple):
+    """What reading a file has shown that its user may not know."""
+
+    encoding: str = "utf-8"
+    empty_rows: int = 0
+
+
 class FileTable(ABC):
     """An open file. Columns are asked for by their position in `header`.
 
@@ -70,6 +47,7 @@ class FileTable(ABC):
     """
 
     name: str
+    layout: Layout
     header: list[str]
     typed = False
     """Whether it stores each column's type, so that its text is never a number."""
@@ -77,17 +55,27 @@ class FileTable(ABC):
     """Whether a row is known only by its position, as in an array or a list of labels."""
     rows: int | None = None
     """How many rows there are, exactly or roughly, if that is known without reading them."""
-    delimiter: str | None = None
     guessed_header: bool = False
     """Whether the header is only the first line, which could as well be a row."""
     hint: Wording = ""
     """What to try when a column is not found."""
     part: Option | None = None
     """The sheet or array of the file that it is."""
+    unreadable: Mapping[int, str] = {}
+    """What is wrong with some columns, which matters only if they are asked for."""
+
+    def __init__(self, source: ByteSource, layout: Layout) -> None:
+        self.name, self.layout, self._source = source.name, layout, source
 
     @abstractmethod
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         """The rows of the file, or of some of its `pieces`, in order."""
+
+    def remarks(self) -> Remarks:
+        """Of the rows that have been read so far."""
+        return Remarks(
+            codecs.lookup(self._source.original.encoding or "utf-8").name.removesuffix("-sig")
+        )
 
     def all_columns(self) -> list[str]:
         """The header, once it has any column that only later rows have."""
@@ -111,9 +99,6 @@ class FileTable(ABC):
                 raise error.at(done + error.first, more=more) from None
             done += len(batch[0])
             yield result
-
-    def keep_every_line(self) -> None:  # noqa: B027
-        """Read a line of empty cells as a row and, in a file of one column, even a blank line."""
 
     def pieces(self) -> int:
         """How many parts of the file can be read apart."""
@@ -167,6 +152,8 @@ class FileTable(ABC):
                 problem = f"{len(found)} columns are named {quoted(name)}, and they differ."
                 raise self.error(f"{problem} Rename all but one.")
             self._twins.add(found)
+        if found[0] in self.unreadable:
+            raise self.error(f"{quoted(name)} {self.unreadable[found[0]]}")
         return found[0]
 
     @cached_property
@@ -193,49 +180,35 @@ def blaming(named: Callable[[InputError], InputError]) -> Iterator[None]:
         raise named(error) from None
 
 
-def _roots(header: Sequence[str], name: str) -> list[int]:
-    """`matches` for a name or, failing that, for the column that it may be a field of."""
-    return matches(header, name) or matches(header, re.split(r"[.\[]", name)[0] or name)
-
-
-def wanted_columns(
-    header: Sequence[str],
-    wanted: Wanted,
-    matching: Callable[[Sequence[str], str], list[int]] = matches,
-) -> list[int]:
-    """The position of each wanted column that a header has."""
-    found = ([i for name in names for i in matching(header, name)] for names in wanted)
-    return [positions[0] for positions in found if positions]
-
-
 def _same(one: Any, other: Any) -> bool:
     return bool(one.equals(other) or one.to_pylist() == other.to_pylist())
 
 
 def chosen_part(
-    name: str, option: Option, headers: Mapping[str, Sequence[str]], layout: Layout
+    source: ByteSource, kind: str, named: str | None, headers: Mapping[str, Sequence[str]]
 ) -> str:
-    """The sheet or array that the option names, or else the one with the most wanted columns."""
-    merits = {part: len(layout.found(header)) for part, header in headers.items()}
-    best = [part for part, merit in merits.items() if merit == max(merits.values())]
-    if isinstance(option.value, str):
-        if len(named := matches(list(headers), option.value)) != 1:
-            problem = f"there is no {option.name} {quoted(option.value)}. It has {listed(headers)}."
-            raise NoSuchPartError(f"{name}: {problem}")
-        return list(headers)[named[0]]
+    """The sheet or array that was named, or else the one with the most wanted columns."""
+    parts = list(headers)
+    if named is not None:
+        if len(found := matches(parts, named)) != 1:
+            problem = f"there is no {kind} {quoted(named)}. It has {listed(parts)}."
+            raise NoSuchPartError(f"{source.name}: {problem}")
+        return parts[found[0]]
+    merits = [len(source.request.found(header)) for header in headers.values()]
+    best = [part for part, merit in zip(parts, merits, strict=True) if merit == max(merits)]
     if len(best) > 1:
         choices = " or ".join(map(quoted, best[:12]))
-        problem = f"{name}: the table could be the {option.name} {choices}. Name one, as in "
-        raise FileError(problem, Option(layout.prefix + option.name, best[0]), ".")
+        problem = f"{source.name}: the table could be the {kind} {choices}. Name one, as in "
+        raise FileError(problem, source.request.option(kind, best[0]), ".")
     return best[0]
 
 
-def of_one_length(name: str, lengths: Mapping[str, int], layout: Layout) -> list[str]:
+def of_one_length(source: ByteSource, lengths: Mapping[str, int]) -> list[str]:
     """The arrays that are columns: those as long as the wanted ones, or as the longest."""
-    wanted = {x: lengths[x] for x in layout.found_names(lengths)}
+    wanted = {x: lengths[x] for x in source.request.found(lengths)}
     if len({*wanted.values()}) > 1:
         sizes = ", ".join(f"{quoted(x)} has {rows:,}" for x, rows in wanted.items())
-        raise FileError(f"{name}: the arrays must have a value for each row, but {sizes}.")
+        raise FileError(f"{source.name}: the arrays must have a value for each row, but {sizes}.")
     rows = max((wanted or lengths).values(), default=0)
     return [x for x, length in lengths.items() if length == rows]
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.threads import read_ahead
+from tallymark.files.layout import Layout
 from tallymark.files.source import LONGEST_ROW, ByteSource, Fault, naming_lines, too_long
 from tallymark.files.table import Batch, FileTable
 
@@ -29,11 +30,17 @@ def byte_set(members: bytes) -> Mask:
 
 
 def starts_and_octets(text: Any) -> tuple[Array, Array]:
-    """Where each cell of an Arrow column of text starts, and the last ends, among its bytes."""
+    """Where each cell of an Arrow column of text starts, and the last ends, and their bytes."""
     _, offsets, data = text.buffers()
     kind = np.dtype(np.int64 if text.type == pa.large_string() else np.int32)
     starts = np.frombuffer(offsets, kind, len(text) + 1, kind.itemsize * text.offset)
-    return starts, np.frombuffer(data or b"", np.uint8)
+    octets = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
+    return starts - starts[0] if starts[0] else starts, octets
+
+
+def holds_any(octets: Array, some: bytes) -> bool:
+    """Whether any of some bytes is there. Such a scan costs a tenth of a pattern's."""
+    return any((octets == octet).any() for octet in some)
 
 
 class Block(NamedTuple):
@@ -99,8 +106,9 @@ class Block(NamedTuple):
 class TextTable(FileTable):
     """A file of text, whose subclass knows where its records end and how to parse them."""
 
-    def __init__(self, source: ByteSource) -> None:
-        self.name, self._source, head = source.name, source, source.text
+    def __init__(self, source: ByteSource, layout: Layout) -> None:
+        super().__init__(source, layout)
+        head = source.text
         if size := source.size:
             self.rows = size * head.count(b"\n", 0, 1 << 16) // min(len(head), 1 << 16)
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import python_calamine as calamine
 
-from tallymark.errors import Option, quoted
-from tallymark.files.delimited import Delimited
-from tallymark.files.header import find_header
-from tallymark.files.source import ByteSource, Fault, Rewritten, naming_lines
-from tallymark.files.table import FileError, FileTable, Layout, chosen_part
+from tallymark.errors import Option
+from tallymark.files.layout import Layout, Request
+from tallymark.files.sniffing import open_text
+from tallymark.files.source import ByteSource, FileError, Rewritten, naming_lines
+from tallymark.files.table import FileTable, chosen_part
 from tallymark.files.xlsx import marks_of
-from tallymark.inputs.spelling import matches
+from tallymark.inputs.tables import matches
 
 _MOST_UNZIPPED, _MOST_CELLS = 1 << 30, 20_000_000
 _DEEPEST_HEADER = 101
@@ -24,51 +24,41 @@ _REPEATS = re.compile(rb"-repeated=.(\d{1,30})")
 _SAVE = "Save the sheet as CSV."
 
 
-class _Sheet(Delimited):
-    """`unsaved` are the row and column of each formula with no value, which reads as empty."""
-
-    def __init__(self, source: ByteSource, layout: Layout, unsaved: list[tuple[int, int]]) -> None:
-        super().__init__(source, layout)
-        first = source.line_at(self._start) - 1 if unsaved else 0
-        self._unsaved = {column: row for row, column in reversed(unsaved) if row >= first}
-
-    def find(self, name: str) -> int:
-        if (column := super().find(name)) in self._unsaved:
-            raise self.error(
-                f"{quoted(name)} has a formula with no saved value, first in row "
-                f"{self._unsaved[column] + 1:,}. Open the workbook in a spreadsheet program, "
-                "recalculate it and save it."
-            )
-        return column
-
-
 def open_sheet(source: ByteSource, layout: Layout) -> FileTable:
     """The sheet that was named, or else the one visible sheet that has the wanted columns."""
-    layout = layout._replace(delimiter=",")
     _check_archive(source)
     try:
         # Given a file and not a path, calamine tells the format by the content.
         with source.open() as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-            names = _sheet_names(book, layout.sheet)
-            read = {name: _as_csv(source, book, name, layout) for name in names}
+            read = {name: _as_csv(source, book, name) for name in _sheet_names(book, layout.sheet)}
     except (calamine.CalamineError, OSError, OverflowError) as error:
         raise FileError(f"{source.name}: this workbook cannot be read ({error}). {_SAVE}") from None
     sheets = {name: Rewritten.of(source, text, "row") for name, (text, _) in read.items() if text}
     if not sheets:
         raise FileError(f"{source.name} is empty.")
 
-    def header(sheet: ByteSource) -> list[str]:
-        try:
-            return find_header(sheet.text, layout).names
-        except Fault:  # it has the columns, and its fault is told if it is chosen
-            return [names[0] for names in layout.wanted]
+    def opened(name: str) -> FileTable:
+        with naming_lines(sheets[name]):
+            return open_text(sheets[name], layout._replace(delimiter=",", quoting="minimal"))
 
-    headers = {name: header(sheet) for name, sheet in sheets.items()}
-    name = chosen_part(source.name, Option("sheet", layout.sheet), headers, layout)
+    def header(name: str) -> list[str]:
+        try:
+            return opened(name).header
+        except FileError:  # it has the columns, and its fault is told if it is chosen
+            return [names[0] for names in source.request.wanted]
+
+    name = chosen_part(source, "sheet", layout.sheet, {name: header(name) for name in sheets})
     sheets[name].name += f" (sheet {name})" * (len(sheets) > 1 or bool(layout.sheet))
-    with naming_lines(sheets[name]):
-        table = _Sheet(sheets[name], layout, read[name][1])
+    table = opened(name)
     table.part = Option("sheet", name)
+    titles = b"".join(read[name][0].splitlines(True)[: table.layout.skip_lines or 0])
+    first_row = sheets[name].line_at(len(titles)) - (table.layout.header is False)
+    table.unreadable = {
+        column: f"has a formula with no saved value, first in row {row + 1:,}. Open the workbook "
+        "in a spreadsheet program, recalculate it and save it."
+        for row, column in reversed(read[name][1])
+        if row >= first_row
+    }
     return table
 
 
@@ -76,7 +66,7 @@ def _check_archive(source: ByteSource) -> None:
     """Refuse a zip file that is no workbook, or too large. calamine judges the rest."""
     failures = zipfile.BadZipFile, NotImplementedError, UnicodeError
     with suppress(*failures), zipfile.ZipFile(source.path) as archive:
-        if not any(x == "content.xml" or x.startswith("xl") for x in archive.namelist()):
+        if not any(x == "content.xml" or x.startswith("xl/") for x in archive.namelist()):
             raise FileError(f"{source.name} is a zip archive, and no workbook. Unzip it.")
         if sum(member.file_size for member in archive.infolist()) > _MOST_UNZIPPED:
             raise FileError(f"{source.name} unzips to more than the limit of 1 GiB. {_SAVE}")
@@ -108,7 +98,7 @@ def _sheet_names(book: calamine.CalamineWorkbook, named: str | None) -> list[str
 
 
 def _as_csv(
-    source: ByteSource, book: calamine.CalamineWorkbook, name: str, layout: Layout
+    source: ByteSource, book: calamine.CalamineWorkbook, name: str
 ) -> tuple[bytes, list[tuple[int, int]]]:
     """The text of a sheet, and the row and column in it of each formula that has no value."""
     try:
@@ -125,8 +115,8 @@ def _as_csv(
         if first >= 0 and 0 <= column < sheet.width:
             for row in rows[first + 1 : last + 1]:
                 row[column] = rows[first][column]
-    if spans and layout.header:
-        _join_header(rows, spans, layout)
+    if spans and source.request.layout.header is not False:
+        _join_header(rows, spans, source.request)
     unsaved, totals = marks_of(source.path, name)
     for last, columns in totals:
         unsaved = [x for x in unsaved if x[0] != last or x[1] not in columns]
@@ -140,10 +130,12 @@ def _as_csv(
     return data, [(row, column - left) for row, column in unsaved]
 
 
-def _join_header(rows: list[list[Any]], merged: list[tuple[int, int, int]], layout: Layout) -> None:
+def _join_header(
+    rows: list[list[Any]], merged: list[tuple[int, int, int]], request: Request
+) -> None:
     """Make one row of a header that is merged down several. A column takes its lowest name."""
     for first, row in enumerate(rows[:_DEEPEST_HEADER]):
-        if wanted := layout.found([x if isinstance(x, str) else "" for x in row]):
+        if wanted := [*map(row.index, request.found(x for x in row if isinstance(x, str)))]:
             spans = [(left, last) for top, last, left in merged if top == first]
             grouped = any(last == first for _, last in spans)  # one name above several columns
             ends = (x for left, x in spans if left in wanted or (grouped and x == first + 1))

@@ -14,12 +14,11 @@ import pyarrow.compute as pc
 from pyarrow.csv import WriteOptions, write_csv
 
 from tallymark._engine import over_rows
-from tallymark._engine.arrays import Array
-from tallymark.files.atomic import replacing
+from tallymark.files.atomic import OutputFiles
 from tallymark.files.formats import loaded, writer_of
 from tallymark.files.table import Batch, refuse_repeats
-from tallymark.files.text import starts_and_octets
-from tallymark.inputs.arrow import decoded, is_text
+from tallymark.files.text import holds_any, starts_and_octets
+from tallymark.inputs.arrow import decoded, is_text, retyped
 
 _TEXT = pa.large_string()
 _FORMULA = re.compile(r"\s*([=@]|[-+](?![\d.,]+([eE][-+]?\d+)?\s*$|$))|[\t\r]")
@@ -29,10 +28,12 @@ _ODD_IN_JSON = r'["\\\p{Cc}\p{Zl}\p{Zp}]'
 _as_json = json.JSONEncoder(default=str).encode
 
 
-def write_rows(name: str, header: Sequence[str], batches: Iterable[Batch]) -> None:
-    """Replace a file with these rows, in the format that its name asks for."""
+def write_rows(
+    outputs: OutputFiles, name: str, header: Sequence[str], batches: Iterable[Batch]
+) -> None:
+    """Write these rows, in the format that the file's name asks for."""
     write = loaded(writer_of(name))
-    with replacing(name) as target:
+    with outputs.open(name) as target:
         zipped = name.lower().endswith(".gz")
         with gzip.GzipFile("", "wb", 6, target) if zipped else nullcontext(target) as file:
             write(file, header, ([decoded(column) for column in batch] for batch in batches))
@@ -83,8 +84,15 @@ def _json_values(column: Any) -> Any:
     elif _is_number(column) and pc.all(pc.is_finite(column)).as_py():
         values = as_text(column)
     else:
-        values = pa.array((_as_json(_portable(x)) for x in column.to_pylist()), _TEXT)
+        values = pa.array(map(_as_json, _portable_values(column)), _TEXT)
     return values.fill_null("null")
+
+
+def _portable_values(column: Any) -> list[Any]:
+    """Python has no nanoseconds, so Arrow spells times that have them."""
+    if "[ns" in str(column.type):
+        column = column.cast(retyped(column.type, lambda x: _TEXT if "[ns" in str(x) else x))
+    return list(map(_portable, column.to_pylist()))
 
 
 def _portable(value: Any) -> Any:
@@ -118,24 +126,19 @@ def _delimited_lines(delimiter: str, batch: Batch) -> Any:
 
 
 def _is_plain(text: Any) -> bool:
-    """Whether no cell can need respelling. Scans of the bytes cost a tenth of a pattern's."""
+    """Whether no cell can need respelling."""
     starts, octets = starts_and_octets(text)
-    octets = octets[starts[0] : starts[-1]]
     if not len(octets):
         return True
-    if octets.min() < ord(" ") or octets.max() > ord("~") or _holds(octets, b'",\\'):
+    if octets.min() < ord(" ") or octets.max() > ord("~") or holds_any(octets, b'",\\'):
         return False
-    return not _holds(octets.take(starts[:-1] - starts[0], mode="clip"), b" =@+-")
-
-
-def _holds(octets: Array, some: bytes) -> bool:
-    return any((octets == octet).any() for octet in some)
+    return not holds_any(octets.take(starts[:-1], mode="clip"), b" =@+-")
 
 
 def as_text(column: Any) -> Any:
     """A column of any type as text. A whole float keeps its `.0`, so that it stays a float."""
     if not (is_text(column) or _is_number(column)):
-        cells = map(_portable, column.to_pylist())
+        cells = _portable_values(column)
         texts = (
             _as_json(x) if isinstance(x, list | dict) else x if x is None else str(x) for x in cells
         )

@@ -36,7 +36,9 @@ def marks_of(path: Path, sheet: str) -> MarkedCells:
         book = _parsed(archive, _BOOK)
         entry = {x.get("name"): x.attrib for x in book.iterfind(".//{*}sheet")}[sheet]
         member = _links(archive, _BOOK)[{k.split("}")[-1]: x for k, x in entry.items()}["id"]]
-        stale = book.find("{*}calcPr[@fullCalcOnLoad]") is not None
+        # Excel lists the formulas that it has worked out. Other writers ask for that to be done.
+        settings = "{*}calcPr[@fullCalcOnLoad]", "{*}calcPr[@calcMode='manual']"
+        stale = any(map(book.findall, settings)) and "xl/calcChain.xml" not in archive.namelist()
         marks.unsaved.extend(_unsaved(archive.read(member), stale))
         for link in _links(archive, member).values():
             if "/tables/" in link and int((x := _parsed(archive, link)).get("totalsRowCount", 0)):
@@ -47,12 +49,11 @@ def marks_of(path: Path, sheet: str) -> MarkedCells:
 
 def _unsaved(sheet: bytes, stale: bool) -> list[tuple[int, int]]:
     formulas = _FORMULA.findall(sheet) if b"f>" in sheet else []
-    # XlsxWriter saves a 0 for every formula, and asks that they be worked out on opening.
-    zeros = stale and all(value == b"0" for *_, value in formulas)
     return [
         cell
         for attributes, tag, value in formulas
-        if zeros or not (value or (tag and b"tr" in attributes))  # a text may be empty
+        # XlsxWriter saves a 0 for a formula that it was given no value for. A text may be empty.
+        if (stale and value == b"0") or not (value or (tag and b"tr" in attributes))
         for cell in _cells(attributes.decode())[:1]
     ]
 

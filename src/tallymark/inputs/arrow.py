@@ -1,5 +1,7 @@
 """Arrow columns of labels, read in place. Imported only once a user has handed us one."""
 
+import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +13,7 @@ from tallymark._engine.numbering import number_arrow
 from tallymark.errors import InputError
 from tallymark.inputs.arrays import read_array, with_missing
 from tallymark.inputs.column import LabelColumn, Order, decoder
+from tallymark.inputs.periods import period_name
 from tallymark.inputs.values import as_labels, bytes_as_text
 
 _TEXT = pa.string(), pa.large_string(), pa.string_view()
@@ -60,7 +63,7 @@ def joined(column: Any) -> Any:
     with suppress(pa.ArrowInvalid, pa.ArrowCapacityError, pa.ArrowNotImplementedError):
         return pa.concat_arrays(column.chunks)
     try:
-        return pa.concat_arrays(column.cast(_roomy(column.type)).chunks)
+        return pa.concat_arrays(column.cast(retyped(column.type, _roomy)).chunks)
     except pa.ArrowException as error:
         raise InputError(
             f"The chunks of a column of {column.type} cannot be joined ({error}). "
@@ -68,15 +71,22 @@ def joined(column: Any) -> Any:
         ) from None
 
 
-def _roomy(kind: Any) -> Any:
-    """A type for the same values, with no limit on how many there are."""
+def retyped(kind: Any, new_leaf: Callable[[Any], Any]) -> Any:
+    """A type with other types for its plain values, however deep they lie, and with roomy lists."""
     if pa.types.is_dictionary(kind):
-        return _roomy(kind.value_type)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_roomy(kind.value_type))
+        return pa.dictionary(pa.int32(), retyped(kind.value_type, new_leaf), kind.ordered)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_roomy(field.type)) for field in kind])
-    return {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}.get(kind.id, kind)
+        return pa.struct([field.with_type(retyped(field.type, new_leaf)) for field in kind])
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(retyped(kind.value_type, new_leaf), kind.list_size)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(retyped(kind.value_type, new_leaf))
+    return new_leaf(kind)
+
+
+def _roomy(leaf: Any) -> Any:
+    """A type for the same values, with no limit on how many there are."""
+    return {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}.get(leaf.id, leaf)
 
 
 def _joined_dictionaries(chunks: list[Any]) -> Any:
@@ -195,3 +205,19 @@ def decoded(column: Any) -> Any:
 def is_text(column: Any) -> bool:
     """Whether a column holds text."""
     return column.type in _TEXT
+
+
+def period_frequency(field: Any) -> str | None:
+    """For a field of pandas' periods, their frequency, whether or not pandas is loaded."""
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        return str(field.type.freq)
+    if (notes := field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
+        return str(json.loads(notes[b"ARROW:extension:metadata"])["freq"])
+    return None
+
+
+def periods_as_text(column: Any, frequency: str) -> Any:
+    """Periods, which are stored as their number from 1970 on, by the names that pandas gives."""
+    numbers = getattr(column, "storage", column).dictionary_encode()
+    names = [period_name(number, frequency) for number in numbers.dictionary.to_pylist()]
+    return pa.array(names, pa.string()).take(numbers.indices)

@@ -118,6 +118,9 @@ def as_array_or_list(container: Any, name: str) -> Array | list[object]:
         raise InputError(f"{name} is a sparse matrix. Make it dense first, as with .toarray().")
     if is_a(container, "polars", "Series") and "Int128" in str(container.dtype):  # NumPy lacks it
         return list(container.to_list())
+    if is_a(container, "pyarrow", "ChunkedArray") and hasattr(container.type, "index_type"):
+        # Arrow would give NumPy the last value of the dictionary for each null.
+        container = container.cast(container.type.value_type)
     if hasattr(container, "__array__") and not isinstance(container, np.generic):
         return np.asarray(container)
     if isinstance(container, str | bytes | Mapping | Set) or not isinstance(container, Iterable):

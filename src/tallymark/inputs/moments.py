@@ -1,7 +1,8 @@
 """Dates, times and periods as the names of groups and clusters."""
 
 import re
-from datetime import date
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from tallymark._engine.numbering import number_items
 from tallymark.inputs.column import LabelColumn, decoder
-from tallymark.inputs.containers import is_a, native, only_column, stacked
+from tallymark.inputs.containers import as_array_or_list, is_a, native, only_column, stacked
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import type_name
 
@@ -24,12 +25,18 @@ _WRITTEN = re.compile(
 def read_groups(container: Any, name: str) -> LabelColumn:
     """`read_labels` for a column that may also hold dates, times or periods."""
     column = only_column(stacked(container), name)
+    if is_a(column, "pyarrow", "Array", "ChunkedArray") and hasattr(column.type, "freq"):
+        column = column.to_pandas()  # only pandas makes periods of that type
     listed = isinstance(column, list | tuple) or type_name(column) in ("object", "category")
     values = column if listed else ()
     first = next((x for x in values if isinstance(x, str | Integral) or _is_moment(x)), None)
     if not (_MOMENTS.search(type_name(column)) or _is_moment(first)):
         return read_labels(column, name)
-    array = np.fromiter(column, object, len(column)) if listed else np.asarray(column)
+    array = (
+        np.fromiter(column, object, len(column))
+        if listed
+        else np.asarray(as_array_or_list(column, name))
+    )
     if array.dtype.kind == "M":
         keys, values = number_items(native(array))
         return LabelColumn(name, keys, array.shape, decoder([*map(as_group, values)]))
@@ -57,3 +64,13 @@ def one_spelling(text: str) -> str:
     zone = "+00:00" if utc else hours and f"{hours}:{minutes or '00'}"
     time = f"{minute}{second or ':00'}{fraction.rstrip('0').rstrip('.')}{zone}"
     return f"{day}T{time}".removesuffix("T00:00:00") if day else time
+
+
+def in_utc(text: str) -> str:
+    """`one_spelling`, in which a time with a zone is the same whatever that zone."""
+    text = one_spelling(text)
+    if (found := ":" in text and _WRITTEN.fullmatch(text)) and found[1] and found[6]:
+        with suppress(ValueError, OverflowError):
+            minute = datetime.fromisoformat(text).astimezone(UTC).isoformat()[:16]
+            return f"{minute}{text[16:-6]}+00:00"
+    return text

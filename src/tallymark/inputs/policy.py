@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from tallymark._engine.arrays import Mask
-from tallymark.errors import FILL_OR_DROP, InputError, Option, Wording, check_choice, listed
+from tallymark.errors import FILL_OR_DROP, InputError, Wording, check_choice, listed
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.values import Label, as_labels, of_one_kind
@@ -18,15 +18,6 @@ Unlisted: TypeAlias = Literal["raise", "wrong"]
 Ignore: TypeAlias = Label | Iterable[Label] | None
 """No label, one, or several."""
 MISSING_POLICIES: tuple[Missing, ...] = get_args(Missing)
-
-
-_FILL_DROP_OR_MISS = (
-    "Fill them in, or pass ",
-    Option("missing", "drop"),
-    " to leave those rows out or ",
-    Option("missing", "wrong"),
-    " to count them as misses.",
-)
 
 
 def label_set(labels: Ignore, option: str) -> frozenset[Label]:
@@ -43,8 +34,8 @@ class Lack(NamedTuple):
 
     problem: str
     rows: Mask
+    remedy: Wording = FILL_OR_DROP
     prediction: bool = False
-    hint: Wording = ""
 
     @classmethod
     def of(cls, column: LabelColumn) -> "Lack":
@@ -93,13 +84,12 @@ class Policy(NamedTuple):
         A `void` row is ignored whatever it lacks. A row that one column loses is lost to all.
         """
         dropped = np.zeros_like(void)
-        for problem, rows, prediction, hint in lacks:
+        for problem, rows, remedy, prediction in lacks:
             rows = rows & ~void
             if self.missing == "drop":
                 dropped |= rows
             elif rows.any() and not (prediction and self.missing == "wrong"):
-                remedy = _FILL_DROP_OR_MISS if prediction else FILL_OR_DROP
-                raise refusal(rows, problem, (remedy, hint))
+                raise refusal(rows, problem, remedy)
         return dropped
 
     def arrange(self, found: Collection[Label], orders: Iterable[Order | None]) -> Order:

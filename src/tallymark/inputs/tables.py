@@ -53,6 +53,17 @@ def column_of(table: Any, name: Any) -> Column:
     return column
 
 
+def matches(header: Sequence[str], name: str) -> list[int]:
+    """The positions of the columns that answer to a name."""
+    exact = [i for i, column in enumerate(header) if column == name]
+    return exact or [i for i, column in enumerate(header) if _plain(column) == _plain(name)]
+
+
+def _plain(name: str) -> str:
+    name = name.removeprefix("# ")  # as NumPy starts a header
+    return " ".join(name.replace("_", " ").replace("-", " ").split()).casefold()
+
+
 class Feature(NamedTuple):
     """A column as a model reads it. With no type, it is numbers or text, as its values are.
 

@@ -61,7 +61,8 @@ def _whole_number(value: "float | np.floating | Decimal", name: str) -> int | No
     if abs(value) == np.inf or value != int(value):
         raise InputError(
             f"{name} holds {value}: these look like scores, not labels. "
-            "Apply a threshold or argmax first, or use tallymark.curves."
+            "Apply a threshold or argmax first, or use tallymark.curves. If they are classes, such "
+            f"as grades, name them by text, as '{value}', in the data and in any labels."
         )
     return int(value)
 

@@ -1,7 +1,9 @@
 """scikit-learn classifiers and pipelines as tallymark models."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self, cast
 
@@ -14,9 +16,11 @@ from tallymark.errors import ModelError, listed
 from tallymark.inputs.containers import is_a
 from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.tables import FeatureType, categories_of
+from tallymark.inputs.tables import FeatureType, categories_of, missing_rows
 from tallymark.inputs.values import Label, as_labels
 from tallymark.models.protocol import Columns, Fittable, own_features
+
+_WEIGHT = "sample_weight"
 
 
 def from_estimator(
@@ -36,7 +40,7 @@ def from_estimator(
         estimator: Anything with scikit-learn's `fit` and `predict`. It gets the features as a
             pandas data frame, so that a pipeline can pick columns by name, or as a 2-D array if
             pandas is not installed or there are vectors. A lone text feature is passed flat, as
-            vectorisers want it.
+            vectorisers want it, unless the estimator takes only a table.
         features: The columns that it reads.
         labels: Its classes. By default, the `classes_` of an estimator that is already fitted.
         feature_types: How some of the columns are read: `"number"`, `"text"`, `"bytes"` or
@@ -82,7 +86,7 @@ class EstimatorModel:
     def predict_codes(self, data: Columns) -> NDArray[np.intp]:
         if not len(data[self.features[0]]):
             return np.zeros(0, np.intp)
-        return self._codes(self.estimator.predict(self._inputs(data)))
+        return self._codes(self._called(self.estimator.predict, data))
 
     def _codes(self, labels: Any) -> NDArray[np.intp]:
         found = Distinct.of(read_labels(labels, "predict's result"))
@@ -94,39 +98,61 @@ class EstimatorModel:
         return found.codes(self.labels)
 
     def fitted(self, data: Columns, truth_codes: NDArray[np.intp], *, weights: Floats) -> Self:
+        from sklearn import config_context, get_config
         from sklearn.base import clone
+        from sklearn.utils.metadata_routing import get_routing_for_object
 
         estimator, options = clone(self.estimator), {}
+        routing = get_config()["enable_metadata_routing"]
         if estimator is self.estimator:
             raise ModelError(
                 f"A {type(estimator).__name__} learns nothing anew, so held-out rows may be ones "
                 "that it has seen. Evaluate it as it is, or pass the estimator inside it."
             )
         if not np.allclose(weights, 1, rtol=1e-12, atol=0):
-            if (name := _weight_parameter(estimator)) is not None:
+            # Where the user has routed no weights, they go where they would without routing.
+            routing = routing and bool(get_routing_for_object(estimator).consumes("fit", [_WEIGHT]))
+            if name := _WEIGHT if routing else _weight_parameter(estimator):
                 options[name] = weights
             elif weights.min() < weights.max():
                 _refuse_inner_folds(estimator)
                 rows = _repeated(weights)
                 data, truth_codes = {name: x[rows] for name, x in data.items()}, truth_codes[rows]
-        inputs = self._inputs(data, named=find_spec("pandas") is not None)
-        estimator.fit(inputs, np.array(self.labels)[truth_codes], **options)
+        truth, named = np.array(self.labels)[truth_codes], find_spec("pandas") is not None
+        with config_context(enable_metadata_routing=routing):
+            self._called(lambda inputs: estimator.fit(inputs, truth, **options), data, named=named)
         # A search or a stack may have probabilities only now.
         kind = _kind_of(estimator)
         return cast(Self, kind(estimator, self.features, self.labels, self.feature_types))
 
-    def _inputs(self, data: Columns, *, named: bool = False) -> object:
-        columns = [data[name] for name in self.features]
-        text = any(column.dtype.kind in "OUT" for column in columns)
+    def _called(self, method: Callable[[Any], Any], data: Columns, *, named: bool = False) -> Any:
+        """What a method makes of the features.
+
+        Only its own code knows whether a pipeline takes one text flat or as a table, so both are
+        tried, the likelier first.
+        """
         named = named or hasattr(self.estimator, "feature_names_in_")
-        if text and len(columns) == 1 and _reads_documents(self.estimator):
-            return columns[0]
+        first = data[self.features[0]]
+        if self.features[1:] or first.dtype.kind not in "OUT":
+            return method(self._table(data, named=named))
+        forms = [partial(_flat, first, self.features[0]), partial(self._table, data, named=named)]
+        likelier, other = forms if _reads_documents(self.estimator) else reversed(forms)
+        try:
+            return method(likelier())
+        except Exception:
+            with suppress(Exception):
+                return method(other())
+            raise
+
+    def _table(self, data: Columns, *, named: bool) -> object:
+        columns = [_plain(data[name]) for name in self.features]
         if named and all(column.ndim == 1 for column in columns):
             import pandas as pd
 
-            frame = pd.DataFrame({name: _plain(data[name]) for name in self.features})
+            frame = pd.DataFrame(dict(zip(self.features, columns, strict=True)))
             kinds = {name: categories_of(data[name]) for name in self.features}
             return frame.astype({name: kind for name, kind in kinds.items() if kind is not None})
+        text = any(column.dtype.kind in "OUT" for column in columns)
         return np.column_stack([column.astype(object) for column in columns] if text else columns)
 
 
@@ -138,7 +164,7 @@ class ProbabilisticEstimatorModel(EstimatorModel):
         """A class that the training rows lacked has no column in scikit-learn, and here has 0."""
         scores = np.zeros((len(data[self.features[0]]), len(self.labels)))
         if len(scores):
-            found = self.estimator.predict_proba(self._inputs(data))
+            found = self._called(self.estimator.predict_proba, data)
             scores[:, self._codes(self.estimator.classes_)] = found
         return scores
 
@@ -148,7 +174,18 @@ def _kind_of(estimator: object) -> type[EstimatorModel]:
 
 
 def _plain(column: Array) -> Array:
-    return column.astype(column.dtype.str) if column.dtype.metadata else column
+    """A feature with NaN for a missing text, which is the only gap that scikit-learn knows."""
+    column = column.astype(column.dtype.str) if column.dtype.metadata else column
+    return np.where(missing_rows(column), np.nan, column) if column.dtype == object else column
+
+
+def _flat(column: Array, name: str) -> object:
+    """One text, as a series where pandas is installed, for transformers that use its `.str`."""
+    if find_spec("pandas") is None:
+        return _plain(column)
+    import pandas as pd
+
+    return pd.Series(_plain(column), name=name)
 
 
 def _is_search(estimator: Any) -> bool:
@@ -156,11 +193,15 @@ def _is_search(estimator: Any) -> bool:
 
 
 def _reads_documents(estimator: Any) -> bool:
-    if hasattr(estimator, "steps"):
-        return _reads_documents(estimator.steps[0][1])
-    if _is_search(estimator):
-        return _reads_documents(estimator.estimator)
-    return hasattr(estimator, "build_analyzer")
+    """Whether the text reaches a vectoriser whole, and not as a column that is picked by name."""
+    if hasattr(estimator, "transformers") or hasattr(estimator, "feature_names_in_"):
+        return False
+    parts = [getattr(estimator, "estimator", None)]
+    for listing in ("steps", "transformer_list", "estimators"):
+        parts += [part for _, part in getattr(estimator, listing, ())]
+    return hasattr(estimator, "build_analyzer") or any(
+        _reads_documents(part) for part in parts if part is not None
+    )
 
 
 def _weight_parameter(estimator: Any) -> str | None:
@@ -171,12 +212,12 @@ def _weight_parameter(estimator: Any) -> str | None:
         return name and f"{step}__{name}"
     if _is_search(estimator):
         return _weight_parameter(estimator.estimator)
-    if is_a(estimator, "sklearn.ensemble", "StackingClassifier"):  # which passes them on to all
-        parts = [*dict(estimator.estimators).values(), estimator.final_estimator]
-        takes = (x in (None, "drop") or _weight_parameter(x) == "sample_weight" for x in parts)
-        return "sample_weight" if all(takes) else None
-    parameters = inspect.signature(estimator.fit).parameters
-    return "sample_weight" if "sample_weight" in parameters else None
+    if is_a(estimator, "sklearn.ensemble", "StackingClassifier", "VotingClassifier"):
+        # These pass the weights on to all their parts.
+        parts = [*dict(estimator.estimators).values(), getattr(estimator, "final_estimator", None)]
+        takes = (x in (None, "drop") or _weight_parameter(x) == _WEIGHT for x in parts)
+        return _WEIGHT if all(takes) else None
+    return _WEIGHT if _WEIGHT in inspect.signature(estimator.fit).parameters else None
 
 
 def _refuse_inner_folds(estimator: Any) -> None:

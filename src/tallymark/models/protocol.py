@@ -99,8 +99,9 @@ def describe(model: object) -> tuple[tuple[str, ...], tuple[Label, ...]]:
     with _blaming(model, "describe itself"):
         absent = [x for x in ("features", "labels", "predict_codes") if not hasattr(model, x)]
         if absent:
+            wrap = " Wrap an estimator with tallymark.from_estimator." * hasattr(model, "fit")
             raise ModelError(
-                f"{name_of(model)} is not a tallymark Model: it lacks {listed(absent)}."
+                f"{name_of(model)} is not a tallymark Model: it lacks {listed(absent)}.{wrap}"
             )
         features, labels = cast(Model, model).features, cast(Model, model).labels
         several = features and not isinstance(features, str)

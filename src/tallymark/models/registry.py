@@ -69,7 +69,7 @@ def entries_for(kind: type) -> list[str]:
         name
         for name, info in available_models().items()
         if (module := sys.modules.get(info._entry.module))
-        and getattr(module, info._entry.attr, None) is kind
+        and getattr(module, info._entry.attr or "", None) is kind
     ]
 
 

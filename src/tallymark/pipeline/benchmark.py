@@ -170,6 +170,7 @@ def benchmark(
 
     origin = origin_of(
         files,
+        truth_files=loop.sources.truth_paths,
         truth=own_name(loop.selection.labels[TRUTH]),
         features=dict.fromkeys(feature.name for feature in loop.selection.features),
         by=given.by,
@@ -178,7 +179,7 @@ def benchmark(
         clusters=given.clusters,
         id=given.id,
     )
-    caveats = [*loop.sources.notes, *trained, *found.caveats]
+    caveats = [*loop.sources.all_notes(), *trained, *found.caveats]
     if given.missing == "wrong" and scored:
         caveats.append("Scores are not judged, since a row that counts as a miss would have none.")
     notes = [found.notes[0], *caveats, *found.notes[1:]]

@@ -16,13 +16,14 @@ from tallymark.counts.by_group import ByGroup, GroupedTable, group_values
 from tallymark.counts.matrix import AS_COUNTED, matrix_in, matrix_of, table_of
 from tallymark.counts.multilabel import Multilabel, multilabel_in
 from tallymark.errors import InputError, Option, for_any_reader, listed, quoted
+from tallymark.evidence.checks import check_spellings
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import GROUP, PREDICTED, CountTable
 from tallymark.evidence.resolve import Group, resolve
 from tallymark.evidence.spelling import Spell, stored_speller
+from tallymark.evidence.tidying import Spelling, is_number_or_boolean
 from tallymark.inputs.column import Order
 from tallymark.inputs.policy import Policy
-from tallymark.inputs.spelling import Spelling, is_number_or_boolean, refuse_booleans_beside_bits
 from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
 from tallymark.pipeline.results import Result
@@ -70,7 +71,7 @@ def summed_results(
     labels = [*named, *(label for result in every for label in _classes(result))]
     respell = stored_speller(labels, spelling)
     if spelling == "ask":
-        refuse_booleans_beside_bits(map(respell, labels))
+        check_spellings(map(respell, labels))
     classes = {respell(x) for result in every if result.matrix for x in result.matrix.labels}
     if len(classes) > 2 and any(ONE_SCORE in note for note in notes):
         raise InputError(
@@ -84,6 +85,8 @@ def summed_results(
 
     groups = [group_values(group) for result in every for group in result.group_names]
     spellers = [stored_speller(column, spelling) for column in zip(*groups, strict=True)]
+    for spell, column in zip(spellers, zip(*groups, strict=True), strict=True):
+        check_spellings(map(spell, column if spelling == "ask" else ()), of_groups=True)
 
     def regroup(group: Group) -> Any:
         values = tuple(spell(x) for spell, x in zip(spellers, group_values(group), strict=True))

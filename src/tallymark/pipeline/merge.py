@@ -8,8 +8,9 @@ from typing import Unpack
 import attrs
 
 from tallymark.errors import InputError, check_choice
-from tallymark.files.formats import expand, reading_json, skipped_note
-from tallymark.inputs.spelling import SPELLINGS, Spelling
+from tallymark.evidence.tidying import SPELLINGS, Spelling
+from tallymark.files.formats import reading_json
+from tallymark.files.paths import expand, skipped_note
 from tallymark.pipeline.origin import origin_of, origin_of_sum, recorded
 from tallymark.pipeline.report import Report, judged_again, restored, settings_of_sum, summed
 from tallymark.pipeline.reporter import Reporter, ReportOptions
@@ -99,8 +100,7 @@ def _refuse_one_truth_twice(parts: Mapping[str, Report]) -> None:
         origin, evidence = part.origin, part._evidence
         if not (origin and evidence and evidence.job.missing == "wrong"):
             continue
-        if "id" in dict(origin.columns) and not origin.parts:
-            truth_file = origin.files[-1]
+        for truth_file in origin.truth_files if "id" in dict(origin.columns) else ():
             first, files = seen.setdefault((truth_file, part.rows.read), (name, origin.files))
             if files != origin.files:
                 raise InputError(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from itertools import islice
 from numbers import Number
 from typing import ParamSpec, TypeVar
@@ -13,6 +13,7 @@ import attrs
 
 from tallymark.errors import listed, plural
 from tallymark.inputs.values import Label
+from tallymark.pipeline.unfinished import recording_errors
 from tallymark.render.tables import Record, Table
 from tallymark.sources.secrets import without_secrets
 
@@ -37,6 +38,7 @@ class Origin(Record):
         scores: Each model, with a class and the column of that class's scores.
         version: The version of tallymark.
         parts: For a sum, the origin of each report that was added.
+        truth_files: Those of the files that are a `truth_file`.
         digest: For a part that went through `merge`, a hash of its counts to know it again by.
 
     >>> import tallymark
@@ -53,6 +55,7 @@ class Origin(Record):
     version: str = VERSION
     parts: "tuple[Origin, ...]" = ()
     digest: str = attrs.field(default="", eq=False)
+    truth_files: tuple[str, ...] = ()
 
     def _renamed(self) -> list[str]:
         """What a sum says of parts whose columns of one role had different names."""
@@ -82,6 +85,7 @@ class Origin(Record):
 def origin_of(
     files: Iterable[str | os.PathLike[str] | None] = (),
     scores: Iterable[tuple[str, Label, str]] = (),
+    truth_files: Iterable[str] = (),
     **columns: str | Iterable[str] | None,
 ) -> Origin:
     """The origin of the `recorded` call that is running. Each keyword is a role of columns."""
@@ -92,6 +96,7 @@ def origin_of(
         tuple(without_secrets(os.fspath(name)) for name in files if name),
         tuple((role, name) for role, names in roles for name in names),
         tuple(scores),
+        truth_files=tuple(map(without_secrets, truth_files)),
     )
 
 
@@ -109,11 +114,12 @@ def origin_of_sum(origins: Iterable[Origin | None], own: Origin) -> Origin:
 
 
 def recorded(job: Callable[P, R]) -> Callable[P, R]:
-    """Let `origin_of` know how a public function was called."""
+    """Let `origin_of` know how a public function was called, and its JUnit file how it ended."""
 
     @wraps(job)
     def run(*arguments: P.args, **keywords: P.kwargs) -> R:
-        with _recording(lambda: _python_call(job, arguments, keywords)):
+        call = partial(_python_call, job, arguments, keywords)
+        with _recording(call), recording_errors(keywords.get("junit")):
             return job(*arguments, **keywords)
 
     return run

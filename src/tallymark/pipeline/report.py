@@ -25,9 +25,9 @@ from tallymark.errors import (
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
 from tallymark.evidence.stored import need, refusing_damage
 from tallymark.evidence.stored_evidence import read_evidence, store_evidence
+from tallymark.evidence.tidying import Spelling
 from tallymark.files.atomic import write_text
 from tallymark.inputs.documents import parse_json
-from tallymark.inputs.spelling import Spelling
 from tallymark.inputs.values import Label
 from tallymark.pipeline import format_1, schema, stored_figures
 from tallymark.pipeline.origin import Origin, origin_of_sum

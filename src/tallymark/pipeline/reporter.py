@@ -1,7 +1,6 @@
 """The steps that every job takes around its work: its options, its rules and its files."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 import attrs
@@ -14,7 +13,7 @@ from tallymark.errors import (
     listed,
     quoted,
 )
-from tallymark.files.atomic import check_outputs, replacing
+from tallymark.files.atomic import OutputFiles, check_outputs
 from tallymark.inputs.policy import Ignore, label_set
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.requirements import Checks, Requirement, configured_rules
@@ -90,7 +89,7 @@ class Reporter:
         self._outputs = [*outputs, options.get("html"), options.get("plot"), options.get("junit")]
         required = options.get("require", ())
         self._rules = configured_rules(options.get("config", False))
-        self._rules += [required] if isinstance(required, str) else required
+        self._rules.extend([required] if isinstance(required, str) else required)
         for rule in self._rules:
             Requirement.parse(rule, self.settings)
         if options.get("junit") and not self._rules:
@@ -113,8 +112,13 @@ class Reporter:
         """Refuse, before any work, a file that could not be written."""
         check_outputs(self._outputs, inputs)
 
-    def deliver(self, report: Report) -> Report:
-        """Judge the requirements, and write the files that were asked for."""
+    def deliver(
+        self, report: Report, write_first: Callable[[Report, OutputFiles], Report] | None = None
+    ) -> Report:
+        """Judge the requirements, and write the files that were asked for: all of them, or none.
+
+        `write_first` writes any file of the job's own, and gives the report that tells of it.
+        """
         options, first = self._options, next(iter(report.results.values()))
         if self._rules or any(self._outputs):
             report._need_rows()
@@ -127,7 +131,9 @@ class Reporter:
         outcomes = (*own, *(check for check in report.checks if check.rule not in judged))
         checks = Checks(outcomes, report.rows) if outcomes else Checks()
         report = attrs.evolve(report, title=options.get("title") or report.title, checks=checks)
-        self._write(report)
+        with OutputFiles() as files:
+            report = write_first(report, files) if write_first else report
+            self._write(report, files)
         return report
 
     def _check_without(self, report: Report) -> None:
@@ -146,17 +152,16 @@ class Reporter:
                     ".",
                 )
 
-    def _write(self, report: Report) -> None:
-        with ExitStack() as files:  # no file is replaced unless all can be
-            if path := self._options.get("plot"):
-                from tallymark.plot.figures import save
+    def _write(self, report: Report, files: OutputFiles) -> None:
+        if path := self._options.get("plot"):
+            from tallymark.plot.figures import save
 
-                save(report.plot(), files.enter_context(replacing(path)), _ending(path))
-            html, junit = self._options.get("html"), self._options.get("junit")
-            for path, text in ((html, report.to_html), (junit, report.checks.to_junit)):
-                if path:
-                    file = files.enter_context(replacing(path))
-                    file.write(text().encode(errors="backslashreplace"))
+            with files.open(path) as file:
+                save(report.plot(), file, _ending(path))
+        if path := self._options.get("html"):
+            files.write(path, report.to_html())
+        if path := self._options.get("junit"):
+            files.write(path, report.checks.to_junit())
 
 
 def _ending(path: Path) -> str:

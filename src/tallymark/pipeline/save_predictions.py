@@ -11,9 +11,8 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark.errors import Option, quoted
 from tallymark.evidence.batch import RawBatch, Selection
-from tallymark.files.atomic import check_outputs, is_added_to
+from tallymark.files.atomic import OutputFiles, check_outputs, is_added_to
 from tallymark.files.formats import writer_of
 from tallymark.files.table import Batch, FileTable
 from tallymark.inputs.policy import Missing
@@ -112,20 +111,18 @@ def save_predictions(
         loop = _open(model_set.only, data, given, stack)
         loop.sources.need_files("out")
         check_outputs([name], [*loop.sources.paths, *model_set.files])
-        for table in loop.sources.files:
-            for taken in filter(table.has, names):
-                problem = f"there is a column {quoted(taken)} already. Name the new one with "
-                raise table.error(problem, Option("column"), ".")
         return loop.with_types(partial(_copy, name, names, question, progress))
 
 
 def _copy(
     name: str, names: list[str], question: _Question, progress: Progress | None, loop: Loop
 ) -> RowCounts:
-    from tallymark.files.copying import Addition, answer_columns, copy_rows
+    from tallymark.files.copying import Addition, answer_columns, copy_rows, refuse_taken
     from tallymark.files.features import FeatureReader
 
     sources, features = loop.sources, loop.selection.features
+    for table in sources.files:
+        refuse_taken(table, filter(table.has, names))
     if is_added_to(name) and any(feature.guessed for feature in features):
         # A pipe cannot start again, so a type must be sure beforehand.
         deque(Loop(sources, loop.selection).each(lambda _: None), 0)
@@ -133,7 +130,7 @@ def _copy(
     labels, read, empty = describe(question.model_set.only)[1], 0, 0
 
     def to(table: FileTable) -> Callable[[Batch, int], Batch]:
-        readers = [FeatureReader(x, table, sources.decimal) for x in features]
+        readers = [FeatureReader(x, table) for x in features]
 
         def extend(batch: Batch, rows: int) -> Batch:
             nonlocal read, empty
@@ -145,14 +142,11 @@ def _copy(
 
         return extend
 
-    def check() -> None:
-        if not read:
-            raise sources.no_rows()
-
-    with ExitStack() as stack:
+    with ExitStack() as stack, OutputFiles() as outputs:
         sent = _Sent(loop, question, stack) if loop.scheduler else None
         columns = [] if sent else [feature.name for feature in features]
-        copy_rows(name, sources.files, Addition(columns, names, to, check))
+        if not copy_rows(outputs, name, sources.files, Addition(columns, names, to)):
+            raise sources.no_rows()
     return RowCounts(read, read - empty, empty, 0)
 
 

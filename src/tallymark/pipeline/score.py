@@ -15,11 +15,12 @@ from tallymark.evidence.batch import RawBatch
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
 from tallymark.evidence.job import Job
 from tallymark.evidence.strata import columns_to_count
+from tallymark.evidence.tidying import Spelling
+from tallymark.files.atomic import OutputFiles
 from tallymark.files.formats import writer_of
 from tallymark.files.table import FileTable
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.policy import Ignore, Missing, Unlisted
-from tallymark.inputs.spelling import Spelling
 from tallymark.inputs.values import Label
 from tallymark.pipeline.origin import origin_of, recorded
 from tallymark.pipeline.report import Report, report_of
@@ -142,6 +143,7 @@ def score(
         origin = origin_of(
             sources.all_paths,
             columns,
+            sources.truth_paths,
             truth=job.names[0],
             predicted=own.predicted,
             by=given.by,
@@ -149,7 +151,7 @@ def score(
             clusters=clusters,
             id=id,
         )
-        notes = tuple(sources.notes)
+        notes = tuple(sources.all_notes())
         report = report_of(
             evidence,
             resolved,
@@ -159,12 +161,8 @@ def score(
             origin=origin,
             caveats=notes,
         )
-        if errors:
-            report._need_rows()
-            copied = _write_errors(os.fspath(errors), loop, evidence, resolved)
-            said = f"Wrote {plural(copied, 'misclassified row')} to {os.fspath(errors)}."
-            report = attrs.evolve(report, notes=(*report.notes, said))
-    return reporter.deliver(report)
+        copy = errors and partial(_write_errors, os.fspath(errors), loop, evidence, resolved)
+        return reporter.deliver(report, copy or None)
 
 
 def _checked_evidence(batch: RawBatch, job: Job) -> Evidence:
@@ -182,7 +180,14 @@ def _checked_evidence(batch: RawBatch, job: Job) -> Evidence:
     return evidence
 
 
-def _write_errors(name: str, loop: Loop, evidence: Evidence, resolved: ResolvedEvidence) -> int:
+def _write_errors(
+    name: str,
+    loop: Loop,
+    evidence: Evidence,
+    resolved: ResolvedEvidence,
+    report: Report,
+    files: OutputFiles,
+) -> Report:
     """Read the files again, and copy out each row that counted as an error of any model."""
     from tallymark.files.columns import batch_reader
     from tallymark.files.copying import Choice, copy_rows
@@ -193,7 +198,7 @@ def _write_errors(name: str, loop: Loop, evidence: Evidence, resolved: ResolvedE
     wrong = evidence.counts.take(resolved.counts.wrong())
 
     def chooser(table: FileTable) -> Callable[[list[Any]], Mask]:
-        read = batch_reader(table, loop.selection, loop.sources.decimal)
+        read = batch_reader(table, loop.selection)
 
         def choose(arrays: list[Any]) -> Mask:
             batch = read(arrays)
@@ -201,4 +206,6 @@ def _write_errors(name: str, loop: Loop, evidence: Evidence, resolved: ResolvedE
 
         return choose
 
-    return copy_rows(name, loop.sources.files, Choice(loop.selection.names, chooser))
+    copied = copy_rows(files, name, loop.sources.files, Choice(loop.selection.names, chooser))
+    said = f"Wrote {plural(copied, 'misclassified row')} to {name}."
+    return attrs.evolve(report, notes=(*report.notes, said))

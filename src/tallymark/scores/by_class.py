@@ -349,7 +349,9 @@ def _score_columns(scores: Any, labels: Iterable[object] | None) -> dict[object,
         classes = as_labels(labels)
         if matrix.ndim < 2 or matrix.shape[-1] != len(classes):
             raise InputError(
-                f"scores has shape {matrix.shape}, but there are {len(classes)} labels."
+                f"scores has shape {matrix.shape}, but there are {len(classes)} labels, and its "
+                "last axis needs a score for each. If they lie along another, as in (N, C, H, W), "
+                "move it there with moveaxis(scores, 1, -1)."
             )
         columns = dict(zip(classes, np.moveaxis(matrix, -1, 0).copy(), strict=True))
     if len(columns) < 2:

@@ -3,6 +3,7 @@
 A task changes nothing but its own result, so that Dask may run it again after a worker has died.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,7 @@ from typing import Any, TypeVar, cast
 from tallymark._engine.total import Total
 from tallymark.errors import InputError, Option, TallymarkError, needs_extra
 from tallymark.evidence.batch import Selection
-from tallymark.files.table import FileTable
+from tallymark.files.table import FileTable, Remarks
 from tallymark.inputs.containers import SHUFFLE
 from tallymark.sources.options import Progress
 from tallymark.sources.source import FileSource, Source, TableSource
@@ -61,7 +62,10 @@ def planned_once(frame: Any) -> Any:
     if not any(SHUFFLE.match(step._name) for step in frame.expr.lower_completely().walk()):
         return frame
     parts = dd.DataFrame(lowered(frame.expr).fuse()).to_delayed(optimize_graph=False)
-    return dd.from_delayed(parts, frame._meta, frame.divisions if frame.known_divisions else None)
+    divisions = frame.divisions if frame.known_divisions else None
+    # Dask would turn every column of objects to text, and refuse the types that a merge widens.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(parts, frame._meta, divisions, verify_meta=False)
 
 
 def total(
@@ -77,11 +81,15 @@ def total(
     with _client(scheduler) as (client, threads):
         from distributed import as_completed
 
-        tasks = _tasks(sources, selection, task, threads)
-        sizes = map(dask.delayed(_rows_in), tasks if progress else ())
-        whole, *done = client.compute([in_a_tree(_added, tasks), *sizes])
-        for size in as_completed(done, loop=client.loop):
-            cast(Progress, progress)(size.result(), sources.rows)
+        pairs = _tasks(sources, selection, partial(_with_summary, task), threads)
+        whole = in_a_tree(_added, [pair[0] for pair in pairs])
+        whole, *summaries = client.compute([whole, *(pair[1] for pair in pairs)])
+        names = {os.path.abspath(file.name): file.name for file in sources.files}  # noqa: PTH100
+        for summary in as_completed(summaries, loop=client.loop):
+            rows, remarks = summary.result()
+            sources.elsewhere.update({names.get(x, x): found for x, found in remarks.items()})
+            if progress:
+                progress(rows, sources.rows)
         return cast(Total[Any], whole.result())
 
 
@@ -138,9 +146,7 @@ def _tasks(
             problem = f"Workers cannot read {file.table.name}. "
             raise InputError(problem, Option("scheduler"), " needs files that they share.")
         for part in file.parts(-(-(file.table.rows or 1) // size)):
-            tasks.append(
-                dask.delayed(partial(_of_file, file.opener, file.decimal, part.pieces))(shared)
-            )
+            tasks.append(dask.delayed(partial(_of_file, file.opener, part.pieces))(shared))
     return tasks
 
 
@@ -150,17 +156,21 @@ def _of_table(task: Callable[[Source], T], table: Any, number: int) -> T:
 
 def _of_file(
     opener: Callable[[ExitStack], FileTable],
-    decimal: str | None,
     pieces: range | None,
     task: Callable[[Source], T],
 ) -> T:
     with ExitStack() as stack:
-        return task(FileSource(opener(stack), decimal, None, pieces))
+        return task(FileSource(opener(stack), None, pieces))
 
 
 def _added(totals: list[Total[Any]]) -> Total[Any]:
     return reduce(Total.joined, totals).settled()
 
 
-def _rows_in(total: Total[Any]) -> int:
-    return sum(part.rows for part in total.parts)
+def _with_summary(
+    task: Callable[[Source], Total[Any]], source: Source
+) -> tuple[Total[Any], tuple[int, dict[str, Remarks]]]:
+    """A task's total, and what the client hears at once: its rows, and the remarks on its file."""
+    total = task(source)
+    files = [source.table] if isinstance(source, FileSource) else []
+    return total, (sum(part.rows for part in total.parts), {x.name: x.remarks() for x in files})

@@ -119,7 +119,7 @@ class Loop:
             return job(self)
         from tallymark.files.features import TurnedToTextError, guess_types
 
-        features = guess_types(self.selection.features, self.sources.files, self.sources.decimal)
+        features = guess_types(self.selection.features, self.sources.files)
         while True:
             try:
                 with expecting(self.sources.rows or 0):

@@ -12,6 +12,7 @@ from tallymark._engine.arrays import Array
 from tallymark._engine.rows import value_range
 from tallymark.errors import InputError, ModelError, Option, listed, quoted
 from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
+from tallymark.evidence.checks import check_spellings
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import TRUTH, Role
 from tallymark.evidence.evidence import Evidence
@@ -183,7 +184,12 @@ def spelled(role: Role, column: LabelColumn, job: Job) -> LabelColumn:
     speller = Speller(job, {role: coded})
     if speller.sets:
         raise InputError(f"{column.name} holds lists, and a model predicts one label for each row.")
-    return coded.mapped(speller.spellings[role]).as_labels() if job.spelling else column
+    if not job.spelling:
+        return column
+    coded = coded.mapped(speller.spellings[role])
+    if role[0] == "group" and job.spelling == "ask":
+        check_spellings(coded.values, of_groups=True)
+    return coded.as_labels()
 
 
 def open_for_models(

@@ -4,15 +4,16 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict, get_args
 
 import attrs
 
 from tallymark.errors import InputError, Option, check_choice, check_whole, listed, quoted
 from tallymark.evidence.job import Job
+from tallymark.evidence.tidying import SPELLINGS, Spelling
+from tallymark.files.layout import FileFormat, Layout, Quoting
 from tallymark.inputs.containers import reusable
 from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
-from tallymark.inputs.spelling import SPELLINGS, Spelling
 from tallymark.inputs.tables import Table
 from tallymark.inputs.values import Label, as_labels
 
@@ -23,23 +24,46 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 """Called with each number of rows that has been read, and with the total if it is roughly known."""
 
 _DELIMITER = re.compile(r'tab|\\t|space|none|[^"\r\n\0\x80-\U0010ffff]')
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "format": get_args(FileFormat),
+    "quoting": get_args(Quoting),
+    "header": (True, False),
+    "row_names": (True, False),
+    "decimal": (".", ","),
+}
 
 
 class ReadOptions(TypedDict, total=False):
-    """How files are to be read, where they do not show it. Every call that takes files has these.
+    """How files are to be read. What is left out is sniffed. Every call that takes files has these.
+
+    `header`, `delimiter`, `decimal`, `sheet` and `array` hold for a `truth_file` too, and so does
+    `encoding` unless that file is UTF-8 or UTF-16.
 
     Attributes:
-        header: False for text or a sheet whose first line is a row. Its columns are then named
-            `"1"`, `"2"` and so on. True for a header that could be a row, such as pandas' `0`.
+        format: `"csv"` for text with any delimiter, `"jsonl"`, `"json"`, `"parquet"`, `"arrow"`,
+            `"numpy"` or `"workbook"`.
+        encoding: The encoding of text, by any name that Python knows, such as `"gbk"`.
         delimiter: What stands between cells: one character, `"tab"`, `"space"` for any run of
             spaces, or `"none"` for one label a line.
+        quoting: `"none"` if quotes are characters like any other, `"minimal"` if they may enclose
+            a cell, or `"all"` if they enclose all text, so that a bare `NA` is missing.
+        skip_lines: How many lines of titles come before the table.
+        header: False for text or a sheet whose first line is a row. Its columns are then named
+            `"1"`, `"2"` and so on. True for a header that could be a row, such as pandas' `0`.
+        row_names: Whether each row starts with a name that the header has no cell for.
         decimal: The decimal mark, `"."` or `","`.
         sheet: The sheet of a workbook, if several have the columns.
         array: The keys that lead to the records in a JSON document, such as `"splits.test"`, if
             several arrays have the columns.
+        truth_format: `format` for the `truth_file` alone.
+        truth_encoding: `encoding` for the `truth_file` alone.
+        truth_delimiter: `delimiter` for the `truth_file` alone.
+        truth_quoting: `quoting` for the `truth_file` alone.
+        truth_skip_lines: `skip_lines` for the `truth_file` alone.
         truth_header: `header` for the `truth_file` alone.
-        truth_sheet: Its `sheet`.
-        truth_array: Its `array`.
+        truth_row_names: `row_names` for the `truth_file` alone.
+        truth_sheet: `sheet` for the `truth_file` alone.
+        truth_array: `array` for the `truth_file` alone.
 
     >>> from pathlib import Path
     >>> _ = Path("labels.txt").write_text("cat cat\\ndog cat\\n")
@@ -47,12 +71,23 @@ class ReadOptions(TypedDict, total=False):
     2
     """
 
-    header: bool
+    format: FileFormat | None
+    encoding: str | None
     delimiter: str | None
+    quoting: Quoting | None
+    skip_lines: int | None
+    header: bool
+    row_names: bool
     decimal: str | None
     sheet: str | None
     array: str | None
+    truth_format: FileFormat | None
+    truth_encoding: str | None
+    truth_delimiter: str | None
+    truth_quoting: Quoting | None
+    truth_skip_lines: int | None
     truth_header: bool
+    truth_row_names: bool
     truth_sheet: str | None
     truth_array: str | None
 
@@ -69,6 +104,8 @@ class FileOptions(ReadOptions, total=False):
 class DataOptions(FileOptions, total=False):
     """The keywords that say which rows count, for every call that gives models labelled rows.
 
+    They include the `ReadOptions`.
+
     Attributes:
         weights: The column of row weights.
         labels: The classes in order, with any that the truth may hold although a model lacks them.
@@ -79,14 +116,6 @@ class DataOptions(FileOptions, total=False):
         id: The column that the files share.
         pair_by_row: Pair row n with row n, in place of `id`.
         spelling: For `Cat` beside `cat`, as in `score`.
-        header: As in `ReadOptions`.
-        delimiter: As in `ReadOptions`.
-        decimal: As in `ReadOptions`.
-        sheet: As in `ReadOptions`.
-        array: As in `ReadOptions`.
-        truth_header: As in `ReadOptions`.
-        truth_sheet: As in `ReadOptions`.
-        truth_array: As in `ReadOptions`.
 
     >>> import tallymark
     >>> table = {"width": [2, 1], "height": [1, 1], "label": ["landscape", "lost"]}
@@ -122,6 +151,31 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     return list(map(str, several))
 
 
+def _layout(keywords: Mapping[str, Any], prefix: str) -> Layout:
+    """The layout that the keywords with a prefix give, checked."""
+    layout = Layout(*(keywords.get(prefix + name) for name in Layout._fields))
+    for name, value in layout._asdict().items():
+        option = Option(prefix + name)
+        if value is None:
+            continue
+        if name in _CHOICES:
+            check_choice(option.name, value, _CHOICES[name])
+        elif name == "skip_lines":
+            check_whole(option, value, 0)
+        elif not isinstance(value, str):
+            raise InputError(option, f" takes text, not {quoted(value)}.")
+        elif name == "delimiter" and not _DELIMITER.fullmatch(value):
+            problem = f" is one ASCII character, or tab, space or none, not {quoted(value)}."
+            raise InputError(option, problem)
+        elif name == "encoding":
+            try:
+                "a".encode(value)
+            except (LookupError, ValueError):
+                problem = f" takes a name such as utf-8, cp1251 or gbk, not {quoted(value)}."
+                raise InputError(option, problem) from None
+    return layout
+
+
 @attrs.frozen(kw_only=True)
 class Options:
     """The keywords of `score` and of the calls that run models, under their own names."""
@@ -151,14 +205,8 @@ class Options:
     errors: Path | None = None
     scheduler: str | None = None
     progress: Progress | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-    array: str | None = None
-    truth_header: bool | None = None
-    truth_sheet: str | None = None
-    truth_array: str | None = None
+    layout: Layout = attrs.Factory(Layout)
+    truth_layout: Layout = attrs.Factory(Layout)
     policy: Policy = attrs.field(
         init=False,
         default=attrs.Factory(lambda x: Policy.of(x.labels, x.missing, x.ignore, x.unlisted), True),
@@ -171,23 +219,16 @@ class Options:
         if unknown := set(more).difference(*(kind.__annotations__ for kind in kinds)):
             raise TypeError(f"There is no keyword {listed(sorted(unknown))}.")
         own = attrs.fields_dict(cls)
-        return cls(**{name: value for name, value in {**arguments, **more}.items() if name in own})
+        given = {name: value for name, value in {**arguments, **more}.items() if name in own}
+        return cls(**given, layout=_layout(more, ""), truth_layout=_layout(more, "truth_"))
 
     def __attrs_post_init__(self) -> None:
         for name in ("truth", "weights", "clusters", "groups", "id"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"With files or several tables, {name} must be a column's name.")
-        for name in ("delimiter", "sheet", "array", "truth_sheet", "truth_array"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise InputError(Option(name), f" takes text, not {quoted(value)}.")
-        for name in ("header", "truth_header", "logits"):
-            check_choice(name, getattr(self, name), (True, False, None))
-        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("logits", self.logits, (True, False, None))
         check_choice("spelling", self.spelling, (*SPELLINGS, None))
         check_whole(Option("max_classes"), 1 if self.max_classes is None else self.max_classes, 1)
-        if (mark := self.delimiter) is not None and not _DELIMITER.fullmatch(mark):
-            problem = f" is one ASCII character, or tab, space or none, not {quoted(mark)}."
-            raise InputError(Option("delimiter"), problem)
         if self.multilabel is not None and not (
             isinstance(self.multilabel, str) and self.multilabel
         ):

@@ -1,6 +1,7 @@
 """Which columns of which files are the models of a `score` job."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import PurePath
@@ -10,7 +11,7 @@ from tallymark.errors import InputError, Option, listed, quoted
 from tallymark.evidence.batch import Selection
 from tallymark.evidence.count_table import TRUTH, Role
 from tallymark.evidence.job import Job
-from tallymark.files.formats import wholes
+from tallymark.files.paths import expand
 from tallymark.files.table import FileTable
 from tallymark.inputs.values import Label, as_labels
 from tallymark.sources.loop import Loop
@@ -26,6 +27,9 @@ from tallymark.sources.truth import (
     usual_or_only,
     with_truth,
 )
+
+_SHARD = re.compile(r"(part|shard)[-.]\d|data_\d+\.parq|0{3}\d{3}_\d|[\da-f]{32}-\d|.*\d{3}-of-\d")
+"""How Spark, Dask, DuckDB, Hive, Arrow and Hugging Face name the parts of a table."""
 
 
 class Outputs(NamedTuple):
@@ -107,7 +111,7 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
     for name in ("errors", "model_per_file"):
         if getattr(options, name):
             sources.need_files(name)
-    _check_separator(sources, options.multilabel)
+    _check_separator(sources, options)
 
     files = sources.files if options.model_per_file else sources.files[:1]
     of_files = [_with_arrays(outputs, file, options) for file in files] or [outputs]
@@ -123,25 +127,24 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
     labels |= {("group", name): name for name in options.by}
     selection = Selection(labels, outputs.scores, options.weights, options.clusters)
     names = own_name(truth), *outputs.predicted
-    settled = sources.layout.sure_header or options.truth_file  # pairing asks about such a header
-    numbered = settled and all(map(str.isdigit, names))
-    has_header = sources.layout.header and options.truth_header is not False and not numbered
+    # Names such as 0 and 1 are labels too, so they say nothing where a header is sure or absent.
+    numbered = all(map(str.isdigit, names)) and not any(x.guessed_header for x in sources.files)
     job = options.job(
         bool(sources.paths),
         scores=outputs.classes,
         from_scores=not outputs.predicted,
         exact=bool(options.exact or options.errors or options.clusters or sources.at_hand),
         names=names,
-        header=bool(sources.paths) and has_header,
+        header=bool(sources.paths) and not numbered,
     )
     return Predictions(Loop(sources, selection, options.scheduler, options.progress), job, own)
 
 
-def _check_separator(sources: Sources, separator: str | None) -> None:
+def _check_separator(sources: Sources, options: Options) -> None:
     """With no header, nothing shows whether a mark parts the columns or the labels of one."""
-    guessed = separator and not sources.layout.header and sources.layout.delimiter is None
-    for file in sources.files if guessed else ():
-        if file.delimiter == separator and file.header[1:]:
+    separator, layout = options.multilabel, options.layout
+    for file in sources.files if separator and layout.header is False else ():
+        if layout.delimiter is None and file.layout.delimiter == separator and file.header[1:]:
             raise file.error(
                 f"{quoted(separator)} may part its columns, or the labels of its one column. Pass ",
                 Option("delimiter", "none"),
@@ -204,14 +207,14 @@ def _model_of_each_file(
     The rows are those of the truth file or, without one, of the first file. The truth of the other
     files must then be the same, which also shows that their rows pair up.
     """
-    from tallymark.files.extended import Stacked
+    from tallymark.sources.combined import Stacked
 
     check_pairing(options)
     first, shapes = of_files[0], {(len(x.predicted), x.classes) for x in of_files}
     if len(shapes) > 1 or max(len(first.predicted), len(first.scores)) > 1:
         problem = " takes one model from each file, and the same kind of columns from all."
         raise InputError(Option("model_per_file", True), problem)
-    paths, parts = zip(*wholes(sources.patterns, sources.paths), strict=True)
+    paths, parts = zip(*_wholes(sources.patterns, sources.paths), strict=True)
     every = sources.files
     files = [
         Stacked(path, [every[i] for i in some]) if some[1:] else every[some[0]]
@@ -240,6 +243,22 @@ def _model_of_each_file(
     return sources, truth, outputs, Outputs(list(dict.fromkeys(predicted)), first.classes, scores)
 
 
+def _wholes(patterns: Sequence[str], paths: Sequence[str]) -> list[tuple[str, list[int]]]:
+    """The tables that files make up: the path of each, and which of the files are its parts.
+
+    Parts belong to their folder, or to the one above any unnamed partitions such as `day=1`.
+    """
+    named = {folder for x in patterns for folder in (PurePath(x), *PurePath(x).parents)}
+    pattern_of = {name: x for x in patterns if x not in paths for name in expand([x])[0]}
+    found: dict[tuple[str, str | None], list[int]] = {}
+    for i, name in enumerate(paths):
+        roots = (x for x in PurePath(name).parents if "=" not in x.name or x in named)
+        whole = str(next(roots)) if _SHARD.match(PurePath(name).name) else name
+        found.setdefault((whole, pattern_of.get(name)), []).append(i)
+    apart = len({whole for whole, _ in found}) == len(found)
+    return [(whole if apart else paths[parts[0]], parts) for (whole, _), parts in found.items()]
+
+
 def _beside(
     table: FileTable,
     file: FileTable,
@@ -249,7 +268,7 @@ def _beside(
     options: Options,
 ) -> FileTable:
     """The table with some columns of one model's file, which `names` gives by their new names."""
-    from tallymark.files.joining import ByRow, join, refuse_differences
+    from tallymark.sources.joins import ByRow, join, refuse_differences
 
     shared = list(options.extras)  # what must be the same in both
     if not options.truth_file and file.has(truth):
@@ -268,11 +287,10 @@ def _beside(
         unanswered = options.missing == "wrong"
         (table,) = join([table], file, options.id, names, unanswered=unanswered, of_truth=False)
     order = " If their orders differ, pass ", Option("id"), "."
-    remedy = "The files must have the same rows.", "" if options.id else order
+    remedy = "Mend the one that is wrong.", "" if options.id else order
     for name in shared:
-        theirs = f"{model}: {name}"
-        problem = f"{quoted(name)} differs from {quoted(theirs)}"
-        refuse_differences(table, table.find(name), table.find(theirs), problem, remedy)
+        both = table.find(name), table.find(f"{model}: {name}")
+        refuse_differences(table, *both, name, file.name, options.id, remedy)
     return table
 
 

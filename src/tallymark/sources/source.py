@@ -12,7 +12,8 @@ from tallymark._engine.threads import read_ahead
 from tallymark.errors import InputError, Wording, quoted
 from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
 from tallymark.evidence.clusters import read_clusters
-from tallymark.files.table import FileError, FileTable
+from tallymark.files.source import FileError
+from tallymark.files.table import FileTable
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import check_indexes, check_shapes, is_a, native
 from tallymark.inputs.labels import read_labels
@@ -113,7 +114,6 @@ class FileSource:
     """
 
     table: FileTable
-    decimal: str | None
     opener: Callable[[ExitStack], FileTable] | None = None
     pieces: range | None = None
 
@@ -148,7 +148,7 @@ class FileSource:
 
         table = self.table
         arrays = table.batches(list(map(table.find, selection.names)), self.pieces)
-        yield from table.mapped(batch_reader(table, selection, self.decimal), arrays, self.pieces)
+        yield from table.mapped(batch_reader(table, selection), arrays, self.pieces)
 
 
 def _read_classes(column: Any, name: str) -> LabelColumn:

@@ -1,7 +1,7 @@
 """From a call's data to its `Sources`."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
@@ -9,9 +9,12 @@ from typing import Any
 
 import attrs
 
-from tallymark.errors import InputError, ModelError, Option, RowError, plural
-from tallymark.files.formats import expand, folder_values, open_table, skipped_note
-from tallymark.files.table import FileError, FileTable, Layout, Wanted
+from tallymark.errors import InputError, ModelError, Option, RowError, listed, plural
+from tallymark.files.formats import open_source, open_table
+from tallymark.files.layout import Request, Wanted
+from tallymark.files.paths import expand, folder_values, skipped_note
+from tallymark.files.source import FileError
+from tallymark.files.table import FileTable, Remarks
 from tallymark.inputs.containers import is_a
 from tallymark.inputs.tables import column_names
 from tallymark.sources.options import Data, Options, as_paths
@@ -24,7 +27,9 @@ class Sources:
 
     Attributes:
         patterns: The paths, globs and folders as they were named.
+        opened: Every file as it is on its own, those of the truth too.
         frame: A Dask frame whose partitions are the rows. `first` then has only its columns.
+        elsewhere: What Dask's workers have found of each file, by its name.
     """
 
     first: Source
@@ -34,8 +39,10 @@ class Sources:
     paths: Sequence[str] = ()
     truth_paths: Sequence[str] = ()
     patterns: Sequence[str] = ()
-    layout: Layout = attrs.Factory(Layout)
+    request: Request = attrs.Factory(Request)
+    opened: Sequence[FileTable] = ()
     frame: Any = None
+    elsewhere: dict[str, Remarks] = attrs.Factory(dict)
 
     def __iter__(self) -> Iterator[Source]:
         return chain([self.first], self.rest)
@@ -45,10 +52,17 @@ class Sources:
         """The open files, which are none for tables in memory."""
         return [x.table for x in self if isinstance(x, FileSource)] if self.paths else []
 
-    @property
-    def decimal(self) -> str | None:
-        """The decimal mark that the user gave for the files."""
-        return self.first.decimal if isinstance(self.first, FileSource) else None
+    def all_notes(self) -> list[str]:
+        """What a report should say of the files, once they have been read."""
+        remarks = {file.name: file.remarks() for file in self.opened} | self.elsewhere
+        notes = list(self.notes)
+        for encoding in sorted({x.encoding for x in remarks.values()} - {"utf-8"}):
+            names = [name for name, x in remarks.items() if x.encoding == encoding]
+            notes.append(f"Read as {encoding}, not as UTF-8: {listed(names, 3)}.")
+        if empty := {name: x.empty_rows for name, x in remarks.items() if x.empty_rows}:
+            rows = plural(sum(empty.values()), "empty row")
+            notes.append(f"Skipped {rows}, in {listed(empty, 3)}.")
+        return notes
 
     @property
     def all_paths(self) -> list[str]:
@@ -73,7 +87,7 @@ class Sources:
 
     def with_files(self, tables: Sequence[FileTable]) -> "Sources":
         """With these tables in place of the files, which they pair with others."""
-        first, *rest = (FileSource(table, self.decimal) for table in tables)
+        first, *rest = map(FileSource, tables)
         return attrs.evolve(self, first=first, rest=rest)
 
     def need_files(self, option: str) -> None:
@@ -120,35 +134,40 @@ def open_sources(data: Data, wanted: Wanted, stack: ExitStack, options: Options)
         return Sources(TableSource(first, 0), list(rest) if isinstance(data, Sequence) else rest)
 
     sets = options.multilabel is not None
-    layout = Layout(
-        wanted,
-        header=options.header is not False,
-        delimiter=options.delimiter,
-        sheet=options.sheet,
-        array=options.array,
-        sure_header=bool(options.header),
-        empty_cells=sets,
-        empty_rows=sets and options.id is None,
+    by_row = options.id is None and bool(options.truth_file or options.model_per_file)
+    empty_rows = by_row or (sets and options.id is None)
+    request = Request(
+        wanted, options.layout, empty_cells=sets, empty_rows=empty_rows, by_row=by_row
     )
-    return open_files(as_paths([first, *items]), layout, stack, options.decimal)
+    return open_files(as_paths([first, *items]), request, stack)
 
 
-def open_files(
-    patterns: Sequence[str], layout: Layout, stack: ExitStack, decimal: str | None
-) -> Sources:
+def open_files(patterns: Sequence[str], request: Request, stack: ExitStack) -> Sources:
     """Open the files that some paths, globs and folders name."""
     paths, skipped = expand(patterns)
     named = list(map(folder_values, paths))
     # A folder that all the files are in, such as lr=0.1, is a column only if it is asked for.
     idle = set.intersection(*({*values.items()} for values in named))
-    idle = {pair for pair in idle if not layout.found(pair[:1])}
+    idle = {pair for pair in idle if not request.found(pair[:1])}
     files = []
     for path, values in zip(paths, named, strict=True):
         folders = {name: value for name, value in values.items() if (name, value) not in idle}
-        opener = partial(open_table, os.path.abspath(path), layout, folders=folders)  # noqa: PTH100
+        opener = partial(_open_file, os.path.abspath(path), request, folders)  # noqa: PTH100
         is_shared = os.path.isfile(path)  # noqa: PTH113
-        table = open_table(path, layout, stack, folders)
-        files.append(FileSource(table, decimal, opener if is_shared else None))
+        table = _open_file(path, request, folders, stack)
+        files.append(FileSource(table, opener if is_shared else None))
     others = f" and {plural(len(paths) - 1, 'other file')}" if paths[1:] else ""
-    title = files[0].table.name + others
-    return Sources(files[0], files[1:], title, skipped_note(skipped), paths, (), patterns, layout)
+    title, notes = files[0].table.name + others, skipped_note(skipped)
+    opened = [file.table for file in files]
+    return Sources(files[0], files[1:], title, notes, paths, (), patterns, request, opened)
+
+
+def _open_file(
+    path: str, request: Request, folders: Mapping[str, str | None], stack: ExitStack
+) -> FileTable:
+    table = open_table(open_source(path, request, stack))
+    if not folders:
+        return table
+    from tallymark.sources.combined import Partition  # which needs Arrow
+
+    return Partition(table, folders)

@@ -8,7 +8,7 @@ import attrs
 
 from tallymark.errors import InputError, Option, quoted
 from tallymark.files.table import FileTable, NoSuchPartError
-from tallymark.inputs.spelling import matches
+from tallymark.inputs.tables import matches
 from tallymark.sources.options import Options, as_paths
 from tallymark.sources.source import Source
 from tallymark.sources.sources import Sources, open_files
@@ -46,7 +46,7 @@ def with_truth(
         for table in sources.files:
             refuse_vector(table, truth)
         return sources, truth
-    from tallymark.files.joining import ByRow, join, refuse_differences
+    from tallymark.sources.joins import ByRow, join, refuse_differences
 
     sources, key, truth = open_truth(sources, options, used, stack)
     extras, unanswered = options.extras, options.missing == "wrong"
@@ -72,13 +72,10 @@ def with_truth(
         )
     for file, table in zip(sources.files, tables, strict=True):
         for column in filter(file.has, names.keys() - {name}):
-            refuse_differences(table, file.find(column), table.find(column), *_unlike(column, key))
+            both = file.find(column), table.find(column)
+            remedy = "Remove or rename the one that is not meant."
+            refuse_differences(table, *both, column, key.name, options.id, remedy)
     return sources.with_files(tables), name
-
-
-def _unlike(column: str, key: FileTable) -> tuple[str, str]:
-    problem = f"{quoted(column)} differs from the column of that name in {key.name}"
-    return problem, "Remove or rename the one that is not meant."
 
 
 def check_pairing(options: Options) -> None:
@@ -94,9 +91,9 @@ def check_pairing(options: Options) -> None:
             Option("pair_by_row", True),
             " in place of the column.",
         )
-    for name in ("truth_header", "truth_sheet", "truth_array") if not options.truth_file else ():
-        if getattr(options, name) is not None:
-            raise InputError(Option(name), " needs ", Option("truth_file"), ".")
+    for name, value in options.truth_layout._asdict().items() if not options.truth_file else ():
+        if value is not None:
+            raise InputError(Option(f"truth_{name}"), " needs ", Option("truth_file"), ".")
 
 
 def open_truth(
@@ -106,22 +103,28 @@ def open_truth(
 
     That may not be one of the `used` columns of the data itself.
     """
-    from tallymark.files.extended import Stacked
+    from tallymark.sources.combined import Stacked
 
     sources.need_files("truth_file")
     others, paths = options.extras_and_id, as_paths(options.truth_file or ())
-    layout = sources.layout._replace(
-        wanted=[truth_names(options.truth), *([name] for name in others)], prefix="truth_"
+    data, own = options.layout, options.truth_layout
+    own = own._replace(
+        header=data.header if own.header is None else own.header,
+        delimiter=own.delimiter or data.delimiter,
+        decimal=data.decimal,
     )
-    if options.truth_header is not None:
-        layout = layout._replace(header=options.truth_header, sure_header=options.truth_header)
-    own = layout._replace(sheet=options.truth_sheet, array=options.truth_array)
-    shared = own._replace(sheet=own.sheet or layout.sheet, array=own.array or layout.array)
+    request = sources.request._replace(
+        wanted=[truth_names(options.truth), *([name] for name in others)],
+        layout=own._replace(sheet=own.sheet or data.sheet, array=own.array or data.array),
+        prefix="truth_",
+        other_encoding=data.encoding or sources.request.other_encoding,
+    )
     key = None
     with suppress(NoSuchPartError):
-        key = open_files(paths, shared, stack, None)
-    if key is None or (shared != own and not any(map(key.first.has, layout.wanted[0]))):
-        key = open_files(paths, own, stack, None)  # the part that was named is the predictions'
+        key = open_files(paths, request, stack)
+    if key is None or (request.layout != own and not any(map(key.first.has, request.wanted[0]))):
+        # The sheet or array that was named is the predictions' alone.
+        key = open_files(paths, request._replace(layout=own), stack)
 
     table = Stacked(paths[0], key.files) if key.files[1:] else key.files[0]
     truth = options.truth or usual_or_only(table, truth_column(table, None), others)
@@ -130,11 +133,8 @@ def open_truth(
     for file, identity in zip(sources.files, _identities(sources), strict=True):
         if identity in theirs and file.has(truth):
             _refuse_own_truth(file, truth, used)
-    return (
-        attrs.evolve(sources, truth_paths=key.paths, notes=[*sources.notes, *key.notes]),
-        table,
-        truth,
-    )
+    notes, opened = [*sources.notes, *key.notes], [*sources.opened, *key.opened]
+    return attrs.evolve(sources, truth_paths=key.paths, notes=notes, opened=opened), table, truth
 
 
 def _identities(sources: Sources) -> list[object]:

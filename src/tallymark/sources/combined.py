@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from tallymark.files.table import Batch, FileTable
+from tallymark.files.layout import Layout
+from tallymark.files.table import Batch, FileTable, Remarks
 
 Feed: TypeAlias = Callable[[int], Batch]
 """Gives so many more rows of some columns. At the end of the file it is asked for -1."""
@@ -16,7 +17,7 @@ class Extended(FileTable):
     """An added column wins over one of its name in the file."""
 
     def __init__(self, table: FileTable, names: Sequence[str]) -> None:
-        self.name, self.rows, self.delimiter = table.name, table.rows, table.delimiter
+        self.name, self.rows, self.layout = table.name, table.rows, table.layout
         self.typed, self.part = table.typed, table.part
         self.positional = table.positional
         self.guessed_header, self.hint = table.guessed_header, table.hint
@@ -69,8 +70,8 @@ class Extended(FileTable):
     def vector(self, name: str) -> tuple[int, bool] | None:
         return None if name in self._names else self._table.vector(name)
 
-    def keep_every_line(self) -> None:
-        self._table.keep_every_line()
+    def remarks(self) -> Remarks:
+        return self._table.remarks()
 
     def place(self, row: int) -> str:
         return self._table.place(row)
@@ -102,7 +103,7 @@ class Stacked(FileTable):
 
     def __init__(self, name: str, tables: Sequence[FileTable]) -> None:
         self.name, self.header, self.typed = name, tables[0].header, tables[0].typed
-        self.delimiter = shared_delimiter(tables)
+        self.layout = shared_layout(tables)
         self._tables, self._names = tables, dict(enumerate(self.header))
 
     def field(self, name: str) -> int | None:
@@ -125,7 +126,6 @@ class Stacked(FileTable):
         return f"{table.place(row)} of {table.name}"
 
 
-def shared_delimiter(tables: Sequence[FileTable]) -> str | None:
-    """A semicolon if any of them has it, since numbers are then read with the most care."""
-    marks = [table.delimiter for table in tables if table.delimiter]
-    return ";" if ";" in marks else next(iter(marks), None)
+def shared_layout(tables: Sequence[FileTable]) -> Layout:
+    """That of a file with semicolons, if there is one, since its numbers need the most care."""
+    return max((table.layout for table in tables), key=lambda layout: layout.delimiter == ";")

@@ -14,18 +14,21 @@ import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array, scrambled
 from tallymark.errors import Option, Wording, plural, quoted
-from tallymark.files.columns import without_floats
-from tallymark.files.extended import Extended, Feed, Stacked, shared_delimiter
-from tallymark.files.table import Batch, FileError, FileTable, blaming
-from tallymark.files.text import starts_and_octets
+from tallymark.files.columns import without_fractions
+from tallymark.files.source import FileError
+from tallymark.files.table import Batch, FileTable, blaming
+from tallymark.files.text import holds_any, starts_and_octets
 from tallymark.inputs.arrow import is_text, joined, true_rows
 from tallymark.inputs.moments import one_spelling
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.set_text import set_text
+from tallymark.sources.combined import Extended, Feed, Stacked, shared_layout
 
 _ID = re.compile(
     r"(?i:(.*[-_ ])?(id|idx|index|key|[gu]uid|url|image|img|(file)?(name|path)|file))|.*[a-z]I[dD]"
 )
+_TIME = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
+_TIMES = {None: f"{_TIME}$", "UTC": _TIME + r"(Z|[-+]\d\d(:?\d\d)?)$"}
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
@@ -35,7 +38,8 @@ class _Paired(Extended):
     def __init__(self, table: FileTable, other: FileTable, names: Mapping[str, str]) -> None:
         super().__init__(table, list(names))
         self._other, self._theirs = other, list(map(other.find, names.values()))
-        self.delimiter = shared_delimiter([table, other])
+        self.layout = shared_layout([table, other])
+        self.guessed_header |= other.guessed_header
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         return super().batches(columns)  # it is all one piece, whatever the file has
@@ -49,8 +53,6 @@ class ByRow(_Paired):
         for several in (x for x in (table, other) if isinstance(x, Stacked)):
             problem = f"{several.name} is several files, which have no sure order. Pair them by "
             raise FileError(problem, Option("id"), ".")
-        table.keep_every_line()  # skipping a blank one would shift all the rows below it
-        other.keep_every_line()
         for name in filter(_ID.fullmatch, other.header):
             if table.has(name) and other.find(name) not in self._theirs[:1]:
                 _refuse_other_order(table, other, name)
@@ -93,7 +95,9 @@ class ByRow(_Paired):
             Option("truth_header", True),
             " and ",
             Option("truth_header", False),
-            " say whether a truth file has one), or pair them by ",
+            " say whether a truth file has one, and ",
+            Option("header", False),
+            " that neither has), or pair them by ",
             Option("id"),
             ".",
         )
@@ -164,7 +168,7 @@ class ById(_Paired):
         theirs = f"{self._other.place(position)} of {self._other.name}"
         if row >= self._own_rows:
             return f"{theirs} (whose id has no prediction)"
-        return f"{self._table.place(row)} (its id is {theirs})"
+        return self._table.place(row) + f" (its id is {theirs})" * (self._other is not self._table)
 
 
 class _Index:
@@ -269,17 +273,25 @@ def join(
 
 
 def refuse_differences(
-    table: FileTable, one: int, other: int, problem: str, remedy: Wording
+    table: FileTable, one: int, other: int, name: str, where: str, id: str | None, remedy: Wording
 ) -> None:
-    """Refuse two columns that should say the same, and do not where both have a value."""
+    """Refuse two columns of a `name` that should say the same, and do not where both have a value.
+
+    The other is from the file `where`.
+    """
     done = 0
-    for batch in table.batches([one, other]):
-        ours, theirs = (pc.utf8_lower(_as_text(column)) for column in batch)
+    for batch in table.batches([one, other, *([table.find(id)] if id else [])]):
+        ours, theirs, *ids = map(_as_text, batch)
         rows = true_rows(pc.not_equal(ours, theirs)).copy()
         differing = np.flatnonzero(rows)
         pairs = zip(*(x.take(differing).to_pylist() for x in (ours, theirs)), strict=True)
         rows[differing] = [not _say_the_same(*pair) for pair in pairs]
         if rows.any():
+            ours, theirs, *ids = (
+                quoted(x[int(rows.argmax())].as_py()) for x in (ours, theirs, *ids)
+            )
+            whose = "".join(f"the id {x} has " for x in ids)
+            problem = f"{quoted(name)} differs from that of {where} ({whose}{ours} and {theirs})"
             error = refusal(rows, problem, remedy)
             raise table.error(error.at(done + error.first, more=True))
         done += len(rows)
@@ -290,7 +302,7 @@ def _say_the_same(one: str, other: str) -> bool:
     with suppress(ValueError):
         first, second = (float(text.replace(",", ".")) for text in (one, other))
         return first == second or (first % 1 > 0 and isclose(first, second, rel_tol=1e-6))
-    return not (one and other) or one_spelling(one.upper()) == one_spelling(other.upper())
+    return not (one and other) or one_spelling(one).lower() == one_spelling(other).lower()
 
 
 def _whole(chunks: Sequence[Any]) -> Any:
@@ -311,10 +323,16 @@ def _spelled(column: Any) -> Any:
 
 
 def _as_text(column: Any) -> Any:
-    """Values as text in which `7`, `7.0` and ` 7` are the same."""
-    text = pc.utf8_trim_whitespace(_spelled(without_floats(column)))
+    """Values as text in which `7`, `7.0` and ` 7` are the same, and so are the forms of a time."""
+    text = pc.utf8_trim_whitespace(_spelled(without_fractions(column)))
     if true_rows(pc.ends_with(text, ".0")).any():
-        return pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+    for zone, pattern in _TIMES.items() if holds_any(starts_and_octets(text)[1], b":") else ():
+        are_times = pc.match_substring_regex(text, pattern)
+        with suppress(pa.ArrowInvalid):
+            times = text.filter(are_times).cast(pa.timestamp("ns", zone)).cast(text.type)
+            times = pc.replace_substring_regex(times, r" 00:00:00\.0{9}$|\.0{9}", "")
+            text = pc.replace_with_mask(text, are_times, times)
     return text
 
 

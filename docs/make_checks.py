@@ -1,0 +1,21 @@
+"""Rewrite the table of checks.md from the list of checks: `python docs/make_checks.py`."""
+
+import re
+from pathlib import Path
+
+from tallymark.cli.arguments import as_flag
+from tallymark.evidence.checks import CHECKS
+
+PAGE = Path(__file__).with_name("checks.md")
+
+
+def up_to_date(page: str) -> str:
+    lines = ["| Refused | Override |", "| --- | --- |"]
+    for check in CHECKS:
+        finds = check.finds.replace("|", "\\|")
+        lines.append(f"| {finds} | `{as_flag(check.override)}`, if {check.unless} |")
+    return re.sub(r"(?m)^\| Refused \|.*\n(\|.*\n)*", lambda _: "\n".join(lines) + "\n", page)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(up_to_date(PAGE.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,90 @@
+"""From paths, globs and folders to the files that they name."""
+
+import glob
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+from urllib.parse import unquote
+
+from tallymark.errors import InputError, listed, plural
+from tallymark.files.layout import Request
+from tallymark.files.source import ByteSource
+
+STANDARD_INPUT = "-"
+_PART = re.compile(r"_SUCCESS$|part-\d|\d{6}_\d")
+_TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
+"""What lies at the root of a table whose log says which of its files still count."""
+
+
+def expand(patterns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The files that paths, globs and folders name, each of them once, and those passed over.
+
+    Spark and Hadoop keep work in progress under names that start with `_`, which a wildcard
+    therefore does not match. `_temporary` is left out even if the shell expanded the wildcard.
+    """
+    names: dict[Path | str, str] = {}
+    skipped: list[str] = []
+    for pattern in patterns:
+        found = [pattern]
+        folder = pattern != STANDARD_INPUT and Path(pattern).is_dir()
+        if folder or (pattern != STANDARD_INPUT and not Path(pattern).exists()):
+            wild = str(Path(glob.escape(pattern), "**", "*")) if folder else pattern
+            found = sorted(x for x in glob.glob(wild, recursive=True) if not Path(x).is_dir())  # noqa: PTH207
+            hidden = {name for name in found if _is_hidden(name, wild)}
+            found = [name for name in found if name not in hidden]
+            skipped += sorted(name for name in hidden if Path(name).stat().st_size)
+        if not found:
+            raise InputError(f"{pattern}: there is no such file.")
+        for name in found:
+            key = name if name == STANDARD_INPUT else Path(name).resolve()
+            if key in names:
+                raise InputError(f"{name} is named twice, and its rows would count double.")
+            names[key] = name
+    _refuse_logged_tables(list(names.values()))
+    finished = [name for name in names.values() if "_temporary" not in Path(name).parts]
+    kept = finished or list(names.values())
+    filled = [name for name in kept if not _is_empty_part(name)] or kept
+    return filled, skipped + sorted({*names.values()} - {*kept})
+
+
+def _refuse_logged_tables(names: Sequence[str]) -> None:
+    """Refuse the Parquet files of a Delta table or its like, however they were named."""
+    folders = {Path(name).absolute().parent for name in names if name.endswith(".parquet")}
+    for root in {root for folder in folders for root in (folder, *folder.parents)}:
+        for kind, log in _TABLE_LOGS.items():
+            if glob.glob(log, root_dir=root):  # noqa: PTH207
+                raise InputError(
+                    f"{root.name}: this {kind} table keeps the files of deleted rows, which would "
+                    "be counted. Export it as plain Parquet."
+                )
+
+
+def _is_empty_part(name: str) -> bool:
+    """Whether it is what Spark or Hive writes for no rows. Any other empty file is a failure."""
+    path = Path(name)
+    return (
+        bool(_PART.match(path.name))
+        and path.is_file()
+        and not ByteSource(name, path, Request()).head()
+    )
+
+
+def _is_hidden(name: str, pattern: str) -> bool:
+    meant = [part for part in Path(pattern).parts if part.startswith("_")]
+    return any(
+        part.startswith("_") and "=" not in part and not any(fnmatch(part, x) for x in meant)
+        for part in Path(name).parts
+    )
+
+
+def skipped_note(skipped: Sequence[str]) -> list[str]:
+    """What a report says of the files that `expand` passed over."""
+    files = f"{plural(len(skipped), 'file')} under names that start with _"
+    return [f"Passed over {files}: {listed(skipped, 3)}."] if skipped else []
+
+
+def folder_values(path: str) -> dict[str, str | None]:
+    """The value of each column that a folder of the path is named for, as in `day=1`."""
+    pairs = (map(unquote, x.split("=", 1)) for x in Path(path).parent.parts if "=" in x[1:])
+    return {name: None if x == "__HIVE_DEFAULT_PARTITION__" else x for name, x in pairs}

@@ -32,6 +32,7 @@ nav:
   - Score files and share results:
       - command-line.md
       - files.md
+      - checks.md
       - reports.md
       - plots.md
       - large-data.md

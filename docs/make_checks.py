@@ -14,7 +14,8 @@ def up_to_date(page: str) -> str:
     for check in CHECKS:
         finds = check.finds.replace("|", "\\|")
         lines.append(f"| {finds} | `{as_flag(check.override)}`, if {check.unless} |")
-    return re.sub(r"(?m)^\| Refused \|.*\n(\|.*\n)*", lambda _: "\n".join(lines) + "\n", page)
+    table = "\n".join(lines) + "\n"
+    return re.sub(r"(?m)^\| Refused \|.*\n(\|.*\n)*", lambda _: table, page, count=1)
 
 
 if __name__ == "__main__":

@@ -411,7 +411,8 @@ def test_predict_after_a_merge_keeps_vectors_bytes_and_gaps(scheduler):
     found = tallymark.dask.predict(Model(), frame).compute().sort_values("id")
     whole = left.merge(right, on="id", how="left")
     assert found.predicted.tolist() == tallymark.predict(Model(), whole).tolist()
-    assert (found.v.tolist(), found.b.tolist()) == (left.v.tolist(), left.b.tolist())
+    assert [list(vector) for vector in found.v] == left.v.tolist()
+    assert found.b.tolist() == left.b.tolist()
 
 
 def test_workers_tell_of_encodings_and_empty_rows(client, write):

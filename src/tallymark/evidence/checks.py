@@ -193,7 +193,8 @@ def _sum_among(written: Written, column: CodedColumn) -> tuple[Mask, bool]:
         largest, times, value = numbers.pop()
         others = sum(number * count for number, count, _ in numbers)
         if times == 1 and largest in (others, rows - 1) and str(largest) in written.unnamed:
-            return column.holding([value]), not numbers or largest > numbers[-1][0] + 1
+            next_largest = numbers[-1][0] if numbers else 0
+            return column.holding([value]), largest > next_largest + 1
     return column.holding([]), False
 
 

@@ -118,7 +118,7 @@ def _copy(
     name: str, names: list[str], question: _Question, progress: Progress | None, loop: Loop
 ) -> RowCounts:
     from tallymark.files.copying import Addition, answer_columns, copy_rows, refuse_taken
-    from tallymark.files.features import FeatureReader
+    from tallymark.sources.file_features import FeatureReader
 
     sources, features = loop.sources, loop.selection.features
     for table in sources.files:

@@ -189,8 +189,8 @@ def _write_errors(
     files: OutputFiles,
 ) -> Report:
     """Read the files again, and copy out each row that counted as an error of any model."""
-    from tallymark.files.columns import batch_reader
     from tallymark.files.copying import Choice, copy_rows
+    from tallymark.sources.file_columns import batch_reader
 
     if not resolved.counts.table.of_kind("predicted"):
         options = Option("predicted"), " or ", Option("threshold")

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 
 from tallymark._engine.arrays import Array, scrambled
 from tallymark.errors import Option, Wording, plural, quoted
-from tallymark.files.columns import without_fractions
 from tallymark.files.source import FileError
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.text import holds_any, starts_and_octets
@@ -23,6 +22,7 @@ from tallymark.inputs.moments import one_spelling
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.set_text import set_text
 from tallymark.sources.combined import Extended, Feed, Stacked, shared_layout
+from tallymark.sources.file_columns import without_fractions
 
 _ID = re.compile(
     r"(?i:(.*[-_ ])?(id|idx|index|key|[gu]uid|url|image|img|(file)?(name|path)|file))|.*[a-z]I[dD]"

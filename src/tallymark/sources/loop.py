@@ -117,7 +117,7 @@ class Loop:
         """
         if not self.sources.paths:
             return job(self)
-        from tallymark.files.features import TurnedToTextError, guess_types
+        from tallymark.sources.file_features import TurnedToTextError, guess_types
 
         features = guess_types(self.selection.features, self.sources.files)
         while True:

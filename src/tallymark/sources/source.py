@@ -144,7 +144,7 @@ class FileSource:
         return self.table.error(*problem)
 
     def _read(self, selection: Selection) -> Iterator[RawBatch]:
-        from tallymark.files.columns import batch_reader  # which needs Arrow
+        from tallymark.sources.file_columns import batch_reader  # which needs Arrow
 
         table = self.table
         arrays = table.batches(list(map(table.find, selection.names)), self.pieces)

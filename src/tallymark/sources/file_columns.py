@@ -24,8 +24,8 @@ def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], Ra
     numbers, features = {}, {}
     if selection.numbers or selection.features:
         # These are slow to import, and labels do without them.
-        from tallymark.files.features import FeatureReader
         from tallymark.files.numbers import NumberReader
+        from tallymark.sources.file_features import FeatureReader
 
         numbers = {x: NumberReader(table, x) for x in selection.numbers}
         features = {x: FeatureReader(x, table) for x in selection.features}

@@ -128,3 +128,23 @@ def test_a_missing_group_gets_advice_about_groups(cli, write):
 def test_a_group_for_each_row_gives_no_wrong_number_and_is_allowed(write):
     write("f.csv", [[*HEAD, "part"], *(["a", "a", i] for i in range(300))])
     assert len(tallymark.score("f.csv", by="part").results["predicted"].group_names) == 300
+
+
+def test_codes_that_differ_in_their_zeros_are_not_merged_unasked(write):
+    write("f.csv", "truth,predicted\n250.0,250.00\n250.00,250.0\nV10,V10\n")
+    with pytest.raises(tallymark.InputError, match="may be one class or two"):
+        tallymark.score("f.csv")
+    meant = {"keep": 1 / 3, "merge": 1}
+    for spelling, accuracy in meant.items():
+        assert (
+            tallymark.score("f.csv", spelling=spelling).results["predicted"].matrix.accuracy
+            == accuracy
+        )
+    listed = tallymark.score("f.csv", labels=["250.0", "250.00", "V10"])
+    assert listed.results["predicted"].matrix.accuracy == 1 / 3
+
+
+def test_a_total_with_no_prediction_is_not_counted_as_a_miss(write):
+    write("f.csv", "truth,predicted\n0,0\n1,1\n0,0\n1,1\nTotal,\n")
+    with pytest.raises(tallymark.InputError, match="looks like totals in 1 row, first on line 6"):
+        tallymark.score("f.csv", missing="wrong")

@@ -293,3 +293,14 @@ def test_what_is_no_table_of_rows_is_called_what_it_is(cli, write):
         tallymark.ScoreTally(labels=[0, 1, 2]).update(np.zeros((2, 4, 5)), np.ones((2, 3, 4, 5)))
     with pytest.raises(InputError, match="ignore=-1"):
         tallymark.multilabel_curves(np.array([[1, 0], [-1, 1]]), np.eye(2))
+
+
+def test_a_pandas_column_of_dates_makes_groups_and_clusters():
+    days = pd.Series(pd.date_range("2024-01-01", periods=2)).dt.date
+    groups = tallymark.confusion_by(days, [0, 1], [0, 0], clusters=days)
+    assert dict(groups.metric("accuracy")) == {"2024-01-01": 1, "2024-01-02": 0}
+
+
+def test_utf_32_is_read(write):
+    write("f.csv", "truth,predicted\né,é\na,é\n".encode("utf-32"))
+    assert tallymark.score("f.csv").results["predicted"].matrix.labels == ("a", "é")

@@ -110,7 +110,11 @@ def _ids(written: Written) -> Doubts:
 def _scores(written: Written) -> Doubts:
     fraction = next(filter(is_fraction, written.unnamed), None)
     if fraction and all(map(is_number_or_boolean, written.unnamed)):
-        advice = "Pass scores with ", Option("scores"), ", or list such classes in ", _LABELS, "."
+        advice = (
+            ("Pass scores with ", Option("scores"), ", or list such classes in ", _LABELS, ". "),
+            ("Remove it if it is in a row of means, and if it is a wrong answer, pass "),
+            (Option("unlisted", "wrong"), "."),
+        )
         yield Doubt(f"the label {quoted(fraction)} looks like a score", advice)
 
 
@@ -167,14 +171,19 @@ def _rows_of_values(written: Written, column: CodedColumn) -> list[float]:
 
 
 def _lone_rows(written: Written, fits: Callable[[str, CodedColumn], bool]) -> Mask:
-    """The entries whose truth and predictions all fit, and are values that no other row has."""
+    """The entries whose truth and predictions all fit, and are values that no other row has.
+
+    An empty prediction fits too.
+    """
     lone = np.ones(written.table.size, bool)
     for column in written.columns:
         if lone.any():
             pairs = zip(column.values, _rows_of_values(written, column), strict=True)
             once = (x for x, rows in pairs if rows == 1 and isinstance(x, str))
             fitting = {x for x in once if fits(x.strip(), column) and x.strip() in written.unnamed}
-            lone &= column.holding(fitting)
+            lone &= column.holding(
+                fitting if column is written.columns[0] else {*fitting, None, ""}
+            )
     return lone
 
 
@@ -221,7 +230,10 @@ def _two_orders(written: Written) -> Doubts:
             yield Doubt(
                 f"the labels {quoted(other)} and {quoted(text)} look like one set of labels in two "
                 "orders",
-                ("Pass what stands between them as ", Option("multilabel"), "."),
+                (
+                    ("Pass what stands between them as ", Option("multilabel"), ", or "),
+                    (Option("unlisted", "wrong"), " if they are wrong answers."),
+                ),
             )
 
 

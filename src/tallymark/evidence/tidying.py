@@ -14,6 +14,7 @@ Spelling: TypeAlias = Literal["ask", "merge", "keep"]
 SPELLINGS = get_args(Spelling)
 _WHOLE = re.compile(r"([-+]?)(0*)(\d{1,100})([.,]0{1,2}|\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"[-+]?(\d*[.,]\d+|\d+(?=e))(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_MAY_BE_A_CODE = re.compile(r"\+\d+|\d+\.00+", re.ASCII)
 _PADDED = re.compile(r"-?\d+\.\d*[1-9]0+", re.ASCII)
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 NO_VALUE = re.compile(r"(?i)na|n/a|nan|null|none|#n/a|<na>|\\n")
@@ -32,12 +33,15 @@ def tidy(
 ) -> dict[str, Label | None]:
     """The label of each spelling, or None for an empty cell.
 
-    Spaces around a label, and `.0` after a number, never matter. Letter case and leading zeros may,
+    Spaces around a label, and `.0` after a number, never matter. Letter case and other zeros may,
     so two spellings that differ only so stay apart, unless they spell a `known` label or the policy
     is to "merge" them. Where all labels are numbers, they become numbers. Spellings that the user
     `named` in options are tidied along with the file's, and settle how a class is spelled.
     """
     cleaned = {spelling: _cleaned(spelling) for spelling in (*named, *spellings)}
+    if not all(map(_WHOLE.fullmatch, filter(None, cleaned.values()))):
+        # Among codes, such as those of diagnoses, 250.00 need not be 250.0.
+        cleaned |= {x: x.strip() for x in cleaned if _MAY_BE_A_CODE.fullmatch(x.strip())}
     if policy == "merge" and not {*_BITS.values()}.isdisjoint(cleaned.values()):
         cleaned = {spelling: _BITS.get(text.lower(), text) for spelling, text in cleaned.items()}
     texts = list(dict.fromkeys(filter(None, cleaned.values())))
@@ -134,7 +138,7 @@ def _folded(text: str) -> str:
     """What spellings share if they differ only in case, zeros, spacing, width or stray marks."""
     text = _cleaned(text.strip('"')) or text if '"' in text else text
     if _WHOLE.fullmatch(text):
-        return str(int(text))
+        return str(int(_cleaned(text)))
     if _PADDED.fullmatch(text):
         return text.rstrip("0")
     plain = text if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
@@ -159,4 +163,4 @@ def _merged(texts: Sequence[str], policy: Spelling, named: set[str]) -> dict[str
 
 
 def _are_numbers(texts: Iterable[str]) -> bool:
-    return all(_WHOLE.fullmatch(text) and str(int(text)) == text for text in texts)
+    return all(_WHOLE.fullmatch(text) and _folded(text) == text for text in texts)

@@ -18,7 +18,7 @@ from tallymark.inputs.documents import MOST_BYTES
 BLOCK_BYTES = 1 << 22
 _HEAD_BYTES = 1 << 16
 LONGEST_ROW = 16_000_000
-_UNICODE = "utf-8", "utf-16", "utf-16-le", "utf-16-be"
+_UNICODE = "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 
 
 class FileError(InputError):

@@ -16,6 +16,7 @@ from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import type_name
 
 _MOMENTS = re.compile("date|timestamp|period")
+_OF_OBJECTS = "object", "object_", "category"
 _WRITTEN = re.compile(
     r"(?:(\d{4}-\d\d-\d\d)[ T]|(?=\d\d:\d\d:\d\d\.))"
     r"(\d\d:\d\d)(:\d\d)?(\.\d+)?(?:(Z)|([+-]\d\d):?(\d\d)?)?"
@@ -27,7 +28,7 @@ def read_groups(container: Any, name: str) -> LabelColumn:
     column = only_column(stacked(container), name)
     if is_a(column, "pyarrow", "Array", "ChunkedArray") and hasattr(column.type, "freq"):
         column = column.to_pandas()  # only pandas makes periods of that type
-    listed = isinstance(column, list | tuple) or type_name(column) in ("object", "category")
+    listed = isinstance(column, list | tuple) or type_name(column) in _OF_OBJECTS
     values = column if listed else ()
     first = next((x for x in values if isinstance(x, str | Integral) or _is_moment(x)), None)
     if not (_MOMENTS.search(type_name(column)) or _is_moment(first)):

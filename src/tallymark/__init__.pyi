@@ -45,7 +45,7 @@ from .scores.pooling import value_range
 from .scores.tally import ScoreTally
 from .sources.model_set import Models
 from .sources.options import Data, DataOptions, Progress, ReadOptions
-from .uncertainty.bounds import Interval
+from .uncertainty.bounds import Interval, Unseen
 from .uncertainty.comparison import compare, compare_auc
 from .uncertainty.difference import Comparison, Difference, Verdict
 from .uncertainty.intervals import interval
@@ -114,6 +114,7 @@ __all__ = [
     "TallymarkError",
     "TooFewRowsError",
     "Unlisted",
+    "Unseen",
     "Verdict",
     "available_models",
     "benchmark",

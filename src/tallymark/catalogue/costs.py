@@ -40,9 +40,10 @@ class _MeanCost(Form):
     def of(self, cells: Cells, outcomes: Outcomes) -> Floats:
         return share(cells.counts @ self.cost(*cells[1:3]), cells.counts.sum(axis=-1))
 
-    def with_one_row(self, cells: Cells, truth: Codes, predicted: Codes, step: float) -> Floats:
+    def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
         total = cells.counts @ self.cost(*cells[1:3])
-        return share(total + step * self.cost(truth, predicted), cells.counts.sum() + step)
+        own = np.bincount(owners, units.counts * self.cost(*units[1:3]))
+        return share(total + own, cells.counts.sum() + np.bincount(owners, units.counts))
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
         add: Any = partial(np.bincount, group_numbers(starts), minlength=len(starts) - 1)
@@ -53,7 +54,7 @@ class _MeanCost(Form):
         total = sum(cost * count for cost, count in zip(costs, cells.counts, strict=True))
         return total / cells.counts.sum() if len(cells.counts) else np.nan
 
-    def costly_classes(self) -> list[int]:
+    def costly_classes(self, size: int) -> list[int]:
         answered = np.flatnonzero(self.keys % (self.size + 1) < self.size)
         by_price = self.keys[answered[self.prices[answered].argsort()]].tolist()
         cheapest_and_dearest = by_price[:1] + by_price[-1:]

@@ -1,11 +1,12 @@
 """The forms that a metric of counts can take, and the one way to average over classes.
 
 A form works on codes, not labels. It gives the metric of a matrix, of many resamples or groups at
-once, and of a matrix with one row more or less. Intervals, tests and thresholds need no more.
+once, and of a matrix with one row or cluster more or less. Intervals and thresholds need no more.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import pairwise
 from math import isqrt
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -13,7 +14,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
-from tallymark._engine.arrays import Array, Codes, Floats
+from tallymark._engine.arrays import Array, Floats
+from tallymark._engine.sums import distinct
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells, as_codes, cell_distances, chance_distances, disagreement
 from tallymark.metrics.formulas import Outcomes, Terms, share
@@ -24,6 +26,7 @@ Bounds: TypeAlias = Callable[[float, float], tuple[float, float]]
 
 _ROOT_SCALE = 10**60
 _CLASSES_AT_ONCE = 1 << 16
+_ROUNDING = 1e-12
 
 
 class ClassValues(NamedTuple):
@@ -65,8 +68,11 @@ class Form:
         """The metric of a matrix, or of each resample of one."""
         raise NotImplementedError
 
-    def with_one_row(self, cells: Cells, truth: Codes, predicted: Codes, step: float) -> Floats:
-        """For each pair, the metric with one more row of weight `step`, or below 0 one fewer."""
+    def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
+        """The metric with each unit added in turn. One whose counts are negative is left out.
+
+        A unit is a row or a cluster. `owners` gives the unit of each of its entries, rising from 0.
+        """
         raise NotImplementedError
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
@@ -81,7 +87,7 @@ class Form:
         """The ends of an interval, if they follow from those of proportions."""
         return None
 
-    def costly_classes(self) -> list[int]:
+    def costly_classes(self, size: int) -> list[int]:
         """Classes in which one more row could matter most, whatever the counts."""
         return [] if self.code is None else [self.code]
 
@@ -95,6 +101,15 @@ def each_group(cells: Cells, starts: Array) -> Iterator[Cells]:
 def group_numbers(starts: Array) -> Array:
     """For each cell, the position of its group."""
     return np.arange(len(starts) - 1).repeat(np.diff(starts))
+
+
+def stepped(outcomes: Outcomes, steps: Sequence[Array]) -> Outcomes:
+    """The outcomes with some more or fewer of each. A label that is never true stays a class."""
+    sums = (before + step for before, step in zip(outcomes, steps, strict=True))
+    # What weights leave over in rounding must not keep a class alive.
+    tp, fp, fn, tn = (x * (x > y * _ROUNDING) for x, y in zip(sums, outcomes, strict=True))
+    trace = outcomes.fp * _ROUNDING * (formulas.support(outcomes) == 0)
+    return Outcomes(tp, np.maximum(fp, trace), fn, tn)
 
 
 @attrs.frozen
@@ -115,6 +130,8 @@ class Summed(Form):
     """The fraction whose denominator says what the value rests on, if that is not all rows."""
     kept: Array | None = attrs.field(default=None, eq=False)
     """The codes of the classes that an average is over, if those are not all."""
+    is_total: bool = False
+    """Whether the value grows with the rows, and so is compared at the size of the whole sample."""
 
     @property
     def classes(self) -> slice | Array:
@@ -132,20 +149,54 @@ class Summed(Form):
     def of(self, cells: Cells, outcomes: Outcomes) -> Floats:
         return self.finish(*self.sums(outcomes))
 
-    def with_one_row(self, cells: Cells, truth: Codes, predicted: Codes, step: float) -> Floats:
-        outcomes, counted = cells.outcomes(), np.zeros(cells.size + 1)
-        counted[self.classes] = 1
+    def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
+        width, sizes = units.size + 1, np.bincount(owners, units.counts)
+        keys = np.concatenate([owners * width + codes for codes in units[1:3]])
+        pairs, places = distinct(keys, len(sizes) * width)
+        of_truth, of_prediction = places.reshape(2, -1)
+        hits = units.counts * (units.truth == units.predicted)
+        misses = units.counts - hits
+        own = [
+            np.bincount(some, amounts, len(pairs))
+            for some, amounts in ((of_truth, hits), (of_prediction, misses), (of_truth, misses))
+        ]
+        return self.with_outcomes(outcomes, *np.divmod(pairs, width), own, sizes)
 
-        def terms(changed: str) -> Floats:
-            stepped = outcomes._replace(**{changed: getattr(outcomes, changed) + step})
-            return np.array(self.terms(stepped)) * counted
+    def with_outcomes(
+        self, outcomes: Outcomes, owners: Array, classes: Array, own: Sequence[Array], sizes: Array
+    ) -> Floats:
+        """`with_units`, from the TP, FP and FN of each unit in each class that it has rows of.
 
-        # A row is a true negative of every class but its own two, so only their terms differ.
-        bystanders = terms("tn")
-        hit, miss, alarm = (terms(outcome) - bystanders for outcome in ("tp", "fn", "fp"))
-        change = np.where(truth == predicted, hit[:, truth], miss[:, truth] + alarm[:, predicted])
+        To every other class, all of a unit's size is true negatives. So the cost follows the
+        entries, and not the units times the classes.
+        """
+        # Of very many sizes only some are tried. The sums are straight between them, or nearly so.
+        tried = np.unique(sizes)
+        tried = np.append(
+            tried[:: len(tried) // (64 + (1 << 18) // len(outcomes.tp)) + 1], tried[-1]
+        )
+        tp, fp, fn, tn = (outcome[:, None] for outcome in outcomes)
+        sums = self.sums(Outcomes(*np.broadcast_arrays(tp, fp, fn, tn + tried)))
+
+        before = Outcomes(*(outcome[classes] for outcome in outcomes))
+        as_negatives = self.terms(before._replace(tn=before.tn + sizes[owners]))
+        as_they_are = self.terms(stepped(before, [*own, sizes[owners] - sum(own)]))
+        counted = self.counted(len(outcomes.tp))[classes]
+        new_sums = (
+            np.interp(sizes, tried, total) + np.bincount(owners, (new - old) * counted, len(sizes))
+            for total, old, new in zip(sums, as_negatives, as_they_are, strict=True)
+        )
         with np.errstate(invalid="ignore"):  # rounding can leave a variance just below zero
-            return self.finish(*(bystanders.sum(axis=1, keepdims=True) + change))
+            values = self.finish(*new_sums)
+        if self.is_total:
+            values = share(values, 1 + sizes / sum(outcome[0] for outcome in outcomes))
+        return values
+
+    def counted(self, width: int) -> Floats:
+        """1 for each class that is summed, and 0 for the others."""
+        counted = np.zeros(width)
+        counted[self.classes] = 1
+        return counted
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
         return self.finish(*self.group_sums(cells, starts))
@@ -210,20 +261,35 @@ class WeightedKappa(Form):
     def of(self, cells: Cells, outcomes: Outcomes) -> Floats:
         return formulas.weighted_kappa(*disagreement(cells, outcomes, self.power))
 
-    def with_one_row(self, cells: Cells, truth: Codes, predicted: Codes, step: float) -> Floats:
-        outcomes = cells.outcomes()
+    def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
         distance, by_chance, rows = disagreement(cells, outcomes, self.power)
         by_truth, by_prediction = chance_distances(outcomes, self.power)
-        own = cell_distances(cells._replace(truth=truth, predicted=predicted), self.power)
-        # Chance pairs every truth with every prediction, so the row also meets itself.
-        new_chance = by_chance + step * (by_truth[truth] + by_prediction[predicted] + step * own)
-        return formulas.weighted_kappa(distance + step * own, new_chance, rows + step)
+        of_units = partial(np.bincount, owners)
+        own, sizes = (
+            of_units(units.counts * cell_distances(units, self.power)),
+            of_units(units.counts),
+        )
+        across = of_units(units.counts * (by_truth[units.truth] + by_prediction[units.predicted]))
+        # Chance pairs every truth with every prediction, so a unit also meets itself.
+        within = own * sizes
+        for unit in np.flatnonzero(of_units() > 1):
+            entries = slice(*owners.searchsorted([unit, unit + 1]))
+            within[unit] = self._by_chance(Cells(units.size, *(x[entries] for x in units[1:])))
+        return formulas.weighted_kappa(distance + own, by_chance + across + within, rows + sizes)
+
+    def costly_classes(self, size: int) -> list[int]:
+        return [0, size - 1]
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
         return np.array([self._of_sparse(group) for group in each_group(cells, starts)], float)
 
     def _of_sparse(self, cells: Cells) -> Floats:
         """`of`, without an array as long as the classes."""
+        distance = cells.counts @ cell_distances(cells, self.power)
+        return formulas.weighted_kappa(distance, self._by_chance(cells), cells.counts.sum())
+
+    def _by_chance(self, cells: Cells) -> Any:
+        """The distances of all pairings of a truth and a prediction."""
         counts, answered = cells.counts.astype(np.float64), cells.predicted < cells.size
         unanswered = cells._replace(predicted=np.full_like(cells.truth, cells.size))
         by_chance = counts @ cell_distances(unanswered, self.power) * counts[~answered].sum()
@@ -240,8 +306,7 @@ class WeightedKappa(Form):
                 mean = moment[-1] / rows[-1]
                 far = rows[-1] * (true - mean) ** 2 + calls @ (called - mean) ** 2
             by_chance += counts @ far
-        distance = counts @ cell_distances(cells, self.power)
-        return formulas.weighted_kappa(distance, by_chance, counts.sum())
+        return by_chance
 
 
 @attrs.frozen
@@ -256,11 +321,11 @@ class Recounted(Form):
         values = [self.function(Cells.summed(*cells[:3], counts.copy())) for counts in rows]
         return np.array(values).reshape(cells.counts.shape[:-1])
 
-    def with_one_row(self, cells: Cells, truth: Codes, predicted: Codes, step: float) -> Floats:
-        counts, values = np.append(cells.counts, step), []
-        for true, called in zip(truth, predicted, strict=True):
-            codes = np.append(cells.truth, true), np.append(cells.predicted, called)
-            values.append(self.function(Cells.summed(cells.size, *codes, counts.copy())))
+    def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
+        values = []
+        for unit in each_group(units, owners.searchsorted(np.arange(owners[-1] + 2))):
+            joined = map(np.append, cells[1:], unit[1:])
+            values.append(self.function(Cells.summed(cells.size, *joined)))
         return np.array(values)
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from math import inf
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
 
 from tallymark.catalogue.forms import ClassValues, Form, Recounted
-from tallymark.catalogue.influence import Influence
+from tallymark.catalogue.influence import Influence, InfluenceByClass
 from tallymark.errors import InputError, quoted
 
 # The results that metrics read are built on the catalogue, so it cannot import their classes.
@@ -187,8 +187,15 @@ class KnownScoreMetric(ScoreMetric):
     description: str = ""
     text: str | None = None
     influence: Callable[[AnyCurves], Influence] | None = attrs.field(default=None, eq=False)
-    influence_by_class: Callable[[Any], Influence] | None = attrs.field(default=None, eq=False)
+    influence_by_class: Callable[[Any], InfluenceByClass] | None = attrs.field(
+        default=None, eq=False
+    )
     """Without it, the influence on several classes is the mean of that on each."""
+    shape: Literal["ranking", "area", "mean", "operating point"] = "ranking"
+    """A row counts as a share of its class, but in a mean of all the rows. An area has DeLong's
+    test. An operating point has jumps, so only its influence and not a leave-out can be trusted."""
+    high_for_two: float | None = None
+    """The greatest value with two classes, if that is less than `high`."""
     no_interval: str = ""
     """Why no interval or test would be honest, if none would."""
 

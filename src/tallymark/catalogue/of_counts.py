@@ -303,7 +303,7 @@ def support_of(text: str) -> KnownMetric:
 
     def bind(matrix: AnyMatrix) -> Form:
         code = code_of_text(text, matrix._codes)
-        return Summed(terms, lambda rows, _: rows, through=through, code=code)
+        return Summed(terms, lambda rows, _: rows, through=through, code=code, is_total=True)
 
     return KnownMetric(f"support[{text}]", bind, "TP + FN", text, low=0)
 

@@ -5,15 +5,15 @@ from math import inf
 from typing import Any, NamedTuple
 
 import attrs
-import numpy as np
 
-from tallymark._engine.arrays import Floats
-from tallymark._engine.ranking import Ranked
+from tallymark._engine.arrays import Array, Floats
 from tallymark.catalogue import influence
-from tallymark.catalogue.influence import Influence, at_operating_point
+from tallymark.catalogue.influence import Influence, InfluenceByClass, at_operating_point
 from tallymark.catalogue.metric import AnyCurves, KnownScoreMetric
 from tallymark.catalogue.of_counts import code_of_text
 from tallymark.errors import InputError, quoted
+from tallymark.metrics import losses
+from tallymark.metrics.class_scores import ClassScores
 
 SCORE_HEADLINES = (
     "roc_auc",
@@ -25,46 +25,44 @@ SCORE_HEADLINES = (
 """The metrics of scores that a report shows by default. The last three need probabilities."""
 
 
-def _sides(curves: AnyCurves) -> tuple[Ranked, Ranked, influence.Each]:
-    return curves.positives, curves.negatives, curves._row_weights
-
-
-def _surprise_if_wrong(losses: Floats, _: int) -> Floats:
-    # A probability of 1 stands for one within rounding of it, as it does in the loss itself.
-    return -np.log(np.maximum(-np.expm1(-losses), np.finfo(float).eps))
-
-
-def _squared_error_if_wrong(losses: Floats, classes: int) -> Floats:
-    most = 2 if classes > 2 else 1
-    errors: Floats = (most**0.5 - np.sqrt(np.abs(losses))) ** 2
-    return errors
+def _of_mean(curves: AnyCurves, values: Callable[[Array], Floats], mean: float) -> InfluenceByClass:
+    """For the mean of some `values`, which each row has for any true class."""
+    total = curves._rows.support().sum()
+    return lambda codes: (values(codes) - mean) / total
 
 
 def _loss(
     name: str,
     description: str,
-    high: float,
-    losses: Callable[[Any], Any],
-    if_wrong: Callable[[Floats, int], Floats],
+    of_one_column: Callable[[Array, bool, bool], Floats],
+    of_columns: Callable[[ClassScores, bool], Floats],
+    **limits: Any,
 ) -> KnownScoreMetric:
     def value(curves: AnyCurves) -> float:
         return float(getattr(curves, name))
 
-    def moves(curves: AnyCurves) -> Influence:
-        values, counts, worst = losses(curves)
-        columns = len(curves.labels) if hasattr(curves, "_true_labels") else 1
-        wrong = if_wrong(values, columns)
-        return influence.of_mean(values, counts, worst, each=curves._row_weight, if_wrong=wrong)
+    def of_row(curves: AnyCurves) -> Influence:
+        mean, total = value(curves), curves._total
+        return lambda scores, positive, _: (
+            (of_one_column(scores, positive, curves.logits) - mean) / total
+        )
+
+    def of_row_by_class(curves: AnyCurves) -> InfluenceByClass:
+        rows = curves._rows
+        return _of_mean(
+            curves, lambda x: of_columns(rows._replace(codes=x), curves.logits), value(curves)
+        )
 
     return KnownScoreMetric(
         name,
         value,
         description,
         by_class=value,
-        influence=moves,
-        influence_by_class=moves,
+        influence=of_row,
+        influence_by_class=of_row_by_class,
+        shape="mean",
         higher_is_better=False,
-        high=high,
+        **limits,
     )
 
 
@@ -76,36 +74,39 @@ SCORE_METRICS = {
             lambda curves: curves.roc_auc,
             "chance that a positive row outscores a negative one",
             by_class=lambda curves: curves.roc_auc.macro,
-            influence=lambda curves: influence.of_auc(*_sides(curves)),
+            influence=influence.of_auc,
+            shape="area",
         ),
         KnownScoreMetric(
             "average_precision",
             lambda curves: curves.average_precision,
             "mean precision at the scores of the positive rows",
             by_class=lambda curves: curves.average_precision.macro,
-            influence=lambda curves: influence.of_average_precision(*_sides(curves)),
+            influence=influence.of_average_precision,
         ),
         KnownScoreMetric(
             "roc_auc_one_vs_one",
             lambda curves: curves.roc_auc,
             "mean AUC over all pairs of classes",
             by_class=lambda curves: curves.roc_auc_one_vs_one,
-            influence=lambda curves: influence.of_auc(*_sides(curves)),
-            influence_by_class=lambda curves: influence.of_pairwise_auc(*curves._rows),
+            influence=influence.of_auc,
+            shape="area",
+            influence_by_class=lambda curves: influence.of_pairwise_auc(curves._rows),
         ),
         _loss(
             "log_loss",
             "mean of -ln(probability of the truth)",
-            inf,
-            lambda c: c._surprises(),
-            _surprise_if_wrong,
+            losses.each_log_loss,
+            ClassScores.each_log_loss,
+            high=inf,
         ),
         _loss(
             "brier_score",
             "mean squared error of probabilities",
-            2,
-            lambda c: c._squared_errors(),
-            _squared_error_if_wrong,
+            losses.each_squared_error,
+            ClassScores.each_squared_error,
+            high=2,
+            high_for_two=1,
         ),
         KnownScoreMetric(
             "expected_calibration_error",
@@ -142,17 +143,21 @@ def of_class(metric: KnownScoreMetric, text: str) -> KnownScoreMetric:
 def _recall_at_fpr(name: str, rate: float) -> KnownScoreMetric:
     def moves(c: AnyCurves) -> Influence:
         threshold = c._best_recall(rate)[1]
-        return at_operating_point(*_sides(c), threshold, rate, c.recall_at_fpr, (False, True))
+        return at_operating_point(c, threshold, rate, c.recall_at_fpr, (False, True))
 
-    return KnownScoreMetric(name, lambda curves: curves.recall_at_fpr(rate), influence=moves)
+    return KnownScoreMetric(
+        name, lambda curves: curves.recall_at_fpr(rate), influence=moves, shape="operating point"
+    )
 
 
 def _precision_at_recall(name: str, recall: float) -> KnownScoreMetric:
     def moves(c: AnyCurves) -> Influence:
         threshold, value_at = c._best_precision(recall)[1], c.precision_at_recall
-        return at_operating_point(*_sides(c), threshold, recall, value_at, (True, False))
+        return at_operating_point(c, threshold, recall, value_at, (True, False))
 
-    return KnownScoreMetric(name, lambda c: c.precision_at_recall(recall), influence=moves)
+    return KnownScoreMetric(
+        name, lambda c: c.precision_at_recall(recall), influence=moves, shape="operating point"
+    )
 
 
 def _precision_at_k(name: str, k: int) -> KnownScoreMetric:
@@ -162,22 +167,27 @@ def _precision_at_k(name: str, k: int) -> KnownScoreMetric:
         def value_at(top: float) -> float:
             return float(c._top_precision(top * rows)[0])
 
-        return at_operating_point(*_sides(c), threshold, k / rows, value_at, (True, True))
+        return at_operating_point(c, threshold, k / rows, value_at, (True, True))
 
-    return KnownScoreMetric(name, lambda curves: curves.precision_at_k(k), influence=moves)
+    return KnownScoreMetric(
+        name, lambda curves: curves.precision_at_k(k), influence=moves, shape="operating point"
+    )
 
 
 def _top_k_accuracy(name: str, k: int) -> KnownScoreMetric:
     def of_one_column(_: AnyCurves) -> float:
         raise InputError(f"{name} needs a column of scores for each class, and there is only one.")
 
+    def value(curves: AnyCurves) -> float:
+        return float(curves.top_k_accuracy(k))
+
+    def moves(curves: AnyCurves) -> InfluenceByClass:
+        return _of_mean(
+            curves, lambda x: curves._rows._replace(codes=x).top_k_hits(k), value(curves)
+        )
+
     return KnownScoreMetric(
-        name,
-        of_one_column,
-        by_class=lambda curves: curves.top_k_accuracy(k),
-        influence_by_class=lambda c: influence.of_mean(
-            c._top_k_hits(k), c._rows.weights, each=c._row_weight
-        ),
+        name, of_one_column, by_class=value, influence_by_class=moves, shape="mean"
     )
 
 

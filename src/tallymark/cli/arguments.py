@@ -175,6 +175,12 @@ _OPTIONS = {
         action="append",
     ),
     "level": _option("SHARE", "the intervals' confidence (default 0.95)", type=float),
+    "unseen": _option(
+        "UNIT",
+        "what a sample of clusters may lack: a whole cluster unlike any seen (the default of "
+        "intervals and rules), or only a row (the default of verdicts)",
+        choices=("row", "cluster"),
+    ),
     "seed": _option("N", "for samples, splits and intervals (default 0)", type=int),
 }
 _FITTING = {"fitting": "test validation folds balance objective"}
@@ -189,7 +195,9 @@ _OPTIONS["truth_header"]["help"] = (
     "for the truth file alone, as are --truth-sheet, --truth-encoding and so on"
 )
 _READING = {"reading": f"missing labels spelling {_LAYOUT} {' '.join(_OF_TRUTH)}"}
-_REPORTING = {"reporting": "json html plot title require config junit metric without level seed"}
+_REPORTING = {
+    "reporting": "json html plot title require config junit metric without level unseen seed"
+}
 _SCORING = (
     "truth predicted scores threshold logits exact multilabel weights clusters ignore by "
     "missing_group unlisted truth_file id pair_by_row model_per_file errors"

@@ -144,8 +144,7 @@ def count_columns(
 ) -> ConfusionMatrix[Label]:
     """The matrix of two columns that have been read."""
     columns = {TRUTH: truth, PREDICTED: predicted}
-    squared = for_intervals and clusters is None
-    resolved = count_and_resolve(columns, weights, policy, clusters, with_squares=squared)
+    resolved = count_and_resolve(columns, weights, policy, clusters, with_squares=for_intervals)
     return matrix_of(resolved.coded(PREDICTED))
 
 

@@ -71,7 +71,7 @@ def confusion_by(
     for name, column in named.items():
         columns["group", name] = read = read_groups(column, f"The group column {quoted(name)}")
         check_shapes(**{"truth": shape, read.name: read.shape})
-    resolved = count_and_resolve(columns, row_weights, policy, ids, with_squares=ids is None)
+    resolved = count_and_resolve(columns, row_weights, policy, ids)
     return groups_of(resolved, PREDICTED)
 
 

@@ -35,10 +35,11 @@ AS_COUNTED = Policy(missing="wrong")
 
 
 class Sampling(NamedTuple):
-    """The cells of each of the `clusters` or, without any, each cell's sum of squared weights."""
+    """The cells of each of any `clusters`, and any sums of their squared weights."""
 
     cells: Cells
-    clusters: Clusters | None = None
+    squares: Array | None
+    clusters: Clusters | None
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -430,11 +431,9 @@ def matrix_of(table: CountTable) -> ConfusionMatrix[Any]:
     labels, declared = truth.orders[0]
     cells = Cells(len(labels), as_codes(truth.codes), as_codes(predicted.codes), table.counts)
     sampling = None
-    if table.clusters is not None:
-        sampling = Sampling(cells, table.clusters)
+    if table.clusters is not None or table.squares is not None:
+        sampling = Sampling(cells, table.squares, table.clusters)
         cells = Cells.summed(*cells)
-    elif table.squares is not None:
-        sampling = Sampling(cells._replace(counts=table.squares))
     left_out = table.dropped, table.ignored
     return ConfusionMatrix(
         labels, cells, declared, *left_out, table.elementwise, sampling, table.lost_strays
@@ -443,11 +442,7 @@ def matrix_of(table: CountTable) -> ConfusionMatrix[Any]:
 
 def table_of(matrix: ConfusionMatrix[Any]) -> CountTable:
     """The table that `matrix_of` makes this matrix from."""
-    cells, clusters, squares = matrix.cells, None, None
-    if (sampling := matrix._sampling) and sampling.clusters:
-        cells, clusters = sampling
-    elif sampling:
-        squares = sampling.cells.counts
+    cells, squares, clusters = matrix._sampling or (matrix.cells, None, None)
     orders = (Order(matrix.labels, matrix.declared_order),) if matrix.labels else ()
     columns = {
         TRUTH: CodedColumn("truth", cells.truth, matrix.labels, orders),

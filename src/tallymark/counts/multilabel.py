@@ -49,7 +49,6 @@ class MultilabelMetric(Metric):
     basis: KnownMetric | RowFraction = attrs.field(eq=False)
     """The catalogue's metric of the labels' outcomes or, for a ratio of sums over rows, what a row
     adds to each sum, given its outcomes and the number of labels."""
-    share_of_rows: bool = False
 
     @property
     def label(self) -> str | None:
@@ -92,7 +91,7 @@ def find_multilabel_metric(spec: str | Metric | ScoreMetric) -> MultilabelMetric
     if name in ("exact_match", "hamming_loss"):
         higher = name == "exact_match"
         basis = _exact_match if higher else _hamming_loss
-        return MultilabelMetric(name, basis, higher, higher_is_better=higher, low=0, high=1)
+        return MultilabelMetric(name, basis, higher_is_better=higher, low=0, high=1)
     average, _, rest = name.partition("_")
     rate = None if rest in UNAVERAGED else find_rate(rest)
     if rate and average in ("samples", "micro"):

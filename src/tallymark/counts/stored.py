@@ -40,6 +40,7 @@ class _StoredSampling(msgspec.Struct):
     keys: list[Annotated[int, msgspec.Meta(ge=1, le=LARGEST_KEY)]] | bytes = b""
     unit: str = ""
     numbered: bool = False
+    squares: list[Amount] | bytes = b""
 
 
 class _StoredMatrix(msgspec.Struct):
@@ -108,6 +109,8 @@ def matrix_document(
     codes: dict[str, Array] = {role[0]: x.codes for role, x in table.columns.items()}
     if table.size and (clusters := table.clusters):
         columns = {"keys": clusters.row_keys(), **codes, "sums": table.counts}
+        if table.squares is not None:
+            columns["squares"] = table.squares
         about = {"unit": clusters.unit, "numbered": clusters.numbered}
         optional["clusters"] = about | {name: column(x) for name, x in columns.items()}
     elif table.size and table.squares is not None:
@@ -149,6 +152,8 @@ def read_matrix(document: object) -> CountTable:
                 need(sampling.unit and sampling.unit.isprintable(), "the unit")
                 clusters = Clusters.of_keys(keys, sampling.unit, sampling.numbered)
                 cells = Cells(size, codes[0], codes[1], sums)
+                if sampling.squares:
+                    squares = _array(sampling.squares, "<f8").reshape(len(sums))
             else:
                 squares = sums[np.lexsort(codes[::-1])].reshape(len(cells.counts))
     columns = {

@@ -13,6 +13,7 @@ from tallymark.metrics.losses import (
     Loss,
     check_probabilities,
     check_sums,
+    each_log_loss,
     sigmoid,
     squared_shortfall,
     surprise,
@@ -66,6 +67,21 @@ class ClassScores(NamedTuple):
         """The mean squared error of probabilities, summed over the classes and halved for two."""
         halved = 2 if self.scores.shape[1] == 2 else 1
         return total_squared_error(self) / (float(self.support().sum()) or np.nan) / halved
+
+    def each_log_loss(self, logits: bool) -> Floats:
+        return each_log_loss(self.own_scores(), True, logits)
+
+    def each_squared_error(self, logits: bool) -> Floats:
+        rows, halved = self.probabilities(logits), 2 if self.scores.shape[1] == 2 else 1
+        squares = np.einsum("ij,ij->i", rows.scores, rows.scores, dtype=np.float64)
+        errors: Floats = (squares + 1 - 2 * rows.own_scores()) / halved
+        return errors
+
+    def top_k_hits(self, k: int) -> Floats:
+        """For each row, the chance that its class is in its top `k` if ties are broken by lot."""
+        above, tied, _ = standings(self)
+        hits: Floats = ((min(k, self.scores.shape[1]) - above) / tied).clip(0, 1)
+        return hits
 
     def top_class(self) -> tuple[Ranked, Ranked]:
         """The top class's sorted scores: where it is right, and where it is wrong."""

@@ -22,8 +22,6 @@ _MOST_ROUNDING = 0.05
 """Decimals that lose more of a row than this no longer give its probabilities."""
 
 Loss: TypeAlias = Callable[[Floats], Floats]
-Losses: TypeAlias = tuple[Floats, Array | None, float]
-"""Each row's loss, how many rows each stands for, and the worst loss of an unseen row."""
 _AT_ONCE = 1 << 15
 _RESOLUTION = float(np.finfo(np.float64).eps)
 """It is the same for every dtype, or a loss would depend on the format that scores came in."""
@@ -34,11 +32,6 @@ def surprise(given: Floats, resolution: float = _RESOLUTION) -> Floats:
     """-ln of the probability given to what happened, in place. 0 stands for the `resolution`."""
     np.log(given.clip(resolution, 1 - resolution, out=given), out=given)
     return np.negative(given, out=given)
-
-
-def likely_surprise(worst: float, rows: float) -> float:
-    """The loss of an unseen mistake, which is at most that of one made once in so many rows."""
-    return float(min(worst, np.log(rows) + 1))
 
 
 def squared_shortfall(given: Floats) -> Floats:
@@ -100,6 +93,19 @@ def surprises(log_odds: Array) -> Floats:
     losses: Floats = np.logaddexp(0, -log_odds, dtype=np.float64)
     losses[np.isinf(losses)] = _CERTAIN_MISTAKE
     return losses
+
+
+def each_log_loss(scores: Array, positive: bool, logits: bool) -> Floats:
+    """The log loss of each of some scores, if their rows are positive or else if they are not."""
+    if logits:
+        return surprises(scores if positive else -scores)
+    return surprise(np.abs(scores.astype(np.float64).clip(0, 1) - (not positive)))
+
+
+def each_squared_error(scores: Array, positive: bool, logits: bool) -> Floats:
+    """The same for the Brier score."""
+    probabilities = sigmoid(scores) if logits else scores.astype(np.float64).clip(0, 1)
+    return np.square(probabilities - positive)
 
 
 def total_surprise(log_odds: Array, weights: Array | None) -> float:

@@ -218,6 +218,7 @@ class Report(Shown):
             metrics=tuple(self._settings.names),
             level=self.level,
             seed=self._settings.seed,
+            unseen=self._settings.unseen,
             without=self._settings.without,
             spelling=self._spelling,
             rows=self.rows,
@@ -384,7 +385,7 @@ def restored(document: object) -> Report:
     metrics = stored.metrics or [compared_on.metric if compared_on else "accuracy"]
     sets = first.multilabel is not None
     settings = Settings(
-        metrics, stored.level, stored.seed, sets, stored.without, stored.usual_metric
+        metrics, stored.level, stored.seed, sets, stored.without, stored.usual_metric, stored.unseen
     )
 
     evidence, notes = None, stored.notes or ()
@@ -434,6 +435,7 @@ def settings_of_sum(parts: Sequence[Report], without: tuple[str, ...] = ()) -> S
         chosen.multilabel,
         without or every[0].without,
         usual,
+        every[0].unseen if len({x.unseen for x in every}) == 1 else None,
     )
 
 

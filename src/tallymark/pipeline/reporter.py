@@ -19,7 +19,7 @@ from tallymark.pipeline.report import Report
 from tallymark.pipeline.requirements import Checks, Requirement, configured_rules
 from tallymark.pipeline.settings import AnyMetric, Settings
 from tallymark.sources.options import Path
-from tallymark.uncertainty.bounds import check_level
+from tallymark.uncertainty.bounds import IntervalOptions, Unseen
 
 _PICTURES = "png", "svg", "pdf", "jpg", "jpeg"
 
@@ -34,6 +34,8 @@ class ReportOptions(TypedDict, total=False):
             rates leave out. Unlike those of `ignore`, its rows still count against the others.
         level: The confidence of the intervals. The default is 0.95.
         seed: For splits and intervals. The default is 0.
+        unseen: What a sample of clusters may lack. By default, intervals and rules allow for a
+            whole `"cluster"` that is unlike any seen, and verdicts only for a `"row"`.
         title: The report's title.
         require: Rules such as `"macro_f1>=0.7"`, whose outcomes go in `Report.checks`.
         config: A TOML file with more rules, or True for the nearest `pyproject.toml`.
@@ -50,6 +52,7 @@ class ReportOptions(TypedDict, total=False):
     without: Ignore
     level: float
     seed: int
+    unseen: Unseen | None
     title: str | None
     require: str | Iterable[str]
     config: Path | bool
@@ -79,11 +82,12 @@ class Reporter:
         metrics: list[Any] = list(metric or ()) if several else [] if metric is None else [metric]
         for metric in metrics:
             Settings(multilabel=None).find(metric)
-        check_level(level)
+        unseen = options.get("unseen")
+        IntervalOptions(level, seed, unseen or "row").checked()
         check_whole(Option("seed"), seed, 0)
         without = tuple(sorted(map(str, label_set(options.get("without"), "without"))))
         self.settings = Settings(
-            metrics or ["accuracy"], float(level), int(seed), None, without, not metrics
+            metrics or ["accuracy"], float(level), int(seed), None, without, not metrics, unseen
         )
 
         self._outputs = [*outputs, options.get("html"), options.get("plot"), options.get("junit")]
@@ -103,7 +107,9 @@ class Reporter:
 
     def over(self, stored: Settings) -> Settings:
         """Stored settings, with any that the user has given in their place."""
-        given = {x: getattr(self.settings, x) for x in ("level", "seed") if x in self._options}
+        given = {
+            x: getattr(self.settings, x) for x in ("level", "seed", "unseen") if x in self._options
+        }
         if not self.settings.usual:
             given |= {"metrics": self.settings.metrics, "usual": False}
         return attrs.evolve(stored, **given)

@@ -22,8 +22,7 @@ from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import Check, RowCounts
 from tallymark.pipeline.settings import Settings
 from tallymark.render.tables import Block, Shown
-from tallymark.uncertainty.bounds import Interval
-from tallymark.uncertainty.intervals import interval
+from tallymark.uncertainty.bounds import UNSEEN_CLUSTER, Interval
 
 Number = float | Fraction
 _IN_DOUBT, _ROUNDING = 1e-9, 1e-13
@@ -169,7 +168,10 @@ class Requirement:
             value, detail = found, f"{float(found):.6g}" if found == found else "undefined"
             if detail == f"{float(self.bound):.6g}" and found != self.bound:
                 detail = f"{float(found)!r}, just {'below' if found < self.bound else 'above'} it"
-        return Check(self.text, subject, bool(_OPERATORS[self.operator](value, self.bound)), detail)
+        passed = bool(_OPERATORS[self.operator](value, self.bound))
+        if isinstance(found, Interval) and found.unseen_cluster and not passed:
+            detail += f". {for_any_reader(UNSEEN_CLUSTER)}"
+        return Check(self.text, subject, passed, detail)
 
     def _measure(
         self, result: Result, group: Group | None, named: Sequence[Label]
@@ -177,7 +179,7 @@ class Requirement:
         if self.form == "gap":
             return self._gap(result, named)
         if self.form == "delta":
-            return result.difference(self.metric, group).difference
+            return result._difference(self.metric, group, None, "cluster").difference
         if self.form == "interval":
             return result.interval(self.metric, group)
         value = self._worse(*result.value_range(self.metric, group))  # they differ if pooled
@@ -243,7 +245,7 @@ class Requirement:
             values = {**result.by_group(metric), **{x: metric(y) for x, y in readings.items()}}
             found = self._settled(max(values.values()) - min(values.values()), lambda: None)
         elif self.form == "interval":
-            found = interval(strict, metric, result._settings.level, result._settings.seed)
+            found = result._settings.interval(strict, metric)
         else:
             found = self._settled(metric(strict), lambda: None)
         if not self._judge("", found).passed:

@@ -35,9 +35,8 @@ from tallymark.render.tables import Block, Record, Table, number
 from tallymark.scores.curves import Curves
 from tallymark.scores.labelled_scores import AnyCurves
 from tallymark.scores.pooling import value_range
-from tallymark.uncertainty.bounds import Interval
+from tallymark.uncertainty.bounds import Interval, Unseen
 from tallymark.uncertainty.difference import Difference, holm
-from tallymark.uncertainty.intervals import interval
 
 V = TypeVar("V")
 _OF_PAIRS = "roc_auc_one_vs_one"  # which for two classes only repeats the AUC
@@ -276,8 +275,8 @@ class Result(Record):
         stored = self._stored.intervals if self._stored and group is None else {}
         if known := stored.get(stored_name(metric)):
             return known._named(stored_name(metric))
-        found, settings = self._settings.find(metric), self._settings
-        return interval(self._subject(found, group), found, settings.level, settings.seed)
+        found = self._settings.find(metric)
+        return self._settings.interval(self._subject(found, group), found)
 
     def by_group(self, metric: AnyMetric) -> PerGroup:
         """Any metric of each group, those of scores too, with the largest gap.
@@ -308,7 +307,7 @@ class Result(Record):
         return PerGroup(self.by, self.group_names, name, np.array(values), np.array(totals))
 
     def gap_interval(self, metric: AnyMetric) -> Interval:
-        """The interval of the largest gap between two groups.
+        """The difference `between` the two groups that differ most surely, with its interval.
 
         Args:
             metric: A metric of predicted labels, or its name.
@@ -322,11 +321,12 @@ class Result(Record):
         0.5
         """
         gap = self._stored and self._stored.gap
-        if gap and gap.interval and gap.metric == stored_name(metric):
-            return gap.interval._named(f"largest gap in {gap.metric}")
+        # An earlier release stored the interval of the largest gap, which names no pair.
+        if gap and gap.interval and gap.interval.between and gap.metric == stored_name(metric):
+            return gap.interval._named(f"gap in {gap.metric}")
         if self.groups is None or not isinstance(found := self._settings.find(metric), Metric):
             raise InputError("A gap has an interval only for a metric of predicted labels.")
-        return interval(self.groups, found, self._settings.level, self._settings.seed)
+        return self._settings.interval(self.groups, found)
 
     def difference(
         self, metric: AnyMetric, group: Group | None = None, against: str | None = None
@@ -348,9 +348,15 @@ class Result(Record):
         >>> result.difference("accuracy").verdict
         'better'
         """
-        name, known = stored_name(metric), self._uncorrected
-        usual = group is None and against is None
-        if usual and self._stored and isinstance(known, Difference) and known.metric == name:
+        return self._difference(metric, group, against, "row")
+
+    def _difference(
+        self, metric: AnyMetric, group: Group | None, against: str | None, unseen: Unseen
+    ) -> Difference:
+        """`difference`, which allows for this `unseen` unit unless the report has chosen one."""
+        known, usual = self._uncorrected, group is None and against is None
+        is_stored = usual and self._stored and known and known.metric == stored_name(metric)
+        if known and is_stored and (unseen == "row" or not (known.clusters and self._views)):
             return known
         if self._views is None:
             raise InputError("A comparison needs the rows, which this saved result does not keep.")
@@ -358,7 +364,7 @@ class Result(Record):
         names = self._views.evidence.models
         check_choice("against", against := names[0] if against is None else against, names)
         return self._views.compare(
-            against, self.name, self._settings.find(metric), group, self._settings
+            against, self.name, self._settings.find(metric), group, self._settings.options(unseen)
         )
 
     def matrix_of(self, group: Group | None) -> ConfusionMatrix[Label] | None:

@@ -15,7 +15,7 @@ from tallymark.evidence.stored_evidence import StoredEvidence
 from tallymark.inputs.documents import FORMAT, checked_document, to_json
 from tallymark.pipeline.origin import Origin
 from tallymark.render.tables import Record
-from tallymark.uncertainty.bounds import Interval
+from tallymark.uncertainty.bounds import Interval, Unseen
 
 REPORT_FORMAT = 2
 """Format 1 has no `evidence`, and is otherwise the same."""
@@ -226,6 +226,7 @@ class StoredReport(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     metrics: tuple[str, ...] = ()
     level: float = 0.95
     seed: int = 0
+    unseen: Unseen | None = None
     without: tuple[str, ...] = ()
     spelling: Literal["ask", "merge", "keep"] | None = "ask"
     rows: RowCounts | None = None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -12,6 +12,8 @@ from tallymark.catalogue.metric import KnownMetric
 from tallymark.catalogue.of_counts import leaving_out
 from tallymark.counts.multilabel import MultilabelMetric, find_multilabel_metric
 from tallymark.errors import InputError, UnknownKeyError, listed, quoted
+from tallymark.uncertainty.bounds import Interval, IntervalOptions, Unseen
+from tallymark.uncertainty.intervals import interval
 
 AnyMetric: TypeAlias = str | Metric | ScoreMetric
 _OF_SETS = re.compile("exact_match$|hamming_loss$|samples_")
@@ -42,6 +44,8 @@ class Settings:
     """The classes that averages leave out, as text."""
     usual: bool = False
     """Whether nobody chose the metric, so that it follows what the rows turn out to have."""
+    unseen: Unseen | None = None
+    """None gives intervals and rules `"cluster"`, and verdicts `"row"`."""
 
     def __attrs_post_init__(self) -> None:
         own = {x.name: x for x in self.metrics if not isinstance(x, str)}
@@ -63,6 +67,15 @@ class Settings:
         if self.without and isinstance(found, KnownMetric):
             return leaving_out(found, self.without)
         return found
+
+    def options(self, usual: Unseen) -> IntervalOptions:
+        """For an interval or a test that by default allows for the `usual` unseen unit."""
+        return IntervalOptions(self.level, self.seed, self.unseen or usual)
+
+    def interval(self, result: Any, metric: Metric | ScoreMetric) -> Interval:
+        """The interval of a matrix, of curves, of sets of labels or of a gap."""
+        level, seed, unseen = self.options("cluster")
+        return interval(result, metric, level, seed, unseen=unseen)
 
     def for_rows(self, *, sets: bool, predictions: bool) -> "Settings":
         """The settings for rows that have several labels each, predicted labels, or only scores."""

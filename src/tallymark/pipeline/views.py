@@ -24,9 +24,9 @@ from tallymark.pipeline.settings import Settings
 from tallymark.render.tables import number
 from tallymark.scores.labelled_scores import LabelledScores
 from tallymark.scores.scored_rows import LeftOut
-from tallymark.uncertainty.comparison import compare_scores, compare_table
+from tallymark.uncertainty.bounds import IntervalOptions
+from tallymark.uncertainty.comparison import compare_rows, compare_scores, compare_table
 from tallymark.uncertainty.difference import Difference
-from tallymark.uncertainty.multilabel import compare_rows
 
 ONE_SCORE = "from a score of"
 """What a report's notes say where its matrix came from cutting one column of scores."""
@@ -87,10 +87,9 @@ class Views:
         model: str,
         metric: Metric | ScoreMetric,
         group: Group | None,
-        settings: Settings,
+        options: IntervalOptions,
     ) -> Difference:
         """One model against another."""
-        level, seed = settings.level, settings.seed
         if isinstance(metric, ScoreMetric):
             old, new = (self._scores(name, group) for name in (baseline, model))
             if not (old and new):
@@ -102,15 +101,15 @@ class Views:
                 raise TooFewRowsError(
                     problem, "Score them in one call, with ", Option("exact", True), "."
                 )
-            return compare_scores(old, new, metric, level, seed)
+            return compare_scores(old, new, metric, options)
         if not (self.predicts(baseline) and self.predicts(model)):
             raise TooFewRowsError(
                 f"A comparison on {metric.name} needs predicted labels from both models."
             )
         table = self._table(group, baseline, model)
         if self._counts.policy.sets:
-            return compare_rows(SetRows.of(table), "1", "2", metric, level, self._classes)
-        return compare_table(table, metric, level, seed, self._classes)
+            return compare_rows(SetRows.of(table), metric, options, self._classes)
+        return compare_table(table, metric, options, self._classes)
 
     def notes(self, settings: Settings) -> Iterator[str]:
         """What a report says of how the predictions were made, and of those that are no class."""

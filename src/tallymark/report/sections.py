@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tallymark.counts.by_group import group_name
+from tallymark.counts.by_group import Gap, group_name
 from tallymark.counts.display import detail_tables, row_notes, sizes, unanswered
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, for_any_reader, listed, plural
@@ -22,7 +22,7 @@ from tallymark.render.names import short_names
 from tallymark.render.tables import Block, Cell, Paragraphs, Row, Table, amount, number, percent
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.sources.secrets import hiding_secrets
-from tallymark.uncertainty.bounds import Interval
+from tallymark.uncertainty.bounds import UNSEEN_CLUSTER, Interval
 from tallymark.uncertainty.difference import UNCORRECTED, Comparison
 
 _SPEEDS: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -127,6 +127,9 @@ def remarks(report: Report) -> list[str]:
         said.append(f"{report.rows}.")
     if report.rows.fitted or report.rows.unused or report.rows.read == 0:
         said.append(f"{report.rows}.")
+    shown = (found for result in results for found in result.intervals.values() if found)
+    if any(found.unseen_cluster for found in shown):
+        said.append(for_any_reader(UNSEEN_CLUSTER))
     try:
         for result in results:
             for name in (name for name, found in result.intervals.items() if found is None):
@@ -248,11 +251,9 @@ def group_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> l
     metric = report.metric
     if not (result.by and result.has(metric)):
         return []
-    values, sign, note = result.by_group(metric), 1, ""
+    values, sign = result.by_group(metric), 1
     with suppress(InputError):  # a stored metric of the user's may not be at hand
         sign = 1 if report._settings.find(metric).higher_is_better else -1
-    with suppress(InputError):
-        note = f" ({result.gap_interval(metric).span})"
     others = [
         x
         for x in dict.fromkeys((*report._settings.names, "roc_auc"))
@@ -272,7 +273,22 @@ def group_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> l
     title = f"The {most} worst of {len(values):,} groups"
     title = title if len(values) > most else "Groups, worst first"
     header = [", ".join(result.by), metric, "out of", *others]
-    return [Table(header, rows, title, f"{values.gap}{note}", among=values.groups)]
+    return [Table(header, rows, title, _gap_note(result, values.gap), among=values.groups)]
+
+
+def _gap_note(result: Result, largest: Gap) -> str:
+    """The pair that differs most surely, and the largest gap if that is another pair's."""
+    try:
+        surest = result.gap_interval(result._settings.metrics[0])
+    except InputError:
+        return str(largest)
+    if surest.between == (largest.highest, largest.lowest):
+        return f"{largest} ({surest.span})"
+    pair = " and ".join(map(group_name, surest.between))
+    return (
+        f"surest gap in {largest.metric}: {number(surest.estimate)}, between {pair} "
+        f"({surest.span}). The largest, {number(largest.value)}, is less sure"
+    )
 
 
 def score_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> list[Table]:

@@ -24,7 +24,7 @@ from tallymark.inputs.policy import Ignore
 from tallymark.inputs.tables import Table as AnyTable
 from tallymark.inputs.tables import column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
-from tallymark.metrics import class_scores, losses
+from tallymark.metrics import class_scores
 from tallymark.metrics.class_scores import ClassScores
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import Shown, Table, amount, number
@@ -113,7 +113,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         0.667
         """
         check_whole("k", k, 1)
-        return self._rows.mean(self._top_k_hits(k))
+        return self._rows.mean(self._rows.top_k_hits(k))
 
     @property
     def log_loss(self) -> float:
@@ -157,30 +157,6 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
 
     def _true_labels(self) -> list[L]:
         return [self.labels[code] for code in np.flatnonzero(self._rows.support())]
-
-    @property
-    def _row_weight(self) -> float:
-        """What a row weighs: the sum of the squared weights over that of the weights."""
-        weights = self._rows.weights
-        return 1.0 if weights is None else float(weights @ (weights / weights.sum()))
-
-    def _top_k_hits(self, k: int) -> Floats:
-        above, tied, _ = class_scores.standings(self._rows)
-        hits: Floats = ((min(k, len(self)) - above) / tied).clip(0, 1)
-        return hits
-
-    def _surprises(self) -> losses.Losses:
-        scores = self._rows.scores
-        own = np.append(self._rows.own_scores(), scores.min())
-        each = losses.surprises(own) if self.logits else losses.surprise(own.astype(float))
-        rows = self._rows.support().sum() / self._row_weight
-        return each[:-1], self._rows.weights, losses.likely_surprise(each[-1], rows)
-
-    def _squared_errors(self) -> losses.Losses:
-        rows, halved = self._probabilities, 2 if len(self) == 2 else 1
-        squares = np.einsum("ij,ij->i", rows.scores, rows.scores, dtype=np.float64) + 1
-        worst = float((squares - 2 * rows.scores.min(axis=1)).max())
-        return (squares - 2 * rows.own_scores()) / halved, rows.weights, worst / halved
 
     @cached_property
     def _probabilities(self) -> ClassScores:

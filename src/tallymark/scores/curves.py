@@ -287,11 +287,11 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
             runs += [side.rows(slice(cut)), side.rows(slice(cut, None))]
         sizes = [len(run.values) for run in runs]
 
-        clusters, squares = self._clusters, None
+        clusters, squares = self._clusters, self._squares
         if clusters is None:
             entries, counts = np.arange(4), np.array([run.total for run in runs])
-            if self._squares is not None:
-                squares = np.array([x.sum() for x in np.split(self._squares, np.cumsum(sizes[:3]))])
+            if squares is not None:
+                squares = np.array([x.sum() for x in np.split(squares, np.cumsum(sizes[:3]))])
         else:
             entries, each = np.arange(4).repeat(sizes), self._counts()
             counts = np.ones(len(entries), np.int64) if each is None else each
@@ -440,31 +440,6 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
 
         of_positives, of_negatives = np.split(self._squares, [len(self.positives.values)])
         return typical(of_positives, self.positives), typical(of_negatives, self.negatives)
-
-    @property
-    def _row_weight(self) -> float:
-        """The same for a row of either class."""
-        totals = self.positives.total, self.negatives.total
-        return float(np.average(self._row_weights, weights=totals)) if self.weighted else 1.0
-
-    def _chances(self) -> Floats:
-        """The probability that each row gave to its own class, positives first."""
-        positives, negatives = (side.values.astype(np.float64) for side in self._probabilities())
-        return np.append(positives, 1 - negatives).clip(0, 1)
-
-    def _surprises(self) -> losses.Losses:
-        if self.logits:
-            odds = np.append(self.positives.values, -self.negatives.values)
-            each, worst = losses.surprises(odds), losses.surprises(-odds.max(keepdims=True))[0]
-        else:
-            chances = self._chances()
-            worst = losses.surprise(1 - chances.max(keepdims=True))[0]
-            each = losses.surprise(chances)
-        return each, self._counts(), losses.likely_surprise(worst, self._total / self._row_weight)
-
-    def _squared_errors(self) -> losses.Losses:
-        chances = self._chances()
-        return (1 - chances) ** 2, self._counts(), float(chances.max()) ** 2
 
     @property
     def _scored(self) -> Label:

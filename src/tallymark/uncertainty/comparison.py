@@ -1,7 +1,6 @@
 """`compare` and `compare_auc`: is one model really better than another on the same rows?"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
@@ -14,45 +13,37 @@ from tallymark.catalogue import (
     find_score_metric,
 )
 from tallymark.counts.confusion import read_columns
+from tallymark.counts.label_sets import SetRows, holds_sets, read_rows
 from tallymark.counts.matrix import matrix_of
+from tallymark.counts.multilabel import MultilabelMetric, find_multilabel_metric
 from tallymark.counts.per_class import PerClass
 from tallymark.counts.stricter import (
     refuse_unlike_classes,
-    same_value,
-    true_classes,
-    with_strays_as_misses,
 )
 from tallymark.errors import InputError, Option, TooFewRowsError
-from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.count_table import TRUTH, CountTable, Role
 from tallymark.evidence.resolve import count_and_resolve
 from tallymark.evidence.score_table import ScoreRows, ScoreTable
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column, SupportsArray, is_elementwise, reusable
 from tallymark.inputs.labels import read_labels
-from tallymark.inputs.numbers import narrow_precision, seeded
+from tallymark.inputs.numbers import narrow_precision
 from tallymark.inputs.one_hot import OneHotRows
 from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
 from tallymark.inputs.tables import Table, column_names
-from tallymark.inputs.values import Label
+from tallymark.inputs.values import Label, as_labels
 from tallymark.metrics.cells import as_codes
 from tallymark.scores.by_class import read_by_class
 from tallymark.scores.curves import one_against_rest, positive_rows, sides_with_rows, squares_of
 from tallymark.scores.labelled_scores import LabelledScores
 from tallymark.scores.scored_rows import MissingScores, check_logits, read_scored
-from tallymark.uncertainty.bounds import (
-    Interval,
-    Spread,
-    check_level,
-    refuse_elements,
-)
-from tallymark.uncertainty.clustered import cluster_spread, has_few_errors, of_rows
+from tallymark.uncertainty.bounds import IntervalOptions, Unseen
+from tallymark.uncertainty.count_leave_outs import CountSample
 from tallymark.uncertainty.difference import Comparison, Difference, each_candidate
-from tallymark.uncertainty.mcnemar import mcnemar
-from tallymark.uncertainty.multilabel import compare_multilabel, implies_multilabel
-from tallymark.uncertainty.resampling import Sample
-from tallymark.uncertainty.score_rows import ModelScores
-from tallymark.uncertainty.score_spread import paired_spread
+from tallymark.uncertainty.estimates import paired_test
+from tallymark.uncertainty.multilabel_leave_outs import multilabel_sample
+from tallymark.uncertainty.sampling import refuse_elements, refusing
+from tallymark.uncertainty.score_leave_outs import ModelScores, ScoreSample
 
 K = TypeVar("K")
 _MODELS: tuple[Role, Role] = ("predicted", "baseline"), ("predicted", "candidate")
@@ -69,6 +60,7 @@ def compare(
     *,
     level: float = 0.95,
     seed: int = 0,
+    unseen: Unseen = "row",
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
@@ -86,6 +78,7 @@ def compare(
     *,
     level: float = 0.95,
     seed: int = 0,
+    unseen: Unseen = "row",
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
@@ -103,6 +96,7 @@ def compare(
     *,
     level: float = 0.95,
     seed: int = 0,
+    unseen: Unseen = "row",
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
@@ -121,6 +115,7 @@ def compare(
     *,
     level: float = 0.95,
     seed: int = 0,
+    unseen: Unseen = "row",
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
@@ -139,6 +134,7 @@ def compare(
     *,
     level: float = 0.95,
     seed: int = 0,
+    unseen: Unseen = "row",
     labels: Iterable[object] | None = None,
     missing: Missing = "raise",
     ignore: Ignore = None,
@@ -159,7 +155,9 @@ def compare(
             the form of the baseline. Their p-values get Holm's correction.
         metric: A name, a `Metric` or a `ScoreMetric`.
         level: The confidence of the interval and of the verdict.
-        seed: The same seed gives the same result.
+        seed: For the resamples of a metric of your own.
+        unseen: With clusters, the default asks which model is better on clusters like these.
+            `"cluster"` also allows for a whole one that is unlike any of them.
         labels: The classes in order, which for a 2-D array of scores are those of its columns.
         missing: Under `"drop"`, a row that either model lacks is left out for both.
         ignore: A void label, or several, whose rows are left out.
@@ -181,20 +179,34 @@ def compare(
     >>> compare(truth, [0.5] * 40, [0.1, 0.9] * 20, "log_loss").verdict
     'better'
     """
-    check_level(level)
+    chosen = IntervalOptions(level, seed, unseen).checked()
     # These are read again for each candidate.
     truth, baseline, labels, ignore = map(reusable, (truth, baseline, labels, ignore))
     weights, clusters = reusable(weights), reusable(clusters)
-    has_sets = multilabel or implies_multilabel(truth, metric)
+    has_sets = multilabel or _implies_multilabel(truth, metric)
     if unlisted != "raise" and (has_sets or isinstance(find_metric(metric), ScoreMetric)):
         raise InputError(Option("unlisted"), " is for one predicted label in each row.")
     if has_sets:
         if positive is not None or logits is not None:
             problem = " is not available for several labels a row. Leave it out."
             raise InputError(Option("logits" if positive is None else "positive"), problem)
-        return compare_multilabel(
-            truth, baseline, candidate, metric, level, labels, weights, missing, ignore, clusters
+        of_sets = find_multilabel_metric("exact_match" if metric == "accuracy" else metric)
+        order = None if labels is None else as_labels(labels)
+
+        def against_sets(name: str, other: Any) -> Comparison:
+            sides = {"truth": truth, "baseline": baseline, name: other}
+            rows = read_rows(sides, order, weights, cast(MissingScores, missing), ignore, clusters)
+            return compare_rows(rows, of_sets, chosen)
+
+        several = isinstance(candidate, Mapping)
+        if several and column_names(baseline) is not None:  # then it may be one model's columns
+            several = all(column_names(x) is not None for x in candidate.values())
+        return (
+            each_candidate(against_sets, candidate)
+            if several
+            else against_sets("candidate", candidate)
         )
+
     found, several = find_metric(metric), isinstance(candidate, Mapping)
     by_class = isinstance(found, ScoreMetric) and _has_class_columns(baseline, truth)
     if by_class and several:  # then a mapping of plain columns is one model's classes
@@ -215,8 +227,8 @@ def compare(
             columns, row_weights, ids = read_columns(weights, clusters, **named)
             OneHotRows.of(*columns, void=policy.ignore).refuse()
             roles = dict(zip((TRUTH, *_MODELS), columns, strict=True))
-            resolved = count_and_resolve(roles, row_weights, policy, ids, with_squares=ids is None)
-            return compare_table(resolved.coded(*_MODELS), found, level, seed)
+            resolved = count_and_resolve(roles, row_weights, policy, ids)
+            return compare_table(resolved.coded(*_MODELS), found, chosen)
         options = weights, cast(MissingScores, missing), logits, ignore, clusters
         if by_class:
             tables = {"The baseline's": baseline, f"The {name}'s": other}
@@ -226,9 +238,16 @@ def compare(
             )
         else:
             old, new = _read_columns(truth, {"baseline": baseline, name: other}, positive, *options)
-        return compare_scores(old, new, found, level, seed)
+        return compare_scores(old, new, found, chosen)
 
     return each_candidate(against, candidate) if several else against("candidate", candidate)
+
+
+def _implies_multilabel(truth: object, metric: object) -> bool:
+    """Whether the truth or the metric makes sense only with several labels a row."""
+    if isinstance(metric, str) and metric.startswith(("exact_match", "hamming_loss", "samples_")):
+        return True
+    return isinstance(metric, MultilabelMetric) or holds_sets(truth)
 
 
 def _has_class_columns(scores: Any, truth: Truth) -> bool:
@@ -270,14 +289,13 @@ def compare_scores(
     baseline: LabelledScores,
     candidate: LabelledScores,
     metric: ScoreMetric,
-    level: float,
-    seed: int,
+    options: IntervalOptions,
 ) -> Difference:
     """`compare` for two models' scores of the same rows, which are all held."""
-    models = [baseline, candidate]
-    old, new = fan_out(_paired_model, models, pays=baseline.table.rows > 1 << 15)
-    before, after, spread = paired_spread(metric, old, new, seed)
-    tested = spread.tested(level, metric.high - metric.low)
+    models = fan_out(_paired_model, [baseline, candidate], pays=baseline.table.rows > 1 << 15)
+    before, after = (metric(model.scores) for model in models)
+    with refusing(metric.name, before, after):
+        tested = paired_test(ScoreSample.of(metric, models), metric, options)
     left_out = baseline.left_out.dropped, baseline.left_out.ignored
     return Difference(metric.name, before, after, *tested, metric.higher_is_better, *left_out)
 
@@ -286,11 +304,9 @@ def _paired_model(scores: LabelledScores) -> ModelScores:
     """A model's curves, in a form that says which of its rows are which of the other's."""
     if scores.table.columns > 1:
         return ModelScores(scores.curves())
-    # Both models' rows are numbered by class, so that those of no weight have no number.
     rows = scores.table.held_rows()
-    weighs = True if rows.weights is None else rows.weights > 0
-    positives = np.flatnonzero((rows.codes != 0) & weighs)
-    rows = rows.rows(np.append(positives, np.flatnonzero((rows.codes == 0) & weighs)))
+    if rows.weights is not None:
+        rows = rows.rows(np.flatnonzero(rows.weights))
     sides, order = sides_with_rows(rows.scores[0], rows.codes, rows.weights)
     reading = scores.left_out, scores.table.logits, rows.kind.precisions[0]
     ids = rows.clusters and rows.clusters.rows(order)
@@ -302,8 +318,7 @@ def _paired_model(scores: LabelledScores) -> ModelScores:
 def compare_table(
     table: CountTable,
     metric: Metric,
-    level: float,
-    seed: int,
+    options: IntervalOptions,
     classes: Collection[Label] | None = None,
 ) -> Comparison:
     """`compare` for a coded table of the truth, the baseline and the candidate.
@@ -329,59 +344,41 @@ def compare_table(
 
     won, lost = by_class("won", after, before), by_class("lost", before, after)
 
-    # A label that is never true, and moves neither figure, is no class that a row could have.
-    classes = true_classes(old) if classes is None else classes
-    if len(classes) < len(old.labels):
-        strict = with_strays_as_misses(table, set(classes))
-        matrices = [matrix_of(strict.only(TRUTH, model)) for model in models]
-        with suppress(InputError):
-            if all(map(same_value, values, map(metric, matrices))):
-                table, form = strict, metric._form(matrices[0])
-
-    codes = [as_codes(column.codes) for column in table.columns.values()]
-    squares = table.squares if table.clusters is None else None
-    size = len(table.columns[TRUTH].values) - 1
-    sample = Sample(metric.name, form, size, codes, table.counts, squares).unweighted()
-    tested = _test_counts(sample, table.clusters, values[1] - values[0], metric, level, seed)
+    codes = [as_codes(x) for x in (truth, before, after)]
+    with refusing(metric.name, *values):
+        sample = CountSample.of(
+            form, len(old.labels), codes, table.counts, table.squares, table.clusters
+        )
+        tested = paired_test(sample, metric, options)
     direction, left_out = metric.higher_is_better, (old.dropped, old.ignored)
     return Comparison(metric.name, *values, *tested, direction, *left_out, won=won, lost=lost)
 
 
-def _test_counts(
-    sample: Sample,
-    clusters: Clusters | None,
-    change: float,
-    metric: Metric,
-    level: float,
-    seed: int,
-) -> tuple[Interval, float]:
-    """The interval and the p-value of a `change`, by the test that suits the metric and rows."""
-    (truth, before, after), rows = sample.codes, sample.counts
-    gained = (truth == after).astype(int) - (truth == before)
-    if clusters is not None:
-        spread = _of_clusters(sample, clusters, change, metric, seed)
-    elif sample.form.counts_right_rows and sample.squares is None:
-        won, lost = int(rows[gained > 0].sum()), int(rows[gained < 0].sum())
-        return mcnemar(won, lost, int(rows.sum()), level, seed)
-    else:
-        spread = sample.spread(seeded(seed), resample=False)
-    if sample.form.counts_right_rows and not gained.any():
-        # McNemar's interval would reach twice as far as half an unseen row does.
-        spread = spread._replace(unseen=(2 * spread.unseen[0], 2 * spread.unseen[1]))
-    return spread.tested(level, metric.high - metric.low)
-
-
-def _of_clusters(
-    sample: Sample, clusters: Clusters, change: float, metric: Metric, seed: int
-) -> Spread:
-    if not np.isfinite(change):
-        raise TooFewRowsError(f"{metric.name} is undefined on these rows, so it has no test.")
-    units = cluster_spread(sample, clusters, change, seeded(seed), (metric.low, metric.high))
-    spread = units.of_difference(metric.high - metric.low)
-    if has_few_errors(sample):  # an unseen row is no less likely for the clusters
-        with suppress(TooFewRowsError):
-            spread = spread.no_surer_than(of_rows(sample).spread(seeded(seed), resample=False))
-    return spread
+def compare_rows(
+    rows: SetRows,
+    name: str | Metric | ScoreMetric,
+    options: IntervalOptions,
+    classes: Collection[Label] | None = None,
+) -> Comparison:
+    """`compare` for rows that have sets of labels: the truth, a baseline's and a candidate's."""
+    metric, (_, baseline, candidate) = find_multilabel_metric(name), rows.sides
+    old, new = rows.result(baseline), rows.result(candidate)
+    refuse_unlike_classes(old, new, metric, classes)
+    values = metric(old), metric(new)
+    with refusing(metric.name, *values):
+        tested = paired_test(multilabel_sample(metric, [old, new], rows), metric, options)
+    # Where the models disagree on a label, just one of them is right.
+    weights = None if rows.amounts is None else rows.amounts[0]
+    differ = rows.pair(candidate, baseline).by_label(weights)[1:].sum(axis=0)
+    gain = old.outcomes.fp + old.outcomes.fn - new.outcomes.fp - new.outcomes.fn
+    won, lost = (
+        PerClass(what, old.labels, old._as_counts((total / 2).clip(0)), *old._presence)
+        for what, total in (("won", differ + gain), ("lost", differ - gain))
+    )
+    direction, left_out = metric.higher_is_better, (old.dropped, old.ignored)
+    return Comparison(
+        metric.name, *values, *tested, direction, *left_out, won=won, lost=lost, multilabel=True
+    )
 
 
 def compare_auc(
@@ -396,6 +393,7 @@ def compare_auc(
     ignore: Ignore = None,
     weights: Column | None = None,
     clusters: Column | None = None,
+    unseen: Unseen = "row",
 ) -> Difference:
     """DeLong's paired test of two columns of scores, which is `compare` by `"roc_auc"`.
 
@@ -410,6 +408,7 @@ def compare_auc(
         ignore: A void label, or several, whose rows are left out.
         weights: How much each row counts, read as sampling weights.
         clusters: Which rows belong together, as for `confusion`.
+        unseen: What a sample of clusters may lack, as for `compare`.
 
     Returns:
         Both areas, their difference with its interval, and a verdict.
@@ -418,7 +417,7 @@ def compare_auc(
     >>> found.baseline, found.candidate, found.verdict
     (0.75, 1.0, 'better')
     """
-    check_level(level)
+    options = IntervalOptions(level, 0, unseen).checked()
     columns = {"baseline": baseline, "candidate": candidate}
     old, new = _read_columns(truth, columns, positive, weights, missing, logits, ignore, clusters)
-    return compare_scores(old, new, find_score_metric("roc_auc"), level, 0)
+    return compare_scores(old, new, find_score_metric("roc_auc"), options)

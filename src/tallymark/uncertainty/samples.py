@@ -1,20 +1,26 @@
-"""`compare_samples`: did a metric really change between two sets of different rows?"""
+"""Differences between different rows: `compare_samples`, and the gap between groups."""
 
 import math
+from typing import Any
 
+import attrs
+import numpy as np
+
+from tallymark._engine.arrays import Array, Floats
 from tallymark.catalogue import Metric, ScoreMetric
 from tallymark.catalogue.forms import WeightedKappa
+from tallymark.counts.by_group import ByGroup, group_name
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
 from tallymark.counts.stricter import refuse_flattered
 from tallymark.errors import InputError, Option, TooFewRowsError, listed, quoted
-from tallymark.uncertainty.bounds import Interval, Intervals, check_level
+from tallymark.evidence.clusters import Clusters
+from tallymark.uncertainty.bounds import ConfidenceCurve, Interval, IntervalOptions, Unseen
 from tallymark.uncertainty.difference import Difference
-from tallymark.uncertainty.intervals import RESULTS, Result, intervals_of
-from tallymark.uncertainty.overlap import correlations
+from tallymark.uncertainty.estimates import RESULTS, Estimate, Result
+from tallymark.uncertainty.rule import LeaveOuts, Units, confidence_curve
 
-_LEAST_P = 1e-9
-_HALVINGS = 24
+MOST_GROUPS = 2000
 
 
 def compare_samples(
@@ -24,11 +30,12 @@ def compare_samples(
     *,
     level: float = 0.95,
     seed: int = 0,
+    unseen: Unseen = "row",
 ) -> Difference:
     """Test one sample against another on different rows, such as this week against last.
 
     The difference's interval combines the two samples' own, by Zou and Donner's method. The p-value
-    is 1 less the level at which that interval just reaches zero, and is at least 1e-9. For two
+    is 1 less the level at which that interval just reaches zero. For two
     models on the same rows, `compare` is far more sensitive. Clusters that both samples have can
     widen the interval, and never narrow it.
 
@@ -37,7 +44,8 @@ def compare_samples(
         candidate: The same of the other sample.
         metric: By default `"accuracy"`, or `"roc_auc"` for curves.
         level: The confidence of the interval and of the verdict.
-        seed: The same seed gives the same result.
+        seed: For the resamples of a metric of your own.
+        unseen: With `"cluster"`, each sample may lack a whole cluster that is unlike any seen.
 
     Returns:
         The candidate's value less the baseline's, with its interval, p-value and verdict.
@@ -48,34 +56,29 @@ def compare_samples(
     >>> print(change.verdict, change.difference)
     worse -0.060 (95%: -0.089 to -0.031)
     """
-    check_level(level)
+    options = IntervalOptions(level, seed, unseen).checked()
     _check_alike(baseline, candidate)
 
-    def of(name: str, result: Result) -> tuple[Metric | ScoreMetric, Intervals]:
+    def of(name: str, result: Result) -> Estimate:
         try:
-            return intervals_of(result, metric, seed)
+            return Estimate.of(result, metric, options)
         except TooFewRowsError as error:
             raise TooFewRowsError(f"In the {name}: ", error) from None
 
-    (found, before), (_, after) = of("baseline", baseline), of("candidate", candidate)
-    _check_classes(baseline, candidate, found)
-    old, new = before(level), after(level)
+    old, new = of("baseline", baseline), of("candidate", candidate)
+    _check_classes(baseline, candidate, found := old.metric)
+    curve = apart = mover(old.curve, new.curve)
     # Two samples may give the same ids to different clusters, so sharing never narrows the result.
-    shared = min(float(correlations([before, after])[0, 1]), 0.0)
-    difference = difference_between(old, new, shared)
+    if shared := _through_shared_clusters(old, new, unseen):
 
-    def clear_at(p: float) -> bool:
-        return _excludes_zero(difference_between(before(1 - p), after(1 - p), shared))
+        def wider(tail: float) -> tuple[float, float]:
+            lows, highs = zip(apart.ends(tail), shared.ends(tail), strict=True)
+            return min(lows), max(highs)
 
-    # The search starts from the verdict at this level, so that the two cannot disagree.
-    clear = _excludes_zero(difference)
-    low, high = (min(_LEAST_P, (1 - level) / 2), 1 - level) if clear else (1 - level, 1.0)
-    for _ in range(_HALVINGS if difference.estimate else 0):
-        middle = math.sqrt(low * high)
-        low, high = (low, middle) if clear_at(middle) else (middle, high)
-    values, p = (old.estimate, new.estimate), low if clear else high
+        curve = apart._replace(ends=wider)
+    tested = old.curve.estimate, new.curve.estimate, curve.interval(level), curve.p_value(level)
     left_out = baseline.dropped + candidate.dropped, baseline.ignored + candidate.ignored
-    return Difference(found.name, *values, difference, p, found.higher_is_better, *left_out)
+    return Difference(found.name, *tested, found.higher_is_better, *left_out)
 
 
 def _check_alike(baseline: object, candidate: object) -> None:
@@ -111,19 +114,96 @@ def _check_classes(baseline: Result, candidate: Result, metric: Metric | ScoreMe
         )
 
 
-def difference_between(old: Interval, new: Interval, correlation: float = 0.0) -> Interval:
-    """The interval of a difference, from those of two samples whose values are so correlated."""
+def surest_gap(groups: ByGroup[Any], metric: Metric, options: IntervalOptions) -> Interval:
+    """The difference between the two groups that differ most surely, of those that have intervals.
 
-    def reach(first: float, second: float) -> float:
-        return math.sqrt(first**2 + second**2 - 2 * correlation * first * second)
+    Any pair could have been the one, so its level has Bonferroni's correction.
+    """
+    if len(groups) > MOST_GROUPS:
+        raise InputError(
+            f"A gap's interval takes up to {MOST_GROUPS:,} groups, not {len(groups):,}."
+        )
+    found, refusal = {}, ""
+    for group, matrix in groups.items():
+        try:
+            found[group] = Estimate.of(matrix, metric, options)
+        except TooFewRowsError as error:
+            refusal = f" In the group {quoted(group_name(group))}: {error}"
+    if len(found) < 2:
+        raise TooFewRowsError(
+            f"A gap needs two groups that have an interval of {metric.name}.{refusal}"
+        )
 
+    each = (x.curve.interval(options.level) for x in found.values())
+    value, low, high = np.array([(x.estimate, x.low, x.high) for x in each]).T
+    reach = np.hypot((value - low)[:, None], high - value)
+    sureness = (value[:, None] - value) / np.maximum(reach, np.finfo(float).eps)
+    np.fill_diagonal(sureness, -np.inf)
+    between = tuple(list(found)[i] for i in divmod(int(sureness.argmax()), len(found)))
+    higher, lower = (found[group] for group in between)
+
+    curve = _through_shared_clusters(lower, higher, options.unseen) or mover(
+        lower.curve, higher.curve
+    )
+    gap = curve.interval(1 - (1 - options.level) / math.comb(len(found), 2))
+    return attrs.evolve(gap, level=options.level, between=between, metric=f"gap in {metric.name}")
+
+
+def mover(old: ConfidenceCurve, new: ConfidenceCurve, *, opposed: bool = False) -> ConfidenceCurve:
+    """The intervals of a difference, from those of two samples, by Zou and Donner's method.
+
+    The samples are independent, or else taken to be as `opposed` as they can be.
+    """
     change = new.estimate - old.estimate
-    down = reach(new.estimate - new.low, old.high - old.estimate)
-    up = reach(new.high - new.estimate, old.estimate - old.low)
+
+    def ends(tail: float) -> tuple[float, float]:
+        (old_low, old_high), (new_low, new_high) = (
+            np.subtract(x.ends(tail), x.estimate) for x in (old, new)
+        )
+        arms = np.maximum([[-new_low, old_high], [new_high, -old_low]], 0)
+        down, up = arms.sum(axis=1) if opposed else np.hypot(*arms.T)
+        return change - down, change + up
+
     units = [x.clusters or "independent rows" for x in (old, new)]
     clusters = " and ".join(units) if old.clusters or new.clusters else ""
-    return Interval(change, change - down, change + up, "mover", old.level, clusters)
+    return ConfidenceCurve(
+        change, ends, "mover", clusters, old.unseen_cluster or new.unseen_cluster
+    )
 
 
-def _excludes_zero(difference: Interval) -> bool:
-    return difference.low > 0 or difference.high < 0
+def _through_shared_clusters(
+    old: Estimate, new: Estimate, unseen: Unseen
+) -> ConfidenceCurve | None:
+    """If two samples share clusters, the intervals from leaving each out of both at once."""
+    before, after = old.leave_outs, new.leave_outs
+    if not (before and after and before.units.clusters and after.units.clusters):
+        return None
+    keys = np.append(before.units.clusters.keys, after.units.clusters.keys)
+    every = Clusters.of_keys(keys, before.units.clusters.unit)
+    if (count := len(every.keys)) == len(keys):
+        return None
+    if before.method == "bootstrap":  # resamples do not say what each cluster does
+        return mover(old.curve, new.curve, opposed=True)
+    rows = 4 / (1 / before.units.rows + 1 / after.units.rows)
+    clusters = every._replace(codes=np.arange(count))
+
+    def over_all(moves: LeaveOuts, codes: Array, unseen_moves: list[Floats]) -> LeaveOuts:
+        own = moves.units.sizes / moves.units.sizes.sum(), moves.without, moves.copied
+        sizes, without, copied = (np.bincount(codes, x, count) for x in own)
+        units = Units(sizes, np.ones(count), rows, clusters)
+        return moves._replace(
+            units=units,
+            without=without,
+            copied=copied,
+            unseen=np.concatenate(unseen_moves, None),
+            unseen_shares=shares,
+        )
+
+    # An unseen row is of one sample, and leaves the other as it is.
+    shares = np.concatenate(
+        [np.broadcast_to(x.unseen_shares, x.unseen.shape) for x in (before, after)], None
+    )
+    old_codes, new_codes = np.split(every.codes, [len(before.without)])
+    before_all = over_all(before, old_codes, [before.unseen, 0 * after.unseen])
+    after_all = over_all(after, new_codes, [0 * before.unseen, after.unseen])
+    return confidence_curve(after_all.less(before_all), unseen)

@@ -9,7 +9,8 @@ from tallymark.errors import InputError, TooFewRowsError, plural
 from tallymark.inputs.values import L
 from tallymark.scores.curves import Curves
 from tallymark.scores.pooling import refuse_summed
-from tallymark.uncertainty.bounds import check_level, refuse_elements
+from tallymark.uncertainty.bounds import check_level
+from tallymark.uncertainty.sampling import refuse_elements
 
 _CANDIDATES = 4096
 _STARTS = 4

@@ -1,0 +1,83 @@
+"""From a sample of any kind to its intervals, or to the test of two models on it."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+
+from tallymark.catalogue import Metric, ScoreMetric, find_count_metric, find_score_metric
+from tallymark.counts.matrix import ConfusionMatrix
+from tallymark.counts.multilabel import Multilabel, find_multilabel_metric
+from tallymark.scores.by_class import CurvesByClass
+from tallymark.scores.curves import Curves
+from tallymark.scores.pooling import refuse_summed
+from tallymark.uncertainty.bounds import ConfidenceCurve, Interval, IntervalOptions
+from tallymark.uncertainty.count_leave_outs import CountSample
+from tallymark.uncertainty.multilabel_leave_outs import SetSample, multilabel_sample
+from tallymark.uncertainty.rule import LeaveOuts, confidence_curve
+from tallymark.uncertainty.sampling import refuse_elements, refusing
+from tallymark.uncertainty.score_leave_outs import ModelScores, ScoreSample
+
+Result: TypeAlias = ConfusionMatrix[Any] | Curves[Any] | CurvesByClass[Any] | Multilabel[Any]
+RESULTS = ConfusionMatrix, Curves, CurvesByClass, Multilabel
+Sample: TypeAlias = CountSample | ScoreSample | SetSample
+_JUST_PAST_ZERO = 1e-12
+
+
+class Estimate(NamedTuple):
+    """A metric on one sample. A proportion of plain rows has Wilson's curve, and no leave-outs."""
+
+    metric: Metric | ScoreMetric
+    sample: Sample
+    curve: ConfidenceCurve
+    leave_outs: LeaveOuts | None = None
+
+    @classmethod
+    def of(
+        cls, result: Result, name: str | Metric | ScoreMetric | None, options: IntervalOptions
+    ) -> "Estimate":
+        """Without a `name`, the metric is the usual one for this kind of result."""
+        metric: Any
+        if isinstance(result, ConfusionMatrix):
+            metric = find_count_metric(name or "accuracy")
+        elif isinstance(result, Multilabel):
+            metric = find_multilabel_metric(name or "exact_match")
+        else:
+            refuse_summed(result)
+            metric = find_score_metric(name or "roc_auc")
+        with refusing(metric.name, value := metric(result)):
+            sample = _sample_of(result, metric)
+            if curve := sample.wilson(value):
+                return cls(metric, sample, curve)
+            (moves,) = sample.leave_outs((metric.low, metric.high), options.seed)
+            return cls(metric, sample, confidence_curve(moves, options.unseen), moves)
+
+
+def _sample_of(result: Result, metric: Any) -> Sample:
+    if isinstance(result, Multilabel):
+        return multilabel_sample(metric, [result])
+    if not isinstance(result, ConfusionMatrix):
+        return ScoreSample.of(metric, [ModelScores(result)])
+    cells, squares, clusters = result._sampling or (result.cells, None, None)
+    refuse_elements(result.elementwise and not clusters)
+    return CountSample.of(
+        metric._form(result), cells.size, cells[1:3], cells.counts, squares, clusters
+    )
+
+
+def paired_test(
+    sample: Sample, metric: Metric | ScoreMetric, options: IntervalOptions
+) -> tuple[Interval, float]:
+    """The interval and the p-value of the second model's value less the first's."""
+    old, new = sample.leave_outs((metric.low, metric.high), options.seed)
+    curve = confidence_curve(difference := new.less(old), options.unseen)
+    found = curve.interval(options.level)
+    if (test := sample.exact_test(difference)) is None:
+        return found, curve.p_value(options.level)
+
+    # That test has the last word on zero, so the nearer end goes to the side of it that it found.
+    method, p_value = test
+    ends = sorted((found.low, found.high), reverse=found.estimate < 0)
+    sign = -1 if found.estimate < 0 else 1
+    clear = p_value < 1 - options.level
+    ends[0] = sign * (max(sign * ends[0], _JUST_PAST_ZERO) if clear else min(sign * ends[0], 0))
+    return attrs.evolve(found, low=min(ends), high=max(ends), method=method), p_value

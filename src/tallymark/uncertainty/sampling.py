@@ -1,0 +1,195 @@
+"""How a sample's rows were drawn: alone or in clusters, and with what weights."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from tallymark._engine.arrays import Array
+from tallymark._engine.sums import ranks
+from tallymark.errors import InputError, Option, TooFewRowsError, plural
+from tallymark.evidence.clusters import Clusters
+from tallymark.inputs.numbers import seeded
+from tallymark.uncertainty.rule import Units
+
+FEWEST = 10
+"""How many rows a sample needs, how many clusters, and for a ranking how many of each class."""
+RESAMPLES = 500
+_FEWEST_ROWS_A_CLASS = 3
+_LARGEST_COPIED = 100
+_LIGHTEST = 1e-100
+_ALIKE = 1 + 1e-8
+
+
+class SampledRows(NamedTuple):
+    """Entries that each stand for some rows of one weight.
+
+    Only the sums of an entry's weights and of their squares are kept. Its rows are taken to have
+    the one weight that would give both.
+
+    Attributes:
+        counts: The rows of each entry, or their weight.
+        each: What one of its rows weighs.
+        clusters: Their codes leave no gaps. Clusters of one row each are just rows, and so None.
+    """
+
+    counts: Array
+    each: Array
+    clusters: Clusters | None
+
+    @classmethod
+    def of(cls, counts: Array, squares: Array | None, clusters: Clusters | None) -> "SampledRows":
+        each: Array = np.broadcast_to(1, len(counts))
+        if squares is not None:
+            if counts.sum() < _LIGHTEST:  # their squares underflow
+                raise InputError(
+                    f"Weights that add up to less than {_LIGHTEST:g} are too small for an interval "
+                    "or a test. Multiply them all by one number."
+                )
+            each = np.where(squares > 0, squares / counts, counts)
+        if clusters is not None:
+            clusters = clusters.by_row()
+            rows = np.bincount(clusters.codes, counts / each, len(clusters.keys))
+            used = clusters._replace(
+                codes=ranks(rows > 0)[clusters.codes], keys=clusters.keys[rows > 0]
+            )
+            clusters = used if rows.max() > _ALIKE else None
+        return cls(counts, each, clusters)
+
+    @property
+    def repeats(self) -> Array:
+        """How many rows each entry stands for."""
+        return np.true_divide(self.counts, self.each)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether these are independent rows of equal weight."""
+        return self.clusters is None and bool(self.each.max() <= self.each.min() * _ALIKE)
+
+    def units(self, rests_on: Array | int = 1) -> Units:
+        """The rows, or else their clusters. For a rate, `rests_on` is each row's denominator."""
+        sizes, repeats = self.each * rests_on, self.repeats
+        rows = float(repeats @ sizes) ** 2 / float(repeats @ sizes**2)
+        if self.clusters is None:
+            if (count := round(repeats.sum())) < FEWEST:
+                raise TooFewRowsError(f"it needs {FEWEST} rows or more, and there are {count}")
+            return Units(sizes, repeats, rows)
+        sizes = np.bincount(self.clusters.codes, repeats * sizes)
+        if (bearing := np.count_nonzero(sizes)) < FEWEST:
+            raise TooFewRowsError(
+                f"it needs {FEWEST} clusters or more that bear on it, and there are {bearing}"
+            )
+        each_once = self.clusters._replace(codes=np.arange(len(sizes)))
+        return Units(sizes, np.ones(len(sizes)), rows, each_once)
+
+    def unseen_weights(self, truth: Array, classes: int) -> Array:
+        """For each class, an unseen row's weight: the heaviest, unless the class alone sets it."""
+        weights = np.full(classes, float(self.each.max()))
+        if self.each.min() < weights[0]:
+            by_class = weights.copy()
+            by_class[truth] = self.each
+            if np.allclose(by_class[truth], self.each, _ALIKE - 1, 0):
+                return by_class
+        return weights
+
+    def resampled(self, seed: int) -> Iterator[Array]:
+        """The counts of each bootstrap resample of the units."""
+        random, repeats = seeded(seed), self.repeats
+        rows = round(repeats.sum())
+        for _ in range(RESAMPLES):
+            if self.clusters is None:
+                yield random.multinomial(rows, repeats / repeats.sum()) * self.each
+            else:
+                count = len(self.clusters.keys)
+                times = np.bincount(random.integers(count, size=count), minlength=count)
+                yield self.counts * times[self.clusters.codes]
+
+    def with_copies(self) -> Iterator[Array]:
+        """The counts with a copy of each of the largest clusters, for metrics that cost a call."""
+        if self.clusters is not None:
+            codes = self.clusters.codes
+            for code in np.argsort(-np.bincount(codes, self.counts), kind="stable")[
+                :_LARGEST_COPIED
+            ]:
+                yield self.counts * (1 + (codes == code))
+
+
+def sensitive_classes(weights: Array, *sizes: Array) -> Array:
+    """Where one more row matters most: of many classes, the smallest by each measure of size.
+
+    The class whose unseen row `weights` the most is one of them too.
+    """
+    if len(weights) <= 6:
+        return np.arange(len(weights))
+    smallest = (np.where(x > 0, x, np.inf).argsort(kind="stable")[:3] for x in sizes)
+    heaviest = [(weights * (sizes[0] > 0)).argmax()] * int(np.ptp(weights) > 0)
+    return np.unique([*np.concatenate(list(smallest)), *heaviest])
+
+
+def unseen_rows(
+    weights: Array, true: Array, called: Sequence[Array], costly: Sequence[int], of_one: bool
+) -> list[Array]:
+    """The codes of the truth and of each model, in the rows that could move a metric furthest.
+
+    The sizes of the classes are how much of each is `true`, and how much each model `called` so.
+    A label that is never true is no row's truth, and no row brings a new class into an average.
+    """
+    is_costly = np.isin(np.arange(len(true)), costly)
+    few = np.union1d(sensitive_classes(weights, true, *called), is_costly.nonzero()[0])
+    truths = few[true[few] > 0]
+    predictions = [few[(true + x + is_costly)[few] > 0] for x in called]
+
+    def with_another(codes: Array) -> Array:
+        return codes if len(codes) > 1 else np.append(codes, len(true))  # which is no class's code
+
+    choices = with_another(truths) if of_one else truths, *map(with_another, predictions)
+    return [codes.ravel() for codes in np.meshgrid(*choices)]
+
+
+def check_classes(true_rows: Array) -> None:
+    """Refuse a mean over tiny classes, which has a bias that the sample cannot show."""
+    rows = true_rows[true_rows > 0]
+    if rows.mean() < _FEWEST_ROWS_A_CLASS - 1e-9:
+        raise TooFewRowsError(
+            f"it counts every class alike, and needs {_FEWEST_ROWS_A_CLASS} true rows of each on "
+            f"average, but there are {rows.sum():,.0f} of {plural(len(rows), 'class')}. Add rows, "
+            "or use a weighted average"
+        )
+
+
+@contextmanager
+def refusing(name: str, *estimates: float) -> Iterator[None]:
+    """Name the metric in any refusal of a small sample, and refuse one that is undefined."""
+    try:
+        if not np.isfinite(estimates).all():
+            raise TooFewRowsError("it is undefined on these rows")
+        yield
+    except TooFewRowsError as error:
+        raise TooFewRowsError(f"{name} has no honest interval or test: {error}.") from None
+
+
+def refuse_weights(weighted: bool) -> None:
+    """Sums of weights alone say nothing of how many rows there were."""
+    if weighted:
+        raise InputError(
+            "These counts are weighted, and came without the weights' squares, so their "
+            "uncertainty is unknown. For one label of a multilabel result, pass the result itself "
+            "with a metric such as 'recall[label]'. Otherwise pass the rows to confusion or curves "
+            "with ",
+            Option("weights"),
+            " or, if each weight is a number of identical rows, give whole numbers to "
+            "ConfusionMatrix.from_counts.",
+        )
+
+
+def refuse_elements(elementwise: bool) -> None:
+    """Neighbouring elements go wrong together, so they say far less than as many rows would."""
+    if elementwise:
+        raise InputError(
+            "This data was counted element by element, and the elements of one mask or sequence "
+            "are not independent rows, so any uncertainty would come out far too small. Pass an id "
+            "for each mask or sequence, as in clusters=range(len(truth)); for scores, that takes "
+            "curves and no ScoreTally. If the elements really are independent, assert it by "
+            "passing ravel() of each array."
+        )

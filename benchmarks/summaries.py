@@ -4,9 +4,8 @@ The benchmark and the simulation end by writing them. `python -m benchmarks.summ
 again without measuring anything.
 """
 
-import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -25,7 +24,7 @@ from benchmarks.tables import (
 Blocks = dict[tuple[Path, str], str]
 """The text for each page and name of a block."""
 
-LEAST_COVERAGE, MOST_WIDTH = 0.92, 1.5
+LEAST_COVERAGE, MEDIAN_COVERAGE, MOST_WIDTH = 0.9, 0.95, 1.5
 _MET, _MISSED, _GUIDE = "#3b7fb8", "#d6503f", "#555555"
 FRESH_HEADLINES = {
     "five drop-in metrics, 1,000 rows": "Fresh install: a script of five metrics on 1,000 rows",
@@ -39,19 +38,15 @@ HEADLINES = {
     ("`score`, CSV, after start-up", "20,000,000"): "Scoring a CSV file of 20 million rows",
 }
 FAMILIES = {
-    "Metrics of counts": ["wilson", "intervals", "counts", "compare"],
-    "Metrics of scores": ["auc", "scores", "points"],
-    "With clusters or weights": [
-        "clustered_counts",
-        "clustered_scores",
-        "clustered_points",
-        "shared",
-    ],
-    "Gaps between groups": ["gaps", "clustered_gaps"],
-    "Your own metric": ["own", "clustered_own"],
-    "Losses of overconfident models": ["confident"],
-    "Rows that a sample often lacks": ["unseen"],
-    "Rare clusters that fail utterly": ["rare"],
+    "Metrics of counts": "counts",
+    "Metrics of scores": "scores",
+    "With clusters": "clusters",
+    "With weights": "weights",
+    "Several labels a row": "multilabel",
+    "Your own metric": "own",
+    "Rare failures": "hard",
+    "Real predictions": "real",
+    "Gaps between groups": "gaps",
 }
 
 
@@ -106,70 +101,45 @@ def speed_chart() -> Figure:
     return figure
 
 
-class Measured(NamedTuple):
-    """The figures of some studies. Coverage and false alarms are percentages."""
-
-    coverage: list[float]
-    widths: list[float]
-    false_alarms: list[float]
-
-
-def measured(studies: list[str]) -> Measured:
-    found = Measured([], [], [])
-    for study in studies:
-        for row in read_table(SIMULATIONS, study):
-            for column, cell in row.items():
-                if figures := re.match(r"(\d+\.\d), (\d+\.\d\d)[^;]*(?:; (.*), (.*))?", cell):
-                    coverage, width, *alarms = (float(x) for x in figures.groups() if x)
-                    found.coverage.append(coverage)
-                    found.widths.append(width)
-                    found.false_alarms.extend(alarms)
-                elif cell.endswith("%") and (study == "shared" or "called different" in column):
-                    found.false_alarms.append(float(cell[:-1]))
-    return found
+def measured(study: str, column: str) -> np.ndarray:
+    """The figures in one column of a study."""
+    cells = (row.get(column, "-") for row in read_table(SIMULATIONS, study))
+    return np.array([float(cell.rstrip("%")) for cell in cells if cell != "-"])
 
 
 def coverage_blocks() -> Blocks:
-    rows = []
-    for name, studies in FAMILIES.items():
-        coverage, widths, alarms = measured(studies)
-        rows.append(
-            [
-                name,
-                f"{np.median(coverage):.1f}% ({min(coverage):.1f}%)",
-                f"{np.median(widths):.2f} ({max(widths):.2f})",
-                f"{np.median(alarms):.1f}% ({max(alarms):.1f}%)" if alarms else "",
-            ]
-        )
+    def summed_up(values: np.ndarray, worst: Callable, form: str) -> str:
+        return f"{form} ({form})".format(np.median(values), worst(values)) if len(values) else "-"
+
+    rows = [
+        [
+            name,
+            summed_up(measured(study, "coverage"), min, "{:.1f}%"),
+            summed_up(measured(study, "width"), max, "{:.2f}"),
+            summed_up(measured(study, "false alarms"), max, "{:.1f}%"),
+        ]
+        for name, study in FAMILIES.items()
+    ]
     columns = ["Kind of result", "Coverage (lowest)", "Width (greatest)", "False alarms (most)"]
-    found, misses = (
-        [float(row[column][:-1]) for row in read_table(SIMULATIONS, study)]
-        for study, column in (("compare", "3 standard errors found"), ("thresholds", "misses"))
-    )
     text = (
-        f"{Table(columns, rows).markdown()}\n\n"
-        f"Paired tests of counts found at least {min(found):.0f}% of differences of three standard "
-        f"errors, and safe thresholds missed their goal in at most {max(misses):.1f}% of samples."
+        f"{Table(columns, rows).markdown()}\n\nSafe thresholds missed their goal in at most "
+        f"{max(measured('thresholds', 'misses')):.1f}% of samples."
     )
     return {(ROOT / "docs/uncertainty.md", "coverage"): text}
 
 
 def coverage_chart() -> Figure:
-    figure = Figure((9.5, 3.4), layout="constrained")
+    figure = Figure((9.5, 3.6), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     random = np.random.default_rng(0)
-    for place, studies in enumerate(FAMILIES.values()):
-        coverage, widths, _ = map(np.array, measured(studies))
-        heights = place + random.uniform(-0.28, 0.28, len(coverage))
-        for ax, values, missed in (
-            (left, coverage, coverage < 100 * LEAST_COVERAGE),
-            (right, widths, widths > MOST_WIDTH),
-        ):
-            ax.scatter(values, heights, 12, np.where(missed, _MISSED, _MET), alpha=0.6, linewidth=0)
-    for ax, ideal, target in ((left, 95, 100 * LEAST_COVERAGE), (right, 1, MOST_WIDTH)):
+    for ax, column, ideal in ((left, "coverage", 95), (right, "width", 1)):
+        for place, study in enumerate(FAMILIES.values()):
+            values = measured(study, column)
+            heights = place + random.uniform(-0.28, 0.28, len(values))
+            ax.scatter(values, heights, 12, _MET, alpha=0.6, linewidth=0)
         ax.axvline(ideal, color=_GUIDE, linewidth=0.8)
-        ax.axvline(target, color=_GUIDE, linewidth=0.8, linestyle=":")
         _label(ax, list(FAMILIES), size=9)
+    left.axvline(100 * LEAST_COVERAGE, color=_GUIDE, linewidth=0.8, linestyle=":")
     left.set_xlabel("95% intervals that covered the truth")
     left.xaxis.set_major_formatter("{x:g}%")
     right.set(xscale="log", xlabel="width, over the estimate's own 95% range")

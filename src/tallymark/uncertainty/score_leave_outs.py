@@ -34,7 +34,7 @@ from tallymark.uncertainty.sampling import (
 
 Scores: TypeAlias = Curves[Any] | CurvesByClass[Any]
 _WORTH_THREADS = 1 << 15
-_MOST_RECOMPUTED, _ROWS_A_CALL = 1 << 20, 1 << 12
+_MOST_RECOMPUTED, _ROWS_A_CALL = 1 << 18, 1 << 12
 """Up to this many scores in all, a ranking is computed again for each cluster. Past that, the sum
 of its rows' influence is near enough. A call costs as much as so many rows do."""
 

@@ -4,7 +4,7 @@ A form works on codes, not labels. It gives the metric of a matrix, of many resa
 once, and of a matrix with one row or cluster more or less. Intervals and thresholds need no more.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
@@ -26,7 +26,7 @@ Bounds: TypeAlias = Callable[[float, float], tuple[float, float]]
 
 _ROOT_SCALE = 10**60
 _CLASSES_AT_ONCE = 1 << 16
-_ROUNDING = 1e-12
+_ROUNDING, _TINY = 1e-12, 1e-300
 
 
 class ClassValues(NamedTuple):
@@ -59,6 +59,8 @@ class Form:
     """Whether every value takes a call of a user's function, which expects whole counts."""
     classes_count_alike: bool = False
     """Whether a tiny class weighs as much as a large one, and so can bias the value."""
+    jumping: Callable[[Outcomes], Terms] | None = None
+    """The fraction of an average in which a class drops to the worst value with no denominator."""
     counts_right_rows: bool = False
     """Whether it is the share of rows that were right, which McNemar's test is for."""
     code: int | None = None
@@ -101,15 +103,6 @@ def each_group(cells: Cells, starts: Array) -> Iterator[Cells]:
 def group_numbers(starts: Array) -> Array:
     """For each cell, the position of its group."""
     return np.arange(len(starts) - 1).repeat(np.diff(starts))
-
-
-def stepped(outcomes: Outcomes, steps: Sequence[Array]) -> Outcomes:
-    """The outcomes with some more or fewer of each. A label that is never true stays a class."""
-    sums = (before + step for before, step in zip(outcomes, steps, strict=True))
-    # What weights leave over in rounding must not keep a class alive.
-    tp, fp, fn, tn = (x * (x > y * _ROUNDING) for x, y in zip(sums, outcomes, strict=True))
-    trace = outcomes.fp * _ROUNDING * (formulas.support(outcomes) == 0)
-    return Outcomes(tp, np.maximum(fp, trace), fn, tn)
 
 
 @attrs.frozen
@@ -180,7 +173,7 @@ class Summed(Form):
 
         before = Outcomes(*(outcome[classes] for outcome in outcomes))
         as_negatives = self.terms(before._replace(tn=before.tn + sizes[owners]))
-        as_they_are = self.terms(stepped(before, [*own, sizes[owners] - sum(own)]))
+        as_they_are = self.terms(self.stepped(before, [*own, sizes[owners] - sum(own)]))
         counted = self.counted(len(outcomes.tp))[classes]
         new_sums = (
             np.interp(sizes, tried, total) + np.bincount(owners, (new - old) * counted, len(sizes))
@@ -191,6 +184,21 @@ class Summed(Form):
         if self.is_total:
             values = share(values, 1 + sizes / sum(outcome[0] for outcome in outcomes))
         return values
+
+    def stepped(self, outcomes: Outcomes, steps: Iterable[Array]) -> Outcomes:
+        """The outcomes with some more or fewer of each, for the leave-outs of an average.
+
+        A class that loses all of its rate's denominator drops out, and does not jump to the worst
+        value. A label that is never true has that value anyway, and stays.
+        """
+        sums = (before + step for before, step in zip(outcomes, steps, strict=True))
+        # What weights leave over in rounding must not keep a class alive.
+        after = Outcomes(*(x * (x > y * _ROUNDING) for x, y in zip(sums, outcomes, strict=True)))
+        if self.jumping:
+            stays = self.jumping(after)[1] >= np.minimum(self.jumping(outcomes)[1], _TINY)
+            after = Outcomes(*(outcome * stays for outcome in after))
+        trace = outcomes.fp * _ROUNDING * (formulas.support(outcomes) == 0)
+        return after._replace(fp=np.maximum(after.fp, trace))
 
     def counted(self, width: int) -> Floats:
         """1 for each class that is summed, and 0 for the others."""

@@ -129,6 +129,12 @@ def at_operating_point(
     arms = np.diff([value_at(target + side * reach) for side in (-1, 0, 1)])
     slope = max(arms, key=abs) / reach
     cut = np.abs(pool / pool[-1] - target).argmin()
+    tied = np.diff(pool[max(cut - 1, 0) : cut + 2]).max() / pool[-1]
+    if slope and tied > reach and not all(held):  # a top k takes a part of a tie, and has no stairs
+        raise TooFewRowsError(
+            "so many scores tie at its threshold that the true value could be either of two. "
+            "Choose a threshold, and judge the matrix that it gives"
+        )
 
     place = np.count_nonzero(thresholds >= threshold) - 1
     whole = tp[place] + fp[place] if is_precision else tp[-1]

@@ -97,9 +97,15 @@ class Rate:
             presence = formulas.support(outcomes), formulas.occurs(outcomes)
             return ClassValues(share(*fraction), *presence, self.worst, fraction).terms(average)
 
+        # A class may occur and yet lack this rate's denominator, unless that is also its weight.
+        _, of_an_alarm_and_a_miss = self.fraction(
+            Outcomes(*np.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
+        )
+        is_smooth = average == "micro" or (average == "weighted" and self.of_true_rows)
         form = Summed(
             terms,
             averaged=True,
+            jumping=None if is_smooth or of_an_alarm_and_a_miss.all() else self.fraction,
             through=None if average == "macro" else partial(self._through_accuracy, average),
             classes_count_alike=average == "macro",
         )

@@ -9,6 +9,7 @@ import numpy as np
 from tallymark._engine.arrays import Array, Codes, Floats
 from tallymark._engine.sums import Sums, sorted_with_order
 from tallymark.catalogue.forms import Form, Summed
+from tallymark.errors import TooFewRowsError
 from tallymark.evidence.clusters import Clusters
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes
@@ -16,6 +17,7 @@ from tallymark.uncertainty.bounds import ConfidenceCurve
 from tallymark.uncertainty.classical import mcnemar, wilson
 from tallymark.uncertainty.rule import LeaveOuts
 from tallymark.uncertainty.sampling import (
+    FEWEST,
     SampledRows,
     check_classes,
     refuse_weights,
@@ -75,8 +77,6 @@ class CountSample(NamedTuple):
     def leave_outs(self, limits: tuple[float, float], seed: int) -> list[LeaveOuts]:
         """Those of each model."""
         form, size, (truth, *_), rows = self
-        if form.classes_count_alike:
-            check_classes(np.bincount(truth, rows.repeats))
         weights = rows.unseen_weights(truth, size + 1)
         true, *called = (np.bincount(x, rows.counts, size + 1)[:size] for x in self.codes)
         costly, of_one = form.costly_classes(size), form.code is not None
@@ -84,10 +84,11 @@ class CountSample(NamedTuple):
         weights = weights[new_truth]
         shares = weights / (rows.counts.sum() + weights)
 
-        found = []
+        found, fewest = [], 2 if form.counts_right_rows else FEWEST  # a share holds at any size
         for cells, predicted in zip(self.matrices(), new_predictions, strict=True):
-            units, whole = rows.units(self._rests_on(cells)), Cells.summed(*cells)
+            units, whole = rows.units(self._rests_on(cells), fewest), Cells.summed(*cells)
             outcomes = whole.outcomes()
+            check_classes(form, cells._replace(counts=rows.repeats).outcomes())
             estimate, with_units = (
                 float(form.of(whole, outcomes)),
                 partial(form.with_units, whole, outcomes),
@@ -97,6 +98,8 @@ class CountSample(NamedTuple):
                 self._recounted(cells, seed) if form.recounts else self._stepped(cells, with_units)
             )
             moves = without - estimate, copied - estimate, unseen - estimate
+            if np.allclose(np.append(without, unseen), estimate, 1e-14, 0):
+                raise TooFewRowsError("no one row moves it, so nothing shows how far off it may be")
             method = "bootstrap" if form.recounts else "jackknife"
             found.append(LeaveOuts(estimate, limits, units, *moves, shares, method))
         return found

@@ -15,14 +15,14 @@ import numpy as np
 from tallymark._engine.arrays import Array, Floats
 from tallymark._engine.indicators import Indicators
 from tallymark._engine.sums import distinct
-from tallymark.catalogue.forms import Summed, stepped
+from tallymark.catalogue.forms import Summed
 from tallymark.catalogue.metric import KnownMetric
 from tallymark.counts.label_sets import SetRows
 from tallymark.counts.label_sums import strata_of, with_true_negatives
 from tallymark.counts.multilabel import Multilabel, MultilabelMetric, RowFraction
 from tallymark.evidence.clusters import Clusters
 from tallymark.metrics.cells import Cells
-from tallymark.metrics.formulas import share
+from tallymark.metrics.formulas import Outcomes, share
 from tallymark.uncertainty.bounds import ConfidenceCurve
 from tallymark.uncertainty.classical import mcnemar, wilson
 from tallymark.uncertainty.count_leave_outs import CountSample
@@ -121,10 +121,6 @@ class SetSample(NamedTuple):
         support = first._presence[0]
         labels, weight = max(1, round(support.sum() / first.total)), self.rows.each.max()
         if isinstance(basis, KnownMetric):
-            if self._form(first).classes_count_alike:
-                check_classes(
-                    support**2 / np.maximum(_label_amounts(first)[-1, ::2].sum(axis=0), 1e-300)
-                )
             called = [x.outcomes.tp + x.outcomes.fp for x in self.results]
             truth, *predictions = unseen_rows(np.ones(len(support)), support, called, (), True)
             weights = np.full(len(truth), weight * labels)
@@ -181,6 +177,8 @@ class SetSample(NamedTuple):
     def _of_average(self, model: int, new_rows: Cells) -> Moves:
         result, rows = self.results[model], self.rows
         form, outcomes, estimate = self._form(result), result._padded, self.metric(result)
+        weights = _label_amounts(result)
+        check_classes(form, Outcomes(*np.nan_to_num(share(weights[0], _typical(weights)))))
         unseen = (
             form.with_units(new_rows, outcomes, new_rows, np.arange(len(new_rows.truth))) - estimate
         )
@@ -234,7 +232,7 @@ def _label_moves(result: Result, form: Summed, sign: int) -> Floats:
     sums, terms = np.array(form.sums(result._padded))[:, None], np.array(form.terms(outcomes))
     moves = []
     for steps in np.eye(4)[:, :, None] * sign * weights:
-        changed = np.array(form.terms(stepped(outcomes, steps)))
+        changed = np.array(form.terms(form.stepped(outcomes, steps)))
         moves.append(form.finish(*(sums + changed - terms)) - form.finish(*sums))
     return np.array(moves) / np.where(weights > 0, weights, 1)
 

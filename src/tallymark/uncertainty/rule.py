@@ -74,9 +74,8 @@ def confidence_curve(moves: LeaveOuts, unseen: Unseen) -> ConfidenceCurve:
     from scipy.special import stdtrit  # which is slow to import
 
     (sizes, repeats, rows, clusters), limits = moves.units, moves.limits
-    shares = sizes / (repeats @ sizes)
-    equal_units = 1 / float(repeats @ shares**2)
-    bias, error = _bias_and_error(moves, shares)
+    equal_units = kish(sizes, repeats) if clusters else rows
+    bias, error = _bias_and_error(moves)
     centre = min(max(moves.estimate - bias, limits[0]), limits[1])
 
     steps, unseen_cluster = [], False
@@ -103,8 +102,14 @@ def confidence_curve(moves: LeaveOuts, unseen: Unseen) -> ConfidenceCurve:
     return ConfidenceCurve(moves.estimate, ends, moves.method, described, unseen_cluster)
 
 
-def _bias_and_error(moves: LeaveOuts, shares: Array) -> tuple[float, float]:
-    without, repeats = moves.without, moves.units.repeats * (shares > 0)
+def kish(sizes: Array, repeats: Array) -> float:
+    """How many units of one size would say as much as these."""
+    return float(repeats @ sizes) ** 2 / float(repeats @ sizes**2)
+
+
+def _bias_and_error(moves: LeaveOuts) -> tuple[float, float]:
+    without, (sizes, repeats, *_) = moves.without, moves.units
+    shares, repeats = sizes / (repeats @ sizes), repeats * (sizes > 0)
     count, defined = float(repeats.sum()), np.isfinite(without)
     resampled = moves.method == "bootstrap"
     if count < 1.5 or defined.mean() < 1 - _MOST_UNDEFINED * resampled:

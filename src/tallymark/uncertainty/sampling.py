@@ -8,15 +8,20 @@ import numpy as np
 
 from tallymark._engine.arrays import Array
 from tallymark._engine.sums import ranks
+from tallymark.catalogue.forms import Form
 from tallymark.errors import InputError, Option, TooFewRowsError, plural
 from tallymark.evidence.clusters import Clusters
 from tallymark.inputs.numbers import seeded
-from tallymark.uncertainty.rule import Units
+from tallymark.metrics import formulas
+from tallymark.metrics.formulas import Outcomes
+from tallymark.uncertainty.rule import Units, kish
 
 FEWEST = 10
 """How many rows a sample needs, how many clusters, and for a ranking how many of each class."""
 RESAMPLES = 500
 _FEWEST_ROWS_A_CLASS = 3
+_MOST_LONE_ROWS, _MOST_JUMPS = 3, 0.5
+"""How many classes of an average may have one row, in roots of the number of classes."""
 _LARGEST_COPIED = 100
 _LIGHTEST = 1e-100
 _ALIKE = 1 + 1e-8
@@ -67,21 +72,21 @@ class SampledRows(NamedTuple):
         """Whether these are independent rows of equal weight."""
         return self.clusters is None and bool(self.each.max() <= self.each.min() * _ALIKE)
 
-    def units(self, rests_on: Array | int = 1) -> Units:
+    def units(self, rests_on: Array | int = 1, fewest_rows: int = FEWEST) -> Units:
         """The rows, or else their clusters. For a rate, `rests_on` is each row's denominator."""
         sizes, repeats = self.each * rests_on, self.repeats
-        rows = float(repeats @ sizes) ** 2 / float(repeats @ sizes**2)
+        rows = kish(sizes, repeats)
         if self.clusters is None:
-            if (count := round(repeats.sum())) < FEWEST:
-                raise TooFewRowsError(f"it needs {FEWEST} rows or more, and there are {count}")
+            if (count := round(repeats.sum())) < fewest_rows:
+                raise TooFewRowsError(f"it needs {fewest_rows} rows or more, and there are {count}")
             return Units(sizes, repeats, rows)
-        sizes = np.bincount(self.clusters.codes, repeats * sizes)
-        if (bearing := np.count_nonzero(sizes)) < FEWEST:
+        totals: Array = np.bincount(self.clusters.codes, repeats * sizes)
+        if (bearing := np.count_nonzero(totals)) < FEWEST:
             raise TooFewRowsError(
                 f"it needs {FEWEST} clusters or more that bear on it, and there are {bearing}"
             )
-        each_once = self.clusters._replace(codes=np.arange(len(sizes)))
-        return Units(sizes, np.ones(len(sizes)), rows, each_once)
+        each_once = self.clusters._replace(codes=np.arange(len(totals)))
+        return Units(totals, np.ones(len(totals)), rows, each_once)
 
     def unseen_weights(self, truth: Array, classes: int) -> Array:
         """For each class, an unseen row's weight: the heaviest, unless the class alone sets it."""
@@ -147,15 +152,22 @@ def unseen_rows(
     return [codes.ravel() for codes in np.meshgrid(*choices)]
 
 
-def check_classes(true_rows: Array) -> None:
-    """Refuse a mean over tiny classes, which has a bias that the sample cannot show."""
-    rows = true_rows[true_rows > 0]
-    if rows.mean() < _FEWEST_ROWS_A_CLASS - 1e-9:
+def check_classes(form: Form, rows: Outcomes) -> None:
+    """Refuse an average over tiny classes, which has a bias that the jackknife cannot find."""
+    if not (form.classes_count_alike or form.jumping):
+        return
+    true = formulas.support(rows)
+    classes = int(np.count_nonzero(true))
+    advice = "Add rows, or use a metric that counts every row alike, such as accuracy"
+    if round(true.sum()) < _FEWEST_ROWS_A_CLASS * classes:
         raise TooFewRowsError(
-            f"it counts every class alike, and needs {_FEWEST_ROWS_A_CLASS} true rows of each on "
-            f"average, but there are {rows.sum():,.0f} of {plural(len(rows), 'class')}. Add rows, "
-            "or use a weighted average"
+            f"it needs {_FEWEST_ROWS_A_CLASS} true rows of a class on average, and there are "
+            f"{true.sum():,.0f} of {plural(classes, 'class')}. {advice}"
         )
+    # The biases of lone rows add up, and the noise of the classes only as the root of their number.
+    sizes, most = (form.jumping(rows)[1], _MOST_JUMPS) if form.jumping else (true, _MOST_LONE_ROWS)
+    if (lone := np.count_nonzero(sizes[true > 0].round() == 1)) > max(most * classes**0.5, 1):
+        raise TooFewRowsError(f"in {lone:,} of {classes:,} classes it hangs on one row. {advice}")
 
 
 @contextmanager

@@ -174,7 +174,7 @@ class ScoreSample(NamedTuple):
             and (fewest := round(of_class[of_class > 0].min())) < FEWEST
         ):
             raise TooFewRowsError(
-                f"it needs {FEWEST} rows or more of each class, and one has {fewest}"
+                f"it needs {FEWEST} rows or more of each class, and the smallest has {fewest}"
             )
         if known and classes == 2:
             high = known.high_for_two or high
@@ -249,6 +249,7 @@ class ScoreSample(NamedTuple):
         if shares.max() > 1 - 1e-9:
             raise TooFewRowsError("it needs each class in several clusters, and one is in only one")
         small = count * columns * (len(truth) + _ROWS_A_CALL) <= _MOST_RECOMPUTED
+        moves: list[Array]
         if small and metric.shape in ("ranking", "area"):
             moves = [
                 self._values(

@@ -129,5 +129,5 @@ def bench(session: nox.Session) -> None:
 @nox.session
 def simulate(session: nox.Session) -> None:
     """Measure how often intervals, tests and thresholds err, and write that into the manual."""
-    session.install(".[plot]")
+    session.install(".[plot]", "pandas")
     session.run("python", "-m", "benchmarks.coverage", *session.posargs, env=SIMULATING)

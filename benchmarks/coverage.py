@@ -1,7 +1,7 @@
 """Measure by simulation whether intervals, comparisons and safe thresholds keep their promises.
 
-Each study replaces its table in docs/simulations.md as it ends, and the short table and the chart
-follow. The exit status is 1 if a target is missed.
+Each study replaces its table in docs/simulations.md as it ends. The short table and the chart follow
+at the end of the run. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -449,9 +449,10 @@ def main() -> int:
                 if not options.no_write:
                     command = f"From `nox -s simulate -- {name} --trials {options.trials}`."
                     write_block(SIMULATIONS, name, f"{printed[-1].markdown()}\n\n{command}")
-                    summarise_coverage()
         finally:
             pool.shutdown(cancel_futures=True)
+    if not options.no_write:
+        summarise_coverage()
     if options.studies == list(STUDIES) and (median := median_coverage()) < MEDIAN_COVERAGE:
         missed.append(f"the median coverage is {median:.1%}")
     print("\nMissed targets:", *(f"\n- {miss}" for miss in missed) if missed else ["none"])

@@ -4,7 +4,7 @@ A form works on codes, not labels. It gives the metric of a matrix, of many resa
 once, and of a matrix with one row or cluster more or less. Intervals and thresholds need no more.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from functools import partial
 from itertools import pairwise
@@ -77,6 +77,13 @@ class Form:
         """
         raise NotImplementedError
 
+    def without_and_with(
+        self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array
+    ) -> list[Floats]:
+        """The metric without each of some units, and with a copy of each."""
+        both = (units._replace(counts=sign * units.counts) for sign in (-1.0, 1.0))
+        return [self.with_units(cells, outcomes, some, owners) for some in both]
+
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
         """The metric of each of the matrices whose cells begin at `starts`."""
         raise NotImplementedError
@@ -103,6 +110,19 @@ def each_group(cells: Cells, starts: Array) -> Iterator[Cells]:
 def group_numbers(starts: Array) -> Array:
     """For each cell, the position of its group."""
     return np.arange(len(starts) - 1).repeat(np.diff(starts))
+
+
+def _own_outcomes(units: Cells, owners: Array) -> tuple[Array, Array, Array, Array]:
+    """The unit and class of some pairs, the TP, FP and FN of each pair, and each unit's size."""
+    width, firsts = units.size + 1, owners * (units.size + 1)
+    keys = np.concatenate([firsts + codes for codes in units[1:3]])
+    span = (int(owners[-1]) + 1) * width
+    pairs, places = (np.arange(span), keys) if span <= len(keys) else distinct(keys, span)
+    counts, hits = units.counts.astype(np.float64), np.flatnonzero(units.truth == units.predicted)
+    true, called = (np.bincount(some, counts, len(pairs)) for some in places.reshape(2, -1))
+    tp = np.bincount(places[hits], counts[hits], len(pairs))
+    own = np.array([tp, called - tp, true - tp])
+    return pairs // width, pairs % width, own, np.bincount(pairs // width, true)
 
 
 @attrs.frozen
@@ -143,42 +163,55 @@ class Summed(Form):
         return self.finish(*self.sums(outcomes))
 
     def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
-        width, sizes = units.size + 1, np.bincount(owners, units.counts)
-        keys = np.concatenate([owners * width + codes for codes in units[1:3]])
-        pairs, places = distinct(keys, len(sizes) * width)
-        of_truth, of_prediction = places.reshape(2, -1)
-        hits = units.counts * (units.truth == units.predicted)
-        misses = units.counts - hits
-        own = [
-            np.bincount(some, amounts, len(pairs))
-            for some, amounts in ((of_truth, hits), (of_prediction, misses), (of_truth, misses))
+        if len(owners) <= units.size or np.ptp(units.counts) or owners[-1] + 1 < len(owners):
+            return self.with_outcomes(outcomes, *_own_outcomes(units, owners))
+        # Many rows of one weight differ only in their two classes, so each is worked out once.
+        size = units.counts[:1].astype(np.float64)
+        hit, alarm, miss = (
+            self._beyond_negatives(outcomes, slice(None), own, size) for own in np.eye(3) * size
+        )
+        as_errors = miss.take(units.truth, 1) + alarm.take(units.predicted, 1)
+        is_hit = units.truth == units.predicted
+        return self._with(outcomes, size, np.where(is_hit, hit.take(units.truth, 1), as_errors))
+
+    def without_and_with(
+        self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array
+    ) -> list[Floats]:
+        if owners[-1] + 1 == len(owners):
+            return Form.without_and_with(self, cells, outcomes, units, owners)
+        *pairs, own, sizes = _own_outcomes(units, owners)
+        return [
+            self.with_outcomes(outcomes, pairs[0], pairs[1], x * own, x * sizes) for x in (-1, 1)
         ]
-        return self.with_outcomes(outcomes, *np.divmod(pairs, width), own, sizes)
 
     def with_outcomes(
-        self, outcomes: Outcomes, owners: Array, classes: Array, own: Sequence[Array], sizes: Array
+        self, outcomes: Outcomes, owners: Array, classes: Array, own: Array, sizes: Array
     ) -> Floats:
         """`with_units`, from the TP, FP and FN of each unit in each class that it has rows of.
 
         To every other class, all of a unit's size is true negatives. So the cost follows the
         entries, and not the units times the classes.
         """
+        changes = self._beyond_negatives(outcomes, classes, own, sizes[owners])
+        return self._with(outcomes, sizes, [np.bincount(owners, x, len(sizes)) for x in changes])
+
+    def _beyond_negatives(
+        self, outcomes: Outcomes, classes: Array | slice, own: Any, sizes: Array
+    ) -> Floats:
+        """How a unit changes the terms of a class, beyond what as many true negatives would."""
+        before = Outcomes(*(outcome[classes] for outcome in outcomes))
+        as_negatives = self.terms(before._replace(tn=before.tn + sizes))
+        as_they_are = self.terms(self.stepped(before, [*own, sizes - sum(own)]))
+        return np.subtract(as_they_are, as_negatives) * self.counted(len(outcomes.tp))[classes]
+
+    def _with(self, outcomes: Outcomes, sizes: Array, changes: Iterable[Array]) -> Floats:
+        """The metric with so many more true negatives of every class, and some further changes."""
         # Of very many sizes only some are tried. The sums are straight between them, or nearly so.
-        tried = np.unique(sizes)
-        tried = np.append(
-            tried[:: len(tried) // (64 + (1 << 18) // len(outcomes.tp)) + 1], tried[-1]
-        )
+        tried, most = np.unique(sizes), 16 + _CLASSES_AT_ONCE // len(outcomes.tp)
+        tried = np.append(tried[: -1 : len(tried) // most + 1], tried[-1])
         tp, fp, fn, tn = (outcome[:, None] for outcome in outcomes)
         sums = self.sums(Outcomes(*np.broadcast_arrays(tp, fp, fn, tn + tried)))
-
-        before = Outcomes(*(outcome[classes] for outcome in outcomes))
-        as_negatives = self.terms(before._replace(tn=before.tn + sizes[owners]))
-        as_they_are = self.terms(self.stepped(before, [*own, sizes[owners] - sum(own)]))
-        counted = self.counted(len(outcomes.tp))[classes]
-        new_sums = (
-            np.interp(sizes, tried, total) + np.bincount(owners, (new - old) * counted, len(sizes))
-            for total, old, new in zip(sums, as_negatives, as_they_are, strict=True)
-        )
+        new_sums = (np.interp(sizes, tried, x) + y for x, y in zip(sums, changes, strict=True))
         with np.errstate(invalid="ignore"):  # rounding can leave a variance just below zero
             values = self.finish(*new_sums)
         if self.is_total:
@@ -193,7 +226,9 @@ class Summed(Form):
         """
         sums = (before + step for before, step in zip(outcomes, steps, strict=True))
         # What weights leave over in rounding must not keep a class alive.
-        after = Outcomes(*(x * (x > y * _ROUNDING) for x, y in zip(sums, outcomes, strict=True)))
+        after = Outcomes(
+            *(x * (x > (y + outcomes.tp) * _ROUNDING) for x, y in zip(sums, outcomes, strict=True))
+        )
         if self.jumping:
             stays = self.jumping(after)[1] >= np.minimum(self.jumping(outcomes)[1], _TINY)
             after = Outcomes(*(outcome * stays for outcome in after))
@@ -330,7 +365,7 @@ class Recounted(Form):
         return np.array(values).reshape(cells.counts.shape[:-1])
 
     def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
-        values = []
+        cells, values = Cells.summed(*cells), []
         for unit in each_group(units, owners.searchsorted(np.arange(owners[-1] + 2))):
             joined = map(np.append, cells[1:], unit[1:])
             values.append(self.function(Cells.summed(cells.size, *joined)))

@@ -6,18 +6,18 @@ the caller to allow for, so that the rows of a cluster can be added up first.
 
 from collections.abc import Callable
 from statistics import NormalDist
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from tallymark._engine.arrays import Array, Floats
-from tallymark._engine.ranking import Ranked, ranked
+from tallymark._engine.ranking import Ranked, sorted_order
 from tallymark._engine.sums import run_starts
 from tallymark.errors import TooFewRowsError
 from tallymark.metrics.class_scores import ClassScores, pairwise_auc
 
 Influence: TypeAlias = Callable[[Array, bool, float], Floats]
-"""For one column: takes some scores, whether their rows are positive, and what a row weighs, which
+"""For one column: takes sorted scores, whether their rows are positive, and a row's weight, which
 is negative for one that is left out."""
 InfluenceByClass: TypeAlias = Callable[[Array], Floats]
 """For a column for each class: takes a true class for each of the seen rows."""
@@ -30,12 +30,20 @@ def _below(side: Ranked, places: Array) -> Array:
     return places if side.weights is None else np.append(0, side.weights.cumsum())[places]
 
 
+def _places(values: Array, scores: Array, side: Literal["left", "right"] = "left") -> Array:
+    """`values.searchsorted(scores, side)` for sorted scores. Only the fewer are searched for."""
+    if len(scores) <= len(values):
+        return values.searchsorted(scores, side)
+    passed = scores.searchsorted(values, "right" if side == "left" else "left")
+    return np.bincount(passed, minlength=len(scores) + 1)[:-1].cumsum()
+
+
 def _beaten(side: Ranked, scores: Array) -> Floats:
-    """For each score, the share of a class that it outscores, with a tie as half."""
-    under = side.values.searchsorted(scores)
+    """For each of some sorted scores, the share of a class that it outscores. A tie is half."""
+    under = _places(side.values, scores)
     tied = np.flatnonzero(side.values.take(under, mode="clip") == scores)
     shares: Floats = _below(side, under) / side.total
-    up_to = side.values.searchsorted(scores[tied], "right")
+    up_to = _places(side.values, scores[tied], "right")
     shares[tied] = (shares[tied] + _below(side, up_to) / side.total) / 2
     return shares
 
@@ -58,12 +66,15 @@ def of_pairwise_auc(rows: ClassScores) -> InfluenceByClass:
     weights = np.ones(len(rows.codes)) if rows.weights is None else rows.weights
     present = np.flatnonzero(sizes)
     others = len(present) - 1
-    as_own, as_other = np.zeros((2, *rows.scores.shape))
+    as_own, as_other = np.zeros((2, len(sizes), len(weights))).transpose(0, 2, 1)
     for code in present:
-        column, own = rows.scores[:, code], rows.codes == code
-        rest = ranked(column[~own], weights[~own] / sizes[rows.codes[~own]])
-        as_own[:, code] = others * _beaten(rest, column)
-        as_other[:, code] = 1 - _beaten(ranked(column[own], weights[own]), column)
+        order, column = sorted_order(np.ascontiguousarray(rows.scores[:, code]))
+        codes, each = rows.codes[order], weights[order]
+        own = codes == code
+        as_own[order, code] = others * _beaten(
+            Ranked(column[~own], (each / sizes[codes])[~own]), column
+        )
+        as_other[order, code] = 1 - _beaten(Ranked(column[own], each[own]), column)
     placements = as_own - as_other + as_other.sum(axis=1, keepdims=True)
     placements -= areas.sum(axis=0) + areas.sum(axis=1)
 
@@ -89,11 +100,11 @@ def of_average_precision(curves: Any) -> Influence:
     def influence(scores: Array, positive: bool, weight: float) -> Any:
         changed = share_of_hits(tp + weight * positive, fp + weight * (not positive))
         below = np.append(0, (gains * (changed - precision)).cumsum())
-        others = below[levels.searchsorted(scores, "right")] / weight
+        others = below[_places(levels, scores, "right")] / weight
         if not positive:  # the caller's allowance for the row's share of its class is undone
             return others * ((1 + weight / negatives.total) / positives.total)
         hits, alarms = (
-            side.total - _below(side, side.values.searchsorted(scores))
+            side.total - _below(side, _places(side.values, scores))
             for side in (positives, negatives)
         )
         own = share_of_hits(hits + weight, alarms)

@@ -1,7 +1,6 @@
 """The leave-outs of a metric of counts, for one model or for each of two on the same rows."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from tallymark._engine.sums import Sums, sorted_with_order
 from tallymark.catalogue.forms import Form, Summed
 from tallymark.errors import TooFewRowsError
 from tallymark.evidence.clusters import Clusters
+from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes
 from tallymark.uncertainty.bounds import ConfidenceCurve
@@ -77,43 +77,51 @@ class CountSample(NamedTuple):
     def leave_outs(self, limits: tuple[float, float], seed: int) -> list[LeaveOuts]:
         """Those of each model."""
         form, size, (truth, *_), rows = self
+        matrices = self.matrices()
+        each_outcomes = [cells.outcomes() for cells in matrices]
+        true, called = (
+            formulas.support(each_outcomes[0])[:size],
+            [(x.tp + x.fp)[:size] for x in each_outcomes],
+        )
         weights = rows.unseen_weights(truth, size + 1)
-        true, *called = (np.bincount(x, rows.counts, size + 1)[:size] for x in self.codes)
         costly, of_one = form.costly_classes(size), form.code is not None
         new_truth, *new_predictions = unseen_rows(weights[:size], true, called, costly, of_one)
         weights = weights[new_truth]
         shares = weights / (rows.counts.sum() + weights)
+        fewest = 2 if form.counts_right_rows else FEWEST  # a share holds at any size
+        is_weighted = rows.counts.dtype.kind == "f"
 
-        found, fewest = [], 2 if form.counts_right_rows else FEWEST  # a share holds at any size
-        for cells, predicted in zip(self.matrices(), new_predictions, strict=True):
-            units, whole = rows.units(self._rests_on(cells), fewest), Cells.summed(*cells)
-            outcomes = whole.outcomes()
-            check_classes(form, cells._replace(counts=rows.repeats).outcomes())
-            estimate, with_units = (
-                float(form.of(whole, outcomes)),
-                partial(form.with_units, whole, outcomes),
+        found = []
+        for cells, outcomes, predicted in zip(
+            matrices, each_outcomes, new_predictions, strict=True
+        ):
+            units = rows.units(self._rests_on(cells), fewest)
+            check_classes(
+                form, cells._replace(counts=rows.repeats).outcomes() if is_weighted else outcomes
             )
-            unseen = with_units(Cells(size, new_truth, predicted, weights), np.arange(len(weights)))
-            without, copied = (
-                self._recounted(cells, seed) if form.recounts else self._stepped(cells, with_units)
-            )
-            moves = without - estimate, copied - estimate, unseen - estimate
+            estimate = float(form.of(cells, outcomes))
+            new_rows = Cells(size, new_truth, predicted, weights)
+            unseen = form.with_units(cells, outcomes, new_rows, np.arange(len(weights)))
+            if form.recounts:
+                method, (without, copied) = "bootstrap", self._recounted(cells, seed)
+            else:
+                method = "jackknife"
+                without, copied = form.without_and_with(cells, outcomes, *self._units(cells))
             if np.allclose(np.append(without, unseen), estimate, 1e-14, 0):
                 raise TooFewRowsError("no one row moves it, so nothing shows how far off it may be")
-            method = "bootstrap" if form.recounts else "jackknife"
+            moves = without - estimate, copied - estimate, unseen - estimate
             found.append(LeaveOuts(estimate, limits, units, *moves, shares, method))
         return found
 
-    def _stepped(self, cells: Cells, with_units: Callable[[Cells, Array], Floats]) -> list[Floats]:
-        """The metric without each unit, and with a copy of each."""
-        counts, each, clusters = self.rows
-        units, owners = cells._replace(counts=each), np.arange(len(counts))
-        if clusters is not None:
-            owners, order = sorted_with_order(clusters.codes.astype(np.int64))
-            units = Cells(self.size, *(part[order] for part in cells[1:]))
-        return [
-            with_units(units._replace(counts=sign * units.counts), owners) for sign in (-1.0, 1.0)
-        ]
+    def _units(self, cells: Cells) -> tuple[Cells, Array]:
+        """One row of each entry, or else the entries in the order of their clusters, with those."""
+        if self.rows.clusters is None:
+            return cells._replace(counts=self.rows.each), np.arange(len(cells.counts))
+        owners = self.rows.clusters.codes.astype(np.int64)
+        if (owners[1:] < owners[:-1]).any():
+            owners, order = sorted_with_order(owners)
+            cells = Cells(self.size, *(part[order] for part in cells[1:]))
+        return cells, owners
 
     def _recounted(self, cells: Cells, seed: int) -> list[Floats]:
         """A user's metric on each resample, and with a copy of some units."""

@@ -77,7 +77,7 @@ class SetSample(NamedTuple):
 
     def of_label(self) -> CountSample:
         """For one label's metric, the rows as those of a matrix in which that label is class 0."""
-        first, (counts, each, clusters) = self.results[0], self.rows
+        first, (counts, each, _, clusters) = self.results[0], self.rows
         form, squares = self._form(first), counts * each
         if self.pairs:
             numbers = np.outer(np.arange(4.0), form.counted(len(first.labels)))
@@ -160,7 +160,7 @@ class SetSample(NamedTuple):
     def _of_ratio(
         self, fraction: RowFraction, model: int, new_kinds: Array, weight: float
     ) -> Moves:
-        result, (counts, each, clusters) = self.results[model], self.rows
+        result, (counts, each, _, clusters) = self.results[model], self.rows
         terms, sums = (
             np.array(result._terms(fraction, self.kinds[model])),
             result._sums(fraction)[:, None],
@@ -185,7 +185,7 @@ class SetSample(NamedTuple):
         if rows.clusters:
             owners, labels, own = _by_cluster(result, rows.clusters)
             without, copied = (
-                form.with_outcomes(outcomes, owners, labels, list(sign * own), sign * self._sizes())
+                form.with_outcomes(outcomes, owners, labels, sign * own, sign * self._sizes())
                 - estimate
                 for sign in (-1, 1)
             )

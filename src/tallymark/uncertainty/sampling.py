@@ -36,11 +36,13 @@ class SampledRows(NamedTuple):
     Attributes:
         counts: The rows of each entry, or their weight.
         each: What one of its rows weighs.
+        repeats: How many rows it stands for.
         clusters: Their codes leave no gaps. Clusters of one row each are just rows, and so None.
     """
 
     counts: Array
     each: Array
+    repeats: Array
     clusters: Clusters | None
 
     @classmethod
@@ -53,19 +55,16 @@ class SampledRows(NamedTuple):
                     "or a test. Multiply them all by one number."
                 )
             each = np.where(squares > 0, squares / counts, counts)
+        repeats = counts.astype(np.float64) if squares is None else counts / each
         if clusters is not None:
             clusters = clusters.by_row()
-            rows = np.bincount(clusters.codes, counts / each, len(clusters.keys))
-            used = clusters._replace(
-                codes=ranks(rows > 0)[clusters.codes], keys=clusters.keys[rows > 0]
-            )
-            clusters = used if rows.max() > _ALIKE else None
-        return cls(counts, each, clusters)
-
-    @property
-    def repeats(self) -> Array:
-        """How many rows each entry stands for."""
-        return np.true_divide(self.counts, self.each)
+            rows = np.bincount(clusters.codes, repeats, len(clusters.keys))
+            if not (used := rows > 0).all():
+                clusters = clusters._replace(
+                    codes=ranks(used)[clusters.codes], keys=clusters.keys[used]
+                )
+            clusters = clusters if rows.max() > _ALIKE else None
+        return cls(counts, each, repeats, clusters)
 
     @property
     def is_plain(self) -> bool:
@@ -74,7 +73,7 @@ class SampledRows(NamedTuple):
 
     def units(self, rests_on: Array | int = 1, fewest_rows: int = FEWEST) -> Units:
         """The rows, or else their clusters. For a rate, `rests_on` is each row's denominator."""
-        sizes, repeats = self.each * rests_on, self.repeats
+        sizes, repeats = np.multiply(self.each, rests_on, dtype=np.float64), self.repeats
         rows = kish(sizes, repeats)
         if self.clusters is None:
             if (count := round(repeats.sum())) < fewest_rows:

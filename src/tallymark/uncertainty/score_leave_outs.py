@@ -222,7 +222,7 @@ class ScoreSample(NamedTuple):
         weights: Array,
     ) -> list[Array]:
         """The moves without each unit, with a copy of each, and with unseen rows."""
-        (counts, each, clusters), truth = self.rows, self.truth
+        (counts, each, _, clusters), truth = self.rows, self.truth
         unseen: Sequence[Array] | Array
         if isinstance(model.scores, Curves):
             seen, unseen = _of_one_column(metric, model, {code: weights[code] for code in codes})
@@ -285,10 +285,11 @@ def _of_one_column(
     influence, sides = metric.influence(curves), (curves.positives.values, curves.negatives.values)
     seen = map(influence, sides, (True, False), np.negative(curves._row_weights))
     # Alone, a model is moved most by its highest and lowest scores. Beside another, by any.
-    scores = np.concatenate(
-        [x if model.order is not None else np.append(x[:1], x[-1:]) for x in sides]
-    )
-    unseen = [model.by_row(influence(scores, bool(code), x)) for code, x in new_weights.items()]
+    runs = sides if model.order is not None else [np.append(x[:1], x[-1:]) for x in sides]
+    unseen = [
+        model.by_row(np.concatenate([influence(scores, bool(code), weight) for scores in runs]))
+        for code, weight in new_weights.items()
+    ]
     return model.by_row(np.concatenate(list(seen))), unseen
 
 

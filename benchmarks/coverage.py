@@ -1,7 +1,7 @@
 """Measure by simulation whether intervals, comparisons and safe thresholds keep their promises.
 
-Each study replaces its table in docs/simulations.md as it ends. The short table and the chart follow
-at the end of the run. The exit status is 1 if a target is missed.
+Each study replaces its table in docs/simulations.md as it ends. The short table and the chart
+follow at the end of the run. The exit status is 1 if a target is missed.
 """
 
 import argparse

@@ -82,17 +82,17 @@ def test_every_study_has_its_table_in_the_appendix_and_counts_in_the_summary():
     for name, (_, columns, _, settings) in coverage.STUDIES.items():
         rows = tables.read_table(tables.SIMULATIONS, name)
         assert (list(rows[0]), len(rows)) == (columns, len(settings)), name
-    assert {"thresholds"}.union(*summaries.FAMILIES.values()) == set(coverage.STUDIES)
+    assert {"thresholds", *summaries.FAMILIES.values()} == {"real", *coverage.STUDIES}
 
 
 def test_a_summary_reads_every_form_of_cell_and_a_block_spares_its_page(tmp_path, monkeypatch):
     page = tmp_path / "page.md"
     page.write_text("before\n<!-- generated: study -->\nstale\n<!-- end -->\nafter\n")
-    columns = ["accuracy", "a", "b", "c", "equal models called different"]
-    row = ["80%", "95.1, 1.02", "refused", "94.1, 12.05 (24% refused); 0.0, 4.2", "3.5%"]
-    tables.write_block(page, "study", tables.Table(columns, [row]).markdown())
+    rows = [["95.1%", "1.02"], ["-", "12.05"]]
+    tables.write_block(page, "study", tables.Table(["coverage", "width"], rows).markdown())
     monkeypatch.setattr(summaries, "SIMULATIONS", page)
-    assert summaries.measured(["study"]) == ([95.1, 94.1], [1.02, 12.05], [0.0, 4.2, 3.5])
+    found = [summaries.measured("study", x).tolist() for x in ("coverage", "width", "power")]
+    assert found == [[95.1], [1.02, 12.05], []]
     assert re.fullmatch(
         r"(?s)before\n<!-- generated: study -->\s+\|.*\|\s+<!-- end -->\nafter\n", page.read_text()
     )

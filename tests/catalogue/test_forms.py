@@ -13,16 +13,21 @@ NAMES = [
     "f1[1]",
     "f2[1]",
     "specificity[0]",
-    "support[2]",
     "youden_j[0]",
     "positive_likelihood_ratio[0]",
 ]
 
 
+def with_each_cell(metric, matrix, step):
+    rows = matrix.cells._replace(counts=np.full(len(matrix.cells.truth), float(step)))
+    owners = np.arange(len(rows.truth))
+    return metric._form(matrix).with_units(matrix.cells, matrix.outcomes, rows, owners)
+
+
 @pytest.mark.parametrize("step", [-1, 1])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_closed_form_equals_recounting_with_one_row_changed(name, step):
-    truth, predicted = [0, 0, 0, 1, 1, 2, 2, 2, 3], [0, 0, 1, 1, 3, 2, 0, None, 3]
+    truth, predicted = [0, 0, 0, 1, 1, 2, 2, 2, 3, 3], [0, 0, 1, 1, 3, 2, 2, None, 3, 0]
     matrix = confusion(truth, predicted, missing="wrong")
     expected = []
     for true, called in zip(*matrix.cells[1:3], strict=True):
@@ -34,7 +39,7 @@ def test_the_closed_form_equals_recounting_with_one_row_changed(name, step):
         expected.append(
             confusion(*zip(*rows, strict=True), labels=range(4), missing="wrong").metric(name)
         )
-    found = find_metric(name)._form(matrix).with_one_row(matrix.cells, *matrix.cells[1:3], step)
+    found = with_each_cell(find_metric(name), matrix, step)
     np.testing.assert_allclose(found, expected, atol=1e-12)
 
 
@@ -86,5 +91,5 @@ def test_the_closed_form_equals_recounting_with_a_weighted_row(name, step):
     weights, metric = np.arange(2, 9) / 100, find_metric(name)
     matrix = confusion(truth, predicted, weights=weights)
     expected = [metric(confusion(truth, predicted, weights=weights + x)) for x in step * np.eye(7)]
-    found = metric._form(matrix).with_one_row(matrix.cells, *matrix.cells[1:3], step)
+    found = with_each_cell(metric, matrix, step)
     np.testing.assert_allclose(found, expected, atol=1e-12)

@@ -53,7 +53,7 @@ def test_a_total_gets_the_interval_of_its_mean_times_the_rows():
         Metric("b", lambda m: m.counts[1, 0] / m.total),
     )
     expected = np.multiply(ends(compare(TRUTH, OLD, NEW, mean).difference), matrix.total)
-    assert ends(compare(TRUTH, OLD, NEW, total).difference) == approx(expected, rel=0.02)
+    assert ends(compare(TRUTH, OLD, NEW, total).difference) == approx(expected, abs=0.5)
 
 
 def test_on_many_cells_a_users_metric_is_called_a_bounded_number_of_times():

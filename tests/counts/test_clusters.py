@@ -117,7 +117,8 @@ def test_keys_are_the_same_in_every_process(python):
 def test_output_names_the_unit(name, unit):
     matrix = confusion(TRUTH, PREDICTED, clusters=pd.Series(IDS, name=name))
     assert f"600 rows in 40 {unit}," in repr(matrix)
-    assert str(interval(matrix)).endswith(f", from 40 {unit})")
+    assert str(interval(matrix)).endswith(f", from 40 {unit} and an unseen one)")
+    assert str(interval(matrix, unseen="row")).endswith(f", from 40 {unit})")
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ from tallymark import (
     multilabel_curves,
     score,
 )
+from tallymark.uncertainty.bounds import IntervalOptions
+from tallymark.uncertainty.estimates import Estimate
 
 RANDOM = np.random.default_rng(0)
 IDS = np.arange(1200) % 40
@@ -42,11 +44,11 @@ def test_clusters_of_sets_give_the_interval_of_the_same_rows_as_labels(metric):
     assert found.low < interval(multilabel(TRUTH, PREDICTED), metric).low - 0.01
 
 
-def test_the_clustered_interval_of_an_average_is_that_of_a_naive_jackknife():
-    found = interval(multilabel(TRUTH, PREDICTED, clusters=IDS), "macro_f1")
+def test_the_clustered_leave_outs_of_an_average_are_those_of_a_naive_jackknife():
+    result = multilabel(TRUTH, PREDICTED, clusters=IDS)
+    found = Estimate.of(result, "macro_f1", IntervalOptions(0.95, 0, "row")).leave_outs
     values = [multilabel(TRUTH[i != IDS], PREDICTED[i != IDS]).f1.macro for i in range(40)]
-    error, students_t = np.sqrt(39 * np.var(values)), 2.023
-    assert found.high - found.low == pytest.approx(2 * students_t * error, rel=0.1)
+    assert np.sort(found.estimate + found.without) == pytest.approx(np.sort(values))
 
 
 def test_clusters_of_sets_add_through_json():

@@ -101,9 +101,10 @@ def test_a_users_metrics_get_everything(table):
 def test_the_first_releases_results_open_whole(root):
     text = (root / "tests/stored/format-1/results.json").read_text()
     report = Report.from_json(text)
+    added = "clusters", "unseen_cluster", "between"
     written = json.loads(
         report.to_json(),
-        object_hook=lambda x: {k: v for k, v in x.items() if (k, v) != ("clusters", "")},
+        object_hook=lambda x: {k: v for k, v in x.items() if v or k not in added},
     )
     assert written["results"] == json.loads(text)["results"]
     assert report.results["new"].comparison.verdict == "inconclusive"

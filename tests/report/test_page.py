@@ -40,7 +40,7 @@ def test_a_report_of_the_wrong_things_is_refused():
         html_report({"a": 1})
     with pytest.raises(tallymark.InputError, match="named after models"):
         html_report(
-            tallymark.confusion([0], [0]), comparisons={"x": tallymark.compare([0], [0], [0])}
+            tallymark.confusion([0], [0]), comparisons={"x": tallymark.compare(*[[0, 0]] * 3)}
         )
 
 

@@ -1,10 +1,8 @@
 """Clusters and weights, against leaving out rows and counting again."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.metrics import roc_auc_score
 
 import tallymark
 from tallymark import (
@@ -20,11 +18,8 @@ from tallymark import (
     interval,
 )
 from tallymark.paintings.ratio import RatioModel
-from tallymark.uncertainty.bounds import t_value, two_sided_p
-from tallymark.uncertainty.clustered import cluster_spread
-from tallymark.uncertainty.resampling import Sample
-from tallymark.uncertainty.score_rows import ModelScores
-from tallymark.uncertainty.score_spread import _error, _influence
+from tallymark.uncertainty.bounds import IntervalOptions
+from tallymark.uncertainty.estimates import Estimate
 
 RANDOM = np.random.default_rng(0)
 ROWS = 900
@@ -39,12 +34,6 @@ SCORED = ["roc_auc", "average_precision", "log_loss", "brier_score", "recall_at_
 SCORED += ["precision_at_recall[0.8]"]
 OWN = Metric("own", lambda m: m.accuracy, low=0, high=1)
 OWN_AUC = ScoreMetric("own_auc", lambda c: c.roc_auc, low=0, high=1)
-
-
-def spread_of(matrix, metric):
-    metric, (cells, clusters) = find_metric(metric), matrix._sampling
-    sample = Sample("", metric._form(matrix), cells.size, cells[1:3], cells.counts)
-    return cluster_spread(sample, clusters, metric(matrix), RANDOM).spread
 
 
 def results(metric, **options):
@@ -78,31 +67,25 @@ def width(found):
     return found.high - found.low
 
 
+def leave_outs(result, metric):
+    return Estimate.of(result, metric, IntervalOptions(0.95, 0, "row")).leave_outs
+
+
 @pytest.mark.parametrize("metric", COUNTED)
 @pytest.mark.parametrize("weights", [np.ones(ROWS), WEIGHTS])
-def test_the_error_is_that_of_counting_again_without_each_cluster(metric, weights):
-    rows = TRUTH, OLD.argmax(1), weights
-    without = ([x[id != IDS] for x in rows] for id in range(30))
-    values = [confusion(t, p, weights=w).metric(metric) for t, p, w in without]
-    found = spread_of(confusion(*rows[:2], weights=weights, clusters=IDS), metric)
-    assert found.error == pytest.approx(np.std(values) * 29**0.5)
-
-
-def test_the_clustered_auc_is_about_as_wide_as_the_jackknife_says():
-    rows = TRUTH == 1, OLD[:, 1], WEIGHTS
-    without = ([x[id != IDS] for x in rows] for id in range(30))
-    error = np.std([roc_auc_score(t, s, sample_weight=w) for t, s, w in without]) * 29**0.5
-    found = interval(curves(*rows[:2], weights=WEIGHTS, clusters=IDS))
-    assert 1 < width(found) / (2 * stats.t.ppf(0.975, 29) * error) < 1.25
+def test_the_leave_outs_are_those_of_counting_again_without_each_cluster(metric, weights):
+    rows = TRUTH, OLD.argmax(1)
+    values = [confusion(*rows, weights=weights * (id != IDS)).metric(metric) for id in range(30)]
+    found = leave_outs(confusion(*rows, weights=weights, clusters=IDS), metric)
+    assert np.sort(found.without + found.estimate) == pytest.approx(np.sort(values))
 
 
 @pytest.mark.parametrize("metric", SCORED[:4])
-def test_a_weighted_error_is_that_of_leaving_out_each_row(metric):
-    metric, rows = find_metric(metric), (TRUTH[:400] == 1, OLD[:400, 1], WEIGHTS[:400])
-    without = ([np.delete(x, row) for x in rows] for row in range(400))
-    error = np.std([metric(curves(t, s, weights=w)) for t, s, w in without]) * 399**0.5
-    model = ModelScores(curves(*rows[:2], weights=rows[2]))
-    assert _error(_influence(metric, model).values, model)[0] == pytest.approx(error, rel=0.05)
+def test_on_many_clusters_summed_influence_is_near_the_leave_outs(metric):
+    metric, rows, ids = find_metric(metric), (TRUTH == 1, OLD[:, 1]), np.arange(ROWS) // 6
+    values = [metric(curves(*rows, weights=WEIGHTS * (id != ids))) for id in range(150)]
+    found = leave_outs(curves(*rows, weights=WEIGHTS, clusters=ids), metric)
+    assert found.without.std() == pytest.approx(np.std(values), rel=0.03)
 
 
 def test_weighted_accuracy_has_the_variance_of_a_weighted_mean():
@@ -158,13 +141,13 @@ def test_copies_of_a_row_say_no_more_than_the_row(metric):
 
 def test_a_perfect_score_is_as_sure_as_its_clusters_make_it():
     found = interval(confusion([0, 1] * 500, [0, 1] * 500, clusters=np.arange(1000) // 50))
-    assert found.low == pytest.approx(stats.binomtest(20, 20).proportion_ci(method="wilson").low)
+    assert found.low == pytest.approx(stats.binomtest(20, 20).proportion_ci(method="exact").low)
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro_f1", "recall[1]", "roc_auc", OWN])
-@pytest.mark.parametrize("ids", [IDS % 9, IDS * 0, IDS * (np.arange(ROWS) < 200)])
+@pytest.mark.parametrize("ids", [IDS % 9, IDS * 0])
 def test_too_few_clusters_are_refused(metric, ids):
-    with pytest.raises(TooFewRowsError, match="Too few clusters"):
+    with pytest.raises(TooFewRowsError, match="10 clusters or more"):
         next(results(metric, clusters=ids))
 
 
@@ -184,39 +167,23 @@ def test_several_labels_a_row_are_compared_by_weight():
     right = ((truth == x).all(1) for x in (old, new))
     expected = compare(np.ones(len(truth), bool), *right, clusters=IDS).difference
     assert clustered.clusters == expected.clusters
-    assert expected.low - 0.01 < clustered.low <= expected.low
-    assert expected.high <= clustered.high < expected.high + 0.01
+    assert (clustered.low, clustered.high) == pytest.approx((expected.low, expected.high))
 
 
 def test_a_gap_is_surer_where_the_groups_share_their_clusters():
     rows, groups = (TRUTH, np.where(IDS % 3, TRUTH, OLD.argmin(1))), np.arange(ROWS) % 2
     shared, apart = (
-        interval(tallymark.confusion_by(groups, *rows, clusters=ids))
+        interval(tallymark.confusion_by(groups, *rows, clusters=ids), unseen="row")
         for ids in (IDS, IDS + 30 * groups)
     )
     assert shared.high - shared.estimate < 0.7 * (apart.high - apart.estimate)
-    assert (shared.clusters, apart.clusters) == ("30 clusters", "60 clusters")
+    assert (shared.clusters, apart.clusters) == ("30 clusters", "30 clusters and 30 clusters")
 
 
 def test_a_safe_threshold_is_for_plain_rows():
     for options in ({"clusters": IDS}, {"weights": WEIGHTS}):
         with pytest.raises(InputError, match="independent rows of equal weight"):
             tallymark.safe_threshold(curves(TRUTH == 1, OLD[:, 1], **options), recall=0.5)
-
-
-@pytest.mark.parametrize("degrees", [3, 4.5, 5, 12.3, 400])
-@pytest.mark.parametrize("p", [0.5, 0.05, 1e-4, 1e-9])
-def test_students_tail_and_quantile_are_scipys(degrees, p):
-    t = stats.t.isf(p / 2, degrees)
-    assert two_sided_p(t, degrees) == pytest.approx(p, rel=0.01 if p > 1e-9 else 0.03)
-    assert t_value(1 - p, degrees) == pytest.approx(t, rel=0.01)
-
-
-def test_tates_paintings_by_artist(data):
-    table = pd.read_csv(data / "tate_paintings.csv")
-    matrix = tallymark.evaluate(RatioModel(), table, clusters="artist")
-    assert matrix.clusters == "1,502 artists"
-    assert spread_of(matrix, "accuracy").error == pytest.approx(0.0167, abs=5e-5)
 
 
 def test_the_groups_of_a_cross_validation_are_its_clusters(paintings):

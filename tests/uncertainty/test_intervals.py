@@ -31,8 +31,8 @@ def test_a_proportion_gets_wilsons_interval(right, wrong, level):
         assert ends(interval(matrix, name, level)) == approx(tuple(expected))
 
 
-def test_the_seed_decides_the_interval_and_the_level_widens_it():
-    assert interval(MATRIX, "mcc") == interval(MATRIX, "mcc") != interval(MATRIX, "mcc", seed=1)
+def test_the_level_widens_an_interval_and_the_seed_leaves_it():
+    assert interval(MATRIX, "mcc") == interval(MATRIX, "mcc", seed=1)
     assert (
         interval(MATRIX, "mcc", 0.9999).low
         < interval(MATRIX, "mcc", 0.99).low
@@ -45,6 +45,24 @@ def test_the_seed_decides_the_interval_and_the_level_widens_it():
     [
         (confusion([0, 1] * 3, [0, 1] * 3), "mcc", TooFewRowsError, "10 rows"),
         (confusion(range(50), range(50)), "macro_f1", TooFewRowsError, "50 of 50 classes"),
+        (
+            confusion(*[[0] * 900 + [*range(1, 30)]] * 2),
+            "macro_f1",
+            TooFewRowsError,
+            "29 of 30 classes",
+        ),
+        (
+            confusion([0, 1, 2] * 9, [0] * 25 + [1, 2]),
+            "macro_precision",
+            TooFewRowsError,
+            "2 of 3 classes",
+        ),
+        (
+            confusion([0, 1, 2] * 9, [0] * 27),
+            "geometric_mean",
+            TooFewRowsError,
+            "no one row moves it",
+        ),
         (confusion([0, 1], [0, 0]), "precision[1]", TooFewRowsError, "undefined"),
         (ConfusionMatrix.from_counts([[50.5, 9], [9, 50]]), "accuracy", InputError, "weighted"),
         (curves([0, 1], [0, 1]), "roc_auc", TooFewRowsError, "10 rows"),
@@ -81,14 +99,15 @@ def test_a_gap_between_two_groups_gets_newcombes_interval():
     [
         (lambda: interval([1, 2]), "takes a matrix"),
         (lambda: interval(MATRIX, level=95), "between 0 and 1"),
+        (lambda: interval(MATRIX, unseen="rows"), "unseen"),
         (lambda: compare([], [], []), "no rows"),
         (lambda: compare([0] * 20, [0] * 20, [0] * 20, "mcc"), "undefined"),
         (lambda: interval(confusion([0] * 20 + [1], [0] * 20 + [1]), "mcc"), "a single row"),
-        (lambda: interval(tallymark.confusion_by([0], [0], [0])), "no gap"),
+        (lambda: interval(tallymark.confusion_by([0], [0], [0])), "needs two groups"),
         (lambda: interval(tallymark.confusion_by(range(2001), *[[0] * 2001] * 2)), "2,000 groups"),
         (
             lambda: interval(tallymark.confusion_by([*"aabb"], *[[0, 1] * 2] * 2), "mcc"),
-            "In the group 'a'",
+            "In the group",
         ),
         (lambda: tallymark.safe_threshold(curves([0, 1], [0, 1])), "either precision= or recall="),
     ],
@@ -100,7 +119,7 @@ def test_what_has_no_honest_answer_is_refused(misuse, message):
 
 def test_one_class_has_the_same_interval_however_the_others_are_merged():
     merged = ConfusionMatrix.from_counts([[200, 90], [130, 480]])
-    assert interval(MATRIX, "f2[1]") == interval(merged, "f2[0]")
+    assert ends(interval(MATRIX, "f2[1]")) == approx(ends(interval(merged, "f2[0]")))
 
 
 def test_a_likelihood_ratio_is_near_its_log_interval_and_a_zero_has_an_upper_end():

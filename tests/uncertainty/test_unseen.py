@@ -1,6 +1,5 @@
 """What a sample may well lack must not make its interval or its verdict too sure."""
 
-from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -95,13 +94,21 @@ def test_models_with_labels_of_their_own_are_compared(own):
 
 
 @pytest.mark.parametrize("name", [*METRICS, *(f"{x}[1]" for x in (*RATES, *UNAVERAGED))])
-def test_empty_cells_give_an_interval_around_the_value_or_a_refusal(name):
-    rows = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], 12, axis=1)
+def test_empty_cells_give_an_interval_wherever_no_single_unit_holds_the_value_up(name):
+    rows, given = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], 12, axis=1), 0
     for kept in map(np.array, list(product([False, True], repeat=4))[1:]):
         truth, predicted = rows[:, kept.repeat(12)]
+        is_one_sided = min(len(set(truth)), len(set(predicted))) < 2 or all(truth != predicted)
         places = np.arange(len(truth))
         for options in ({}, {"weights": 1 + places % 3 / 7}, {"clusters": places % 12}):
             matrix = confusion(truth, predicted, [0, 1], **options)
-            with suppress(tallymark.TooFewRowsError):
+            try:
                 found = interval(matrix, name)
-                assert found.low <= matrix.metric(name) + 1e-12 <= found.high + 2e-12
+            except tallymark.TooFewRowsError:
+                # Every cell has 12 rows, so only a matrix that lacks a whole kind may be refused.
+                assert np.isnan(matrix.metric(name)) or is_one_sided
+                continue
+            assert found.low <= matrix.metric(name) + 1e-12 <= found.high + 2e-12
+            assert found.high - found.low > 0.01 or is_one_sided
+            given += 1
+    assert given >= 12

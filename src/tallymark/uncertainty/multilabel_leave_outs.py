@@ -119,7 +119,8 @@ class SetSample(NamedTuple):
         """Those of each model. An unseen row has as many labels as a typical one."""
         basis, first = self.metric.basis, self.results[0]
         support = first._presence[0]
-        labels, weight = max(1, round(support.sum() / first.total)), self.rows.each.max()
+        labels = max(1, round(support.sum() / first.total))
+        weight = float(self.rows.each.max())
         if isinstance(basis, KnownMetric):
             called = [x.outcomes.tp + x.outcomes.fp for x in self.results]
             truth, *predictions = unseen_rows(np.ones(len(support)), support, called, (), True)

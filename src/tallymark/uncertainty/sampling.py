@@ -55,7 +55,7 @@ class SampledRows(NamedTuple):
                     "or a test. Multiply them all by one number."
                 )
             each = np.where(squares > 0, squares / counts, counts)
-        repeats = counts.astype(np.float64) if squares is None else counts / each
+        repeats = counts.astype(np.float64) if squares is None else (counts / each).round(9)
         if clusters is not None:
             clusters = clusters.by_row()
             rows = np.bincount(clusters.codes, repeats, len(clusters.keys))
@@ -69,7 +69,11 @@ class SampledRows(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether these are independent rows of equal weight."""
-        return self.clusters is None and bool(self.each.max() <= self.each.min() * _ALIKE)
+        if self.clusters or self.each.max() > self.each.min() * _ALIKE:
+            return False
+        return self.counts.dtype.kind == "i" or np.allclose(
+            self.repeats, self.repeats.round(), 1e-9, 0
+        )
 
     def units(self, rests_on: Array | int = 1, fewest_rows: int = FEWEST) -> Units:
         """The rows, or else their clusters. For a rate, `rests_on` is each row's denominator."""

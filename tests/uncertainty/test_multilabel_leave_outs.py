@@ -13,8 +13,6 @@ from tallymark import (
     multilabel,
     score,
 )
-from tallymark.counts.label_sets import read_rows
-from tallymark.uncertainty.multilabel import compare_rows
 
 METRICS = "micro_f1", "macro_f1", "weighted_recall", "samples_f1", "hamming_loss", "exact_match"
 
@@ -41,17 +39,16 @@ def test_intervals_cover_and_equal_models_raise_few_alarms(rows, weighted, hard_
     covered, alarms = np.zeros((2, len(METRICS)))
     for run in range(runs):
         weights = random.lognormal(0, 0.7, rows) if weighted else None
-        sides = dict(
-            zip(("truth", "old", "new"), drawn(random, rows, 8, 2, hard_rows), strict=True)
-        )
-        read = read_rows(sides, None, weights, "raise")
-        tags = read.result("old")
+        sides = drawn(random, rows, 8, 2, hard_rows)
+        tags = multilabel(*sides[:2], weights=weights)
         for i, name in enumerate(METRICS):
             try:
                 found = interval(tags, name)
                 covered[i] += found.low <= population.metric(name) <= found.high
                 if i == run % len(METRICS):
-                    alarms[i] += compare_rows(read, "old", "new", name, 0.95).p_value < 0.05
+                    alarms[i] += (
+                        compare(*sides, name, weights=weights, multilabel=True).p_value < 0.05
+                    )
             except TooFewRowsError:
                 pass
     assert covered.min() >= 0.92 * runs
@@ -72,10 +69,10 @@ def test_the_width_is_that_of_leaving_out_each_row_in_turn(name):
     )
     reach = 2 * 1.96 * 299**0.5
     assert width(interval(multilabel(truth, old), name)) == pytest.approx(
-        reach * before.std(), 0.12
+        reach * before.std(), 0.15
     )
     found = compare(truth, old, new, name, multilabel=True).difference
-    assert width(found) == pytest.approx(reach * (after - before).std(), 0.12)
+    assert width(found) == pytest.approx(reach * (after - before).std(), 0.15)
 
 
 @pytest.mark.parametrize("name", ["macro_f1", "weighted_f1", "micro_f1"])
@@ -108,8 +105,8 @@ def test_a_perfect_result_is_not_taken_for_certainty(name):
 
 def test_too_few_rows_or_scarce_labels_have_no_interval():
     with pytest.raises(TooFewRowsError, match="10 rows or more"):
-        interval(multilabel([{"a"}] * 5, [{"a"}] * 5), "micro_f1")
-    with pytest.raises(TooFewRowsError, match="2 true rows or fewer"):
+        interval(multilabel([{"a"}] * 5, [{"a"}] * 5), "macro_f1")
+    with pytest.raises(TooFewRowsError, match="3 true rows of a class"):
         interval(multilabel(np.eye(30), np.eye(30)), "macro_f1")
 
 

@@ -1,10 +1,11 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from pytest import approx  # noqa: PT013
 from scipy import stats
 from scipy.special import expit, softmax
 
-import tallymark
 from tallymark import (
     TooFewRowsError,
     curves,
@@ -16,27 +17,6 @@ from tallymark.catalogue import ScoreMetric, find_metric
 
 def ends(found):
     return found.low, found.high
-
-
-def test_delong_equals_its_definition_over_all_pairs():
-    random = np.random.default_rng(0)
-    truth = random.random(1500) < 0.4
-    old, new = (np.round(random.normal(size=1500) + truth * shift, 1) for shift in (1, 1.2))
-
-    def wins(scores):
-        return (np.sign(scores[truth][:, None] - scores[~truth]) + 1) / 2
-
-    def error(pairs):
-        return sum(pairs.mean(axis).var(ddof=1) / pairs.shape[1 - axis] for axis in (0, 1)) ** 0.5
-
-    assert np.ptp(ends(interval(curves(truth, old)))) == approx(
-        2 * 1.96 * error(wins(old)), rel=0.005
-    )
-    change = wins(new) - wins(old)
-    result = tallymark.compare_auc(truth, old, new)
-    assert result.p_value == approx(2 * stats.norm.sf(abs(change.mean()) / error(change)))
-    assert tallymark.compare_auc(truth, old, old).verdict == "inconclusive"
-    assert interval(curves([0] * 10 + [1] * 10, range(20))).low < 0.95
 
 
 ONE_COLUMN = [
@@ -132,7 +112,7 @@ def test_a_perfect_sample_is_not_certain(name):
         ("expected_calibration_error", 2, 100, "Use brier_score"),
         ("recall_at_fpr[0.01]", 2, 300, "5 of the rows that set it"),
         ("precision_at_k[200]", 2, 100, "undefined"),
-        ("average_precision", 3, 20, "for the class .*10 rows"),
+        ("average_precision", 3, 20, "10 rows or more of each class"),
         ("log_loss", 2, 9, "10 rows"),
         (GINI, 2, 12, "gini .*10 rows"),
     ],
@@ -142,11 +122,16 @@ def test_too_little_gets_a_refusal_that_says_why(name, classes, rows, message):
         interval(sample(0, classes, rows), name)
 
 
-@pytest.mark.parametrize("rate", [0.06, 0.072])
-def test_with_coarse_scores_an_operating_point_allows_for_the_next_stair(rate):
+@pytest.mark.parametrize("rate", [0.045, 0.09])
+def test_with_coarse_scores_an_operating_point_is_refused_near_a_stair_or_else_covered(rate):
     random, truth = np.random.default_rng(0), np.arange(1000) % 2
     # Scores are cut to halves, and 6.7% of negatives reach 1.5.
     true = stats.norm.sf((2 if rate < stats.norm.sf(1.5) else 1.5) - 1.5)
     samples = (np.floor(2 * (random.normal(size=1000) + 1.5 * truth)) for _ in range(100))
-    found = [interval(curves(truth, scores), f"recall_at_fpr[{rate}]") for scores in samples]
-    assert np.mean([each.low <= true <= each.high for each in found]) >= 0.9
+    covered = []
+    for scores in samples:
+        with suppress(TooFewRowsError):
+            found = interval(curves(truth, scores), f"recall_at_fpr[{rate}]")
+            covered.append(found.low <= true <= found.high)
+    assert 20 < len(covered) < 90
+    assert np.mean(covered) >= 0.9

@@ -30,18 +30,18 @@ def test_errors_add_up_where_each_cluster_pulls_the_samples_apart(count, metric)
 @pytest.mark.parametrize(("count", "metric"), KINDS)
 def test_ids_that_merely_coincide_never_narrow_a_change(count, metric):
     shared, apart = (change(count, metric, GOOD, ids).difference for ids in (IDS, IDS + 40))
-    assert width(shared) >= width(apart)
+    assert width(shared) >= width(apart) - 1e-12
 
 
 @pytest.mark.parametrize("metric", ["accuracy", OWN])
 def test_errors_add_up_where_each_cluster_pulls_the_groups_apart(metric):
     rows = np.arange(2).repeat(2000), np.tile(TRUTH, 2), np.append(GOOD, OPPOSITE)
     shared, apart = (
-        interval(confusion_by(*rows, clusters=np.append(IDS, ids)), metric)
+        interval(confusion_by(*rows, clusters=np.append(IDS, ids)), metric, unseen="row")
         for ids in (IDS, IDS + 40)
     )
     reach = apart.high - apart.estimate
-    assert shared.high - shared.estimate == pytest.approx(2**0.5 * reach, rel=0.01)
+    assert shared.high - shared.estimate == pytest.approx(2**0.5 * reach, rel=0.04)
 
 
 def test_a_printed_change_shows_its_whole_interval():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Codes, Floats
@@ -11,7 +12,7 @@ from tallymark.catalogue.forms import Form, Summed
 from tallymark.errors import TooFewRowsError
 from tallymark.evidence.clusters import Clusters
 from tallymark.metrics import formulas
-from tallymark.metrics.cells import Cells
+from tallymark.metrics.cells import Cells, as_codes
 from tallymark.metrics.formulas import Outcomes
 from tallymark.uncertainty.bounds import ConfidenceCurve
 from tallymark.uncertainty.classical import mcnemar, wilson
@@ -76,14 +77,37 @@ class CountSample(NamedTuple):
 
     def leave_outs(self, limits: tuple[float, float], seed: int) -> list[LeaveOuts]:
         """Those of each model."""
-        form, size, (truth, *_), rows = self
+        truth, code = self.codes[0], self.form.code
+        weights = self.rows.unseen_weights(truth, self.size + 1)
+        if code is None or self.size <= 2 or not isinstance(self.form, Summed):
+            return self._leave_outs(weights, limits, seed)
+        of_the_rest = weights[truth[truth != code]].max(initial=0) or weights[-1]
+        weights = np.array([weights[code], of_the_rest, weights[-1]])
+        return self._against_the_rest()._leave_outs(weights, limits, seed)
+
+    def _against_the_rest(self) -> "CountSample":
+        """For a metric of one class, two classes, with the true negatives of a cluster summed."""
+        counts, each, _, clusters = self.rows
+        sides = [as_codes(codes != self.form.code) for codes in self.codes]
+        kept_apart = ~np.logical_and.reduce(sides)
+        owners = clusters.codes if clusters else kept_apart.cumsum() * kept_apart
+        amounts = [counts] if counts.dtype.kind == "i" else [counts, counts * each]
+        (owners, *sides), (counts, *squares) = Sums([owners, *sides], amounts).summed()
+        clusters = clusters and clusters._replace(codes=owners)
+        rows = SampledRows.of(counts, squares[0] if squares else None, clusters)
+        return CountSample(attrs.evolve(self.form, code=0), 2, sides, rows)
+
+    def _leave_outs(
+        self, weights: Array, limits: tuple[float, float], seed: int
+    ) -> list[LeaveOuts]:
+        """`weights` holds that of an unseen row of each class, and then of no class."""
+        form, size, _, rows = self
         matrices = self.matrices()
         each_outcomes = [cells.outcomes() for cells in matrices]
         true, called = (
             formulas.support(each_outcomes[0])[:size],
             [(x.tp + x.fp)[:size] for x in each_outcomes],
         )
-        weights = rows.unseen_weights(truth, size + 1)
         costly, of_one = form.costly_classes(size), form.code is not None
         new_truth, *new_predictions = unseen_rows(weights[:size], true, called, costly, of_one)
         weights = weights[new_truth]

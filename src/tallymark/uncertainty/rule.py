@@ -104,12 +104,17 @@ def confidence_curve(moves: LeaveOuts, unseen: Unseen) -> ConfidenceCurve:
 
 def kish(sizes: Array, repeats: Array) -> float:
     """How many units of one size would say as much as these."""
-    return float(repeats @ sizes) ** 2 / float(repeats @ sizes**2)
+    return _total(repeats, sizes) ** 2 / _total(repeats, sizes**2)
+
+
+def _total(repeats: Array, values: Array) -> float:
+    """A dot product that wakes no threads of the linear algebra library."""
+    return float(np.einsum("i,i", repeats, values))
 
 
 def _bias_and_error(moves: LeaveOuts) -> tuple[float, float]:
     without, (sizes, repeats, *_) = moves.without, moves.units
-    shares, repeats = sizes / (repeats @ sizes), repeats * (sizes > 0)
+    shares, repeats = sizes / _total(repeats, sizes), repeats * (sizes > 0)
     count, defined = float(repeats.sum()), np.isfinite(without)
     resampled = moves.method == "bootstrap"
     if count < 1.5 or defined.mean() < 1 - _MOST_UNDEFINED * resampled:
@@ -118,8 +123,9 @@ def _bias_and_error(moves: LeaveOuts) -> tuple[float, float]:
     if resampled:
         variance = without[defined].var() * count / (count - 1)
         return float(without[defined].mean()), float(variance) ** 0.5
-    variance = repeats @ (without - repeats @ without / count) ** 2 * (count - 1) / count
-    bias = repeats @ (without * (1 - shares)) if count < _MOST_UNITS_WITH_A_BIAS else 0
+    mean = _total(repeats, without) / count
+    variance = _total(repeats, (without - mean) ** 2) * (count - 1) / count
+    bias = _total(repeats, without * (1 - shares)) if count < _MOST_UNITS_WITH_A_BIAS else 0
     return float(bias), float(variance) ** 0.5
 
 

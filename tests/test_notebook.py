@@ -30,6 +30,18 @@ def test_the_example_notebook_runs(root):
     assert "application/vnd.jupyter.widget-view+json" in notebook.cells[1].outputs[-1].data
 
 
+def test_a_report_shows_its_plot_in_a_new_kernel_and_once_pyplot_has_drawn():
+    sources = [
+        "import tallymark\nreport = tallymark.score({'truth': [0, 1], 'predicted': [0, 1]})",
+        "report.plot()",
+        "from matplotlib import pyplot\npyplot.close(pyplot.figure())\nreport.plot()",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbclient.execute(notebook, timeout=300)
+    for cell in notebook.cells[1:]:
+        assert sum("image/png" in output.get("data", ()) for output in cell.outputs) == 1
+
+
 def test_the_picture_follows_a_held_slider_and_keeps_no_trace_of_the_way(paintings):
     explorer = explore(paintings)
     assert (explorer.t_land.continuous_update, explorer.t_port.continuous_update) == (True, True)

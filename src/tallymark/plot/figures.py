@@ -27,7 +27,7 @@ from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.plot.curves import precision_recall, reliability, roc, threshold_metrics
 from tallymark.plot.matrices import confusion_matrix, draw_label_rates
-from tallymark.render.axes import add_fonts, literal, literals
+from tallymark.render.axes import NotebookFigure, add_fonts, literal, literals
 from tallymark.render.names import short_names
 from tallymark.scores.curves import Curves
 
@@ -54,7 +54,7 @@ def report_figure(report: Report) -> Figure:
     columns = max(map(len, grid))
     many = any(len(x.labels) > 6 for result in results if (x := result.matrix or result.multilabel))
     side = _SIDE_OF_MANY_CLASSES if many else _SIDE
-    figure = Figure((side * columns, side * len(grid)), layout="constrained")
+    figure = NotebookFigure((side * columns, side * len(grid)), layout="constrained")
     places = figure.add_gridspec(len(grid), columns)
     for row, panels in enumerate(grid):
         for column, panel in enumerate(panels):

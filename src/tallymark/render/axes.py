@@ -1,16 +1,26 @@
 """What all plots share: their axes, and users' text in a form that can be read."""
 
+import io
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
 from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
-from matplotlib.figure import FigureBase
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
 from tallymark.render.names import isolated, short_names
+
+
+class NotebookFigure(Figure):
+    """A figure that shows in Jupyter by itself. A plain one shows only once pyplot has drawn."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5.2, 4.4)) -> Axes:

@@ -59,6 +59,16 @@ def pages(tmp_path_factory):
         "models": tallymark.score(few, scores={"猫": models}, title=HOSTILE),
         "rules": tallymark.score(few, scores={HOSTILE: models}, by="fold", require=RULES),
     }
+    # Accuracies of 7/10, 10/21 and 1/20,000, which is written with an exponent.
+    groups = {"Cézanne": (7, 10), "Hammershøi": (10, 21), "Turner": (1, 20_000)}
+    groups |= dict.fromkeys("wxyz", (3, 4))
+    rows = [
+        (artist, i % 10, (i + (i >= right)) % 10)
+        for artist, (right, total) in groups.items()
+        for i in range(total)
+    ]
+    artists = dict(zip(("artist", "truth", "predicted"), np.array(rows).T, strict=True))
+    reports["artists"] = tallymark.score(artists, by="artist", require="accuracy>=0.9")
     for name, report in reports.items():
         report.to_html(folder / f"{name}.html")
     return folder
@@ -122,6 +132,43 @@ def test_sorting_takes_in_the_rows_out_of_sight_and_keeps_the_filter(visit):
     classes.get_by_label("Find a class").fill("8")
     classes.get_by_role("button", name="class").click()
     assert names(classes)[:4] == ["8", "18", "28", "38"]
+
+
+def test_a_column_of_sentences_sorts_its_figures_by_value(visit):
+    checks = visit("artists").locator(".checks")
+    checks.get_by_role("button", name="found").click()
+    found = checks.locator("tbody td:last-child").all_text_contents()
+    assert {"0.7", "0.47619", "5e-05"} <= set(found)
+    assert found == sorted(found, key=float)
+
+
+def test_the_filter_ignores_accents(visit):
+    groups = visit("artists").locator(".groups")
+    for typed, found in (("cezanne", "Cézanne"), ("CÉZ", "Cézanne"), ("shoi", "Hammershøi")):
+        groups.get_by_label("Find a group").fill(typed)
+        assert names(groups) == [found]
+
+
+def test_showing_all_rows_moves_the_focus_to_the_first_new_one(visit):
+    classes = visit("classes").locator(".classes")
+    classes.get_by_text("Show all 200").press("Enter")
+    assert classes.locator("tr:focus td:first-child").all_text_contents() == [names(classes)[20]]
+
+
+@pytest.mark.parametrize("name", ["artists", "models"])
+def test_a_phone_keeps_columns_of_figures_apart(visit, name):
+    gaps_in_ems = """cells => cells.flatMap(cell => {
+        const [left, right] = [cell.previousSibling, cell].map(element => {
+            const range = document.createRange();
+            range.selectNodeContents(element);
+            return range.getBoundingClientRect();
+        });
+        const em = parseFloat(getComputedStyle(cell).fontSize);
+        return left.width && right.width && right.top < left.bottom
+            ? (right.left - left.right) / em : [];
+    })"""
+    page = visit(name, viewport={"width": 360, "height": 800})
+    assert min(page.locator("td + td").evaluate_all(gaps_in_ems)) >= 0.6
 
 
 @pytest.mark.parametrize("name", ["classes", "models", "rules"])

@@ -23,6 +23,25 @@ def test_a_slider_redraws_and_the_button_fits(paintings, paintings_file):
     assert explorer.model == tallymark.fit(tallymark.load_model("ratio"), paintings)
 
 
+def test_the_fitted_pair_outlasts_the_rounding_of_the_sliders_in_a_browser(paintings):
+    explorer = explore(paintings)
+    fitted = tallymark.fit(tallymark.load_model("ratio"), paintings)
+    explorer.fit_button.click()
+    for slider in (explorer.t_land, explorer.t_port):
+        shown = format(slider.value, slider.readout_format)
+        slider.set_state({"value": round(slider.value / slider.step) * slider.step})
+        assert format(slider.value, slider.readout_format) == shown
+    assert explorer.model == fitted
+    explorer.t_port.value += explorer.t_port.step
+    assert (explorer.model.t_land, explorer.model.t_port) == (fitted.t_land, explorer.t_port.value)
+
+
+def test_the_sliders_reach_the_fitted_pair_before_the_button_is_pressed():
+    labels = ["landscape", "other", "other", "portrait"]
+    explorer = explore({"width": [8] * 4, "height": [0.5, 1.5, 24, 32], "label": labels})
+    assert (explorer.t_land.min, explorer.t_port.max) == (0.125, 3.5)
+
+
 @pytest.mark.compiled
 def test_the_example_notebook_runs(root):
     notebook = nbformat.read(root / "examples" / "thresholds.ipynb", as_version=4)

@@ -1,6 +1,10 @@
 """A Jupyter widget for exploring the ratio model's two thresholds."""
 
 import os
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
 
 from tallymark.errors import needs_extra
 from tallymark.inputs.tables import Table
@@ -14,6 +18,8 @@ with needs_extra("notebook"):
 
     from tallymark.paintings.drawing import LivePicture
 
+_STEP = 0.001
+
 
 class Explorer:
     """What `explore` returns. It shows itself as the last value of a cell.
@@ -26,7 +32,7 @@ class Explorer:
         t_land: The slider of the landscape threshold.
         t_port: The slider of the portrait threshold.
         fit_button: Moves both sliders to the fitted pair.
-        model: The ratio model that the sliders stand for.
+        model: The ratio model that the sliders stand for. They show it to three decimals.
         matrix: That model's confusion matrix.
         widget: All of it, to place in a layout of your own.
 
@@ -37,15 +43,18 @@ class Explorer:
     """
 
     def __init__(self, rows: Dataset, objective: Objective) -> None:
-        self._rows, self._objective, self._moving_both = rows, objective, False
+        self._rows = rows
         self.model = RatioModel()
+        self._fitted = rows.fit(self.model, objective)
+        # The ranges hold the fitted pair from the start, or a browser would clip the jump to it.
+        lowest, highest = min(0.2, self._fitted.t_land), max(2.5, self._fitted.t_port)
         self._drawing = LivePicture(rows, self.model)
-        common = {"step": 0.005, "readout_format": ".3f", "continuous_update": True}
+        common = {"step": _STEP, "readout_format": ".3f", "continuous_update": True}
         self.t_land = ipywidgets.FloatSlider(
-            self.model.t_land, min=0.2, max=1, description="t_land", **common
+            self.model.t_land, min=lowest, max=1, description="t_land", **common
         )
         self.t_port = ipywidgets.FloatSlider(
-            self.model.t_port, min=1, max=2.5, description="t_port", **common
+            self.model.t_port, min=1, max=highest, description="t_port", **common
         )
         self.fit_button = ipywidgets.Button(
             description="Jump to fitted", tooltip=f"The best {objective} on these rows"
@@ -59,22 +68,23 @@ class Explorer:
         )
         self.widget = ipywidgets.VBox([controls, self.picture, self.tables])
         for slider in (self.t_land, self.t_port):
-            slider.observe(self._redraw, "value")
+            slider.observe(self._follow_sliders, "value")
         self.fit_button.on_click(self._jump)
-        self._redraw(None)
+        self._redraw()
 
     def _jump(self, _: object) -> None:
-        fitted = self._rows.fit(self.model, self._objective)
-        self._moving_both = True
-        self.t_land.min, self.t_port.max = min(0.2, fitted.t_land), max(2.5, fitted.t_port)
-        self.t_land.value, self.t_port.value = fitted.t_land, fitted.t_port
-        self._moving_both = False
-        self._redraw(None)
+        self.model = self._fitted
+        self.t_land.value, self.t_port.value = self._fitted.t_land, self._fitted.t_port
+        self._redraw()
 
-    def _redraw(self, _: object) -> None:
-        if self._moving_both:
-            return
-        self.model = RatioModel(self.t_land.value, self.t_port.value)
+    def _follow_sliders(self, change: Mapping[str, Any]) -> None:
+        name, position = change["owner"].description, change["new"]
+        # A browser rounds a slider to its step and reports that as a move. The model stays exact.
+        if abs(position - getattr(self.model, name)) > 0.51 * _STEP:
+            self.model = attrs.evolve(self.model, **{name: position})
+            self._redraw()
+
+    def _redraw(self) -> None:
         predicted = self._rows.predict(self.model)
         self.matrix = self._rows.score(self.model, predicted)
         self.picture.value = self._drawing.png(self.model, predicted)

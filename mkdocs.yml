@@ -6,6 +6,8 @@ theme:
   icon: { logo: material/tally-mark-5 }
   features: [navigation.footer, navigation.sections, search.highlight, toc.follow, toc.integrate]
   palette:
+    # The theme remembers its first choice for good, so that choice is to follow the system.
+    - { media: "(prefers-color-scheme)", primary: blue grey, accent: blue }
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey, accent: blue }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey, accent: blue }
 extra: { generator: false }

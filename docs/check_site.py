@@ -1,6 +1,7 @@
 """The built manual works in a real browser. `nox -s docs` builds it, and then runs these tests."""
 
 import os
+import re
 import shutil
 import threading
 from functools import partial
@@ -71,6 +72,30 @@ def test_search_leads_to_the_page_and_marks_the_words(page, words, path):
     page.get_by_role("textbox", name="Search").press_sequentially(words)
     page.locator(f".md-search-result a[href*='/{path}'][href*='#']").first.click(timeout=30_000)
     expect(page.locator(".md-content mark").first).to_be_visible()
+
+
+@pytest.mark.parametrize("name", ["confusion", "score", "ConfusionMatrix.recall"])
+def test_search_puts_the_entry_of_a_name_first(page, name):
+    page.goto("")
+    page.get_by_role("textbox", name="Search").press_sequentially(name.split(".")[-1])
+    first = page.locator(".md-search-result a[href*='#']").first
+    expect(first).to_have_attribute("href", re.compile(rf"#tallymark\.{name}$"), timeout=30_000)
+    expect(first).to_be_visible()
+
+
+def test_search_finds_a_page_on_misclassified_rows(page):
+    page.goto("")
+    page.get_by_role("textbox", name="Search").press_sequentially("misclassified")
+    expect(page.locator(".md-search-result a").first).to_be_visible(timeout=30_000)
+
+
+def test_the_theme_follows_the_system(page):
+    page.goto("")
+    for system, scheme in (("dark", "slate"), ("light", "default")):
+        page.emulate_media(color_scheme=system)
+        expect(page.locator("body")).to_have_attribute("data-md-color-scheme", scheme)
+        page.reload()
+        expect(page.locator("body")).to_have_attribute("data-md-color-scheme", scheme)
 
 
 @pytest.mark.parametrize("path", ["tutorial/", "api/"])

@@ -314,3 +314,27 @@ def test_a_p_value_is_the_level_at_which_the_interval_reaches_zero(clusters):
     found = compare(TRUTH, OLD, NEW, "macro_f1", clusters=clusters)
     at_that_level = compare(TRUTH, OLD, NEW, "macro_f1", clusters=clusters, level=1 - found.p_value)
     assert at_that_level.difference.low == approx(0, abs=1e-7)
+
+
+@pytest.mark.parametrize("metric", ["macro_f1", "balanced_accuracy"])
+def test_a_missed_class_of_one_row_cannot_pull_the_lower_end_below_the_others(metric):
+    matrix = tallymark.confusion(
+        [0] * 10_000 + [1] * 10_000 + [2], [0] * 10_000 + [1] * 10_000 + [0]
+    )
+    found = tallymark.interval(matrix, metric)
+    assert 0.66 < found.low <= 2 / 3 < 0.9 < found.high
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_rounding_does_not_choose_among_classes_of_equal_weight(seed):
+    random = np.random.default_rng(seed)
+    truth = random.integers(0, 10, 200)
+    predicted = np.where(random.random(200) < 0.7, truth, random.integers(0, 10, 200))
+    weights = 1 / np.bincount(truth)[truth]
+    one, other = (
+        tallymark.interval(
+            tallymark.confusion(truth, predicted, weights=weights * scale), "macro_f1"
+        )
+        for scale in (1, 200)
+    )
+    assert (one.low, one.high) == pytest.approx((other.low, other.high), abs=1e-9)

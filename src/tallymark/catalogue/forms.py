@@ -145,6 +145,8 @@ class Summed(Form):
     """The codes of the classes that an average is over, if those are not all."""
     is_total: bool = False
     """Whether the value grows with the rows, and so is compared at the size of the whole sample."""
+    holds_classes: bool = False
+    """Whether a class whose last true row is left out keeps its value, and does not drop out."""
 
     @property
     def classes(self) -> slice | Array:
@@ -232,6 +234,9 @@ class Summed(Form):
         if self.jumping:
             stays = self.jumping(after)[1] >= np.minimum(self.jumping(outcomes)[1], _TINY)
             after = Outcomes(*(outcome * stays for outcome in after))
+        if self.holds_classes:
+            emptied = (formulas.support(after) == 0) & (formulas.support(outcomes) > 0)
+            after = Outcomes(*(np.where(emptied, *x) for x in zip(outcomes, after, strict=True)))
         trace = outcomes.fp * _ROUNDING * (formulas.support(outcomes) == 0)
         return after._replace(fp=np.maximum(after.fp, trace))
 

@@ -20,7 +20,7 @@ from tallymark.uncertainty.rule import LeaveOuts
 from tallymark.uncertainty.sampling import (
     FEWEST,
     SampledRows,
-    check_classes,
+    for_class_sizes,
     refuse_weights,
     unseen_rows,
 )
@@ -120,7 +120,7 @@ class CountSample(NamedTuple):
             matrices, each_outcomes, new_predictions, strict=True
         ):
             units = rows.units(self._rests_on(cells), fewest)
-            check_classes(
+            form = for_class_sizes(
                 form, cells._replace(counts=rows.repeats).outcomes() if is_weighted else outcomes
             )
             estimate = float(form.of(cells, outcomes))

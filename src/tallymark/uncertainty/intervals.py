@@ -6,7 +6,7 @@ from tallymark.catalogue import Metric, ScoreMetric, find_count_metric
 from tallymark.counts.by_group import ByGroup
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
-from tallymark.errors import InputError, Option, check_choice, quoted
+from tallymark.errors import InputError, Option, check_choice
 from tallymark.inputs.values import L
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
@@ -59,7 +59,10 @@ def interval(
     if isinstance(result, ByGroup) and not method:
         return surest_gap(result, find_count_metric(metric or "accuracy"), options)
     if not isinstance(result, RESULTS):
-        raise InputError(f"interval takes a matrix, curves or groups, not {quoted(result)}.")
+        raise InputError(
+            f"interval takes a matrix, curves, a Multilabel or groups, not a "
+            f"{type(result).__name__}. Of multilabel curves, pass one label's, as in curves['cat']."
+        )
     found = Estimate.of(result, metric, options)
     curve, sample = found.curve, found.sample
     if method:

@@ -27,7 +27,7 @@ from tallymark.uncertainty.bounds import ConfidenceCurve
 from tallymark.uncertainty.classical import mcnemar, wilson
 from tallymark.uncertainty.count_leave_outs import CountSample
 from tallymark.uncertainty.rule import LeaveOuts, Units
-from tallymark.uncertainty.sampling import SampledRows, check_classes, unseen_rows
+from tallymark.uncertainty.sampling import SampledRows, for_class_sizes, unseen_rows
 
 Result: TypeAlias = Multilabel[Any]
 Moves: TypeAlias = tuple[Units, Floats, Floats, Floats]
@@ -179,7 +179,7 @@ class SetSample(NamedTuple):
         result, rows = self.results[model], self.rows
         form, outcomes, estimate = self._form(result), result._padded, self.metric(result)
         weights = _label_amounts(result)
-        check_classes(form, Outcomes(*np.nan_to_num(share(weights[0], _typical(weights)))))
+        form = for_class_sizes(form, Outcomes(*np.nan_to_num(share(weights[0], _typical(weights)))))
         unseen = (
             form.with_units(new_rows, outcomes, new_rows, np.arange(len(new_rows.truth))) - estimate
         )

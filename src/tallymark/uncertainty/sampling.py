@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array
 from tallymark._engine.sums import ranks
-from tallymark.catalogue.forms import Form
+from tallymark.catalogue.forms import Form, Summed
 from tallymark.errors import InputError, Option, TooFewRowsError, plural
 from tallymark.evidence.clusters import Clusters
 from tallymark.inputs.numbers import seeded
@@ -16,12 +17,14 @@ from tallymark.metrics import formulas
 from tallymark.metrics.formulas import Outcomes
 from tallymark.uncertainty.rule import Units, kish
 
+F = TypeVar("F", bound=Form)
 FEWEST = 10
 """How many rows a sample needs, how many clusters, and for a ranking how many of each class."""
 RESAMPLES = 500
 _FEWEST_ROWS_A_CLASS = 3
 _MOST_LONE_ROWS, _MOST_JUMPS = 3, 0.5
 """How many classes of an average may have one row, in roots of the number of classes."""
+_MOST_CLASSES_HELD = 3
 _LARGEST_COPIED = 100
 _LIGHTEST = 1e-100
 _ALIKE = 1 + 1e-8
@@ -130,7 +133,12 @@ def sensitive_classes(weights: Array, *sizes: Array) -> Array:
     """
     if len(weights) <= 6:
         return np.arange(len(weights))
-    smallest = (np.where(x > 0, x, np.inf).argsort(kind="stable")[:3] for x in sizes)
+    # Rounding must not break a tie, or the order of the rows could.
+    weights, *shares = ((x / (x.max() or 1)).round(9) for x in (weights, *sizes))
+    smallest = (
+        np.where(size > 0, share, np.inf).argsort(kind="stable")[:3]
+        for size, share in zip(sizes, shares, strict=True)
+    )
     heaviest = [(weights * (sizes[0] > 0)).argmax()] * int(np.ptp(weights) > 0)
     return np.unique([*np.concatenate(list(smallest)), *heaviest])
 
@@ -155,10 +163,14 @@ def unseen_rows(
     return [codes.ravel() for codes in np.meshgrid(*choices)]
 
 
-def check_classes(form: Form, rows: Outcomes) -> None:
-    """Refuse an average over tiny classes, which has a bias that the jackknife cannot find."""
-    if not (form.classes_count_alike or form.jumping):
-        return
+def for_class_sizes(form: F, rows: Outcomes) -> F:
+    """The form in which to leave units out, given how many rows each class has.
+
+    A few classes of one row are held fixed, since the unseen row allows for them. More drop out in
+    turn, which measures their spread. Very many have a bias that the jackknife cannot find.
+    """
+    if not (isinstance(form, Summed) and (form.classes_count_alike or form.jumping)):
+        return form
     true = formulas.support(rows)
     classes = int(np.count_nonzero(true))
     advice = "Add rows, or use a metric that counts every row alike, such as accuracy"
@@ -171,6 +183,8 @@ def check_classes(form: Form, rows: Outcomes) -> None:
     sizes, most = (form.jumping(rows)[1], _MOST_JUMPS) if form.jumping else (true, _MOST_LONE_ROWS)
     if (lone := np.count_nonzero(sizes[true > 0].round() == 1)) > max(most * classes**0.5, 1):
         raise TooFewRowsError(f"in {lone:,} of {classes:,} classes it hangs on one row. {advice}")
+    few = 0 < int(np.count_nonzero(true.round() == 1)) <= _MOST_CLASSES_HELD
+    return attrs.evolve(form, holds_classes=few)
 
 
 @contextmanager

@@ -127,6 +127,7 @@ class KnownMetric(Metric):
     bind: Callable[[AnyMatrix], Form] = attrs.field(eq=False)
     description: str = ""
     text: str | None = None
+    reads_truth: bool = True
 
     @property
     def label(self) -> str | None:

@@ -76,6 +76,7 @@ class Rate:
     """Whether the denominator is the support, so that pooling the classes gives the accuracy."""
     low: float = 0
     high: float = 1
+    reads_truth: bool = True
 
     @property
     def worst(self) -> float:
@@ -125,7 +126,16 @@ class Rate:
         self, name: str, bind: Callable[[Any], Form], text: str | None = None
     ) -> KnownMetric:
         up, low, high = self.higher_is_better, self.low, self.high
-        return KnownMetric(name, bind, self.formula, text, higher_is_better=up, low=low, high=high)
+        return KnownMetric(
+            name,
+            bind,
+            self.formula,
+            text,
+            self.reads_truth,
+            higher_is_better=up,
+            low=low,
+            high=high,
+        )
 
 
 def fbeta_rate(beta: float) -> Rate:
@@ -152,6 +162,10 @@ def _likelihood_ratio(name: str, formula: str, above: Quotient, below: Quotient,
 
 def _informedness(o: Outcomes) -> formulas.Fraction:
     return o.tp * o.tn - o.fp * o.fn, (o.tp + o.fn) * (o.fp + o.tn)
+
+
+def _selected(o: Outcomes) -> formulas.Fraction:
+    return o.tp + o.fp, o.tp + o.fp + o.fn + o.tn
 
 
 def _above_chance(recalls: Floats, classes: Floats) -> Floats:
@@ -192,6 +206,7 @@ RATES = {
 UNAVERAGED = {
     rate.name: rate
     for rate in (
+        Rate("selection_rate", "(TP + FP) / all rows", _selected, reads_truth=False),
         Rate("youden_j", "recall + specificity - 1", _informedness, through=None, low=-1),
         _likelihood_ratio(
             "positive_likelihood_ratio",

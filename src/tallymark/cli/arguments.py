@@ -12,7 +12,7 @@ from tallymark.errors import Option
 _FILE = "text, JSON, Parquet, Arrow, NumPy or Excel; a glob or folder too, and - for standard input"
 _MODEL = "NAME, NAME:key=value,key=value, or a saved FILE.json"
 _WRITTEN = ".csv, .tsv, .jsonl or .parquet"
-_FLAGS = {"scores": "score", "weights": "weight", "models": "model"}
+_FLAGS = {"scores": "score", "weights": "weight", "models": "model", "slices": "slice"}
 
 
 def as_flag(option: Option) -> str:
@@ -122,7 +122,16 @@ _OPTIONS = {
     "positive": _option("LABEL", "judge only this class's scores, against the rest"),
     "batch_size": _option("N", "the most rows that a model gets in one call", type=int),
     "with_scores": _option(None, "add a column of the model's scores for each class"),
-    "by": _option("COLUMN", "report for each group; repeat to cross columns", action="append"),
+    "by": _option(
+        "COLUMN",
+        "report for each group; repeat to cross columns; age:30,45,60 or day:week cuts one",
+        action="append",
+    ),
+    "min_group": _option("N", "leave smaller groups out of gaps, means and rules", type=int),
+    "slices": _option(
+        "COLUMN", "search this column for weak slices; repeat for more", action="append"
+    ),
+    "all_slices": _option(None, "search every other column for weak slices"),
     "missing_group": _option("NAME", "put the rows that have no group in one of this name"),
     "models": _option("MODEL", f"{_MODEL}; repeat to compare", action="append"),
     "model": _option("MODEL", _MODEL),
@@ -196,11 +205,12 @@ _OPTIONS["truth_header"]["help"] = (
 )
 _READING = {"reading": f"missing labels spelling {_LAYOUT} {' '.join(_OF_TRUTH)}"}
 _REPORTING = {
-    "reporting": "json html plot title require config junit metric without level unseen seed"
+    "reporting": "json html plot title require config junit metric without min_group level unseen "
+    "seed"
 }
 _SCORING = (
     "truth predicted scores threshold logits exact multilabel weights clusters ignore by "
-    "missing_group unlisted truth_file id pair_by_row model_per_file errors"
+    "missing_group slices all_slices unlisted truth_file id pair_by_row model_per_file errors"
 )
 # What each command does, and its options by group. A name with a star must be given.
 _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
@@ -213,7 +223,8 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
         "score models on a labelled table",
         {
             "": "data truth *models fit groups training_score weights clusters ignore by "
-            "missing_group positive exact unlisted truth_file id pair_by_row batch_size scheduler"
+            "missing_group slices all_slices errors positive exact unlisted truth_file id "
+            "pair_by_row batch_size scheduler"
         }
         | _FITTING
         | _READING

@@ -16,7 +16,7 @@ from tallymark.render.tables import Block, Table
 def score(json: bool, scores: list[str], **options: Any) -> int:
     with _progress_bar() as progress:
         columns = _score_columns(scores, options.get("predicted", ()))
-        report = tallymark.score(scores=columns, progress=progress, **options)
+        report = tallymark.score(scores=columns, progress=progress, **_with_slices(**options))
     return _show(report, json)
 
 
@@ -26,7 +26,7 @@ def merge(json: bool, **options: Any) -> int:
 
 def evaluate(json: bool, **options: Any) -> int:
     with _progress_bar() as progress:
-        report = _quietly(tallymark.benchmark, options | {"progress": progress})
+        report = _quietly(tallymark.benchmark, _with_slices(progress=progress, **options))
     return _show(report, json)
 
 
@@ -63,6 +63,12 @@ def models(json: bool) -> int:
     else:
         _print([Table(header, rows, labelled=len(header), widest=200)])
     return 0
+
+
+def _with_slices(all_slices: bool = False, **options: Any) -> dict[str, Any]:
+    if all_slices and "slices" in options:
+        raise InputError("--all-slices searches every column, so it takes no --slice. Keep one.")
+    return options | {"slices": True} if all_slices else options
 
 
 def _score_columns(specs: Iterable[str], models: Sequence[str]) -> dict[str, Any]:

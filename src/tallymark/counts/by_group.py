@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import attrs
 import numpy as np
 
-from tallymark._engine.arrays import Array, Floats
+from tallymark._engine.arrays import Array, Floats, Mask
 from tallymark._engine.sums import sorted_with_order
 from tallymark.catalogue import HEADLINES, Metric, find_count_metric
 from tallymark.catalogue.forms import Summed, group_numbers
@@ -128,6 +128,8 @@ class PerGroup(_Grouped[float]):
     name: str
     _values: Floats
     _denominators: Floats
+    _small: Mask | bool = False
+    """The groups that are shown, and left out of the gap and the mean."""
 
     @property
     def array(self) -> Floats:
@@ -160,13 +162,25 @@ class PerGroup(_Grouped[float]):
         >>> groups.metric("accuracy").gap.lowest
         'b'
         """
-        values = self._values
-        undefined = tuple(self.groups[i] for i in np.flatnonzero(np.isnan(values)))
-        if len(self) - len(undefined) < 2:
+        values = np.where(self._small, np.nan, self._values)
+        undefined = tuple(self.groups[i] for i in np.flatnonzero(np.isnan(values) != self._small))
+        if np.count_nonzero(values == values) < 2:
             return Gap(self.name, np.nan, None, None, undefined)
         high, low = int(np.nanargmax(values)), len(self) - 1 - int(np.nanargmin(values[::-1]))
         value = float(values[high]) - float(values[low])
         return Gap(self.name, value, self.groups[high], self.groups[low], undefined)
+
+    @property
+    def mean(self) -> float:
+        """The mean over the groups, which all count alike. Any that is undefined takes no part.
+
+        >>> import tallymark
+        >>> groups = tallymark.confusion_by([*"aaab"], [0, 1, 0, 1], [0, 1, 0, 0])
+        >>> groups.metric("accuracy").mean, groups.overall.accuracy
+        (0.5, 0.75)
+        """
+        values = self._values[~(np.isnan(self._values) | self._small)]
+        return float(values.mean()) if len(values) else np.nan
 
     def to_columns(self) -> FrameColumns:
         """A row for each group, with its value and denominator.

@@ -13,6 +13,7 @@ from tallymark.errors import quoted
 from tallymark.evidence.clusters import Clusters, read_clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import TRUTH, Role
+from tallymark.evidence.covariates import Covariate, Cut
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.tables import Feature, joined_feature
 
@@ -23,6 +24,8 @@ class Selection(NamedTuple):
     Attributes:
         labels: The truth, each model's predictions, and the groups.
         scores: For each model, the column of each class that is scored.
+        cuts: For some of the groups, how their column is cut.
+        covariates: The columns to make slices of.
     """
 
     labels: Mapping[Role, str] = {}
@@ -30,6 +33,8 @@ class Selection(NamedTuple):
     weights: str | None = None
     clusters: str | None = None
     features: Sequence[Feature] = ()
+    cuts: Mapping[Role, Cut] = {}
+    covariates: Sequence[str] = ()
 
     @property
     def numbers(self) -> list[str]:
@@ -39,7 +44,9 @@ class Selection(NamedTuple):
     def names(self) -> list[str]:
         """Each column once."""
         others = [feature.name for feature in self.features], filter(None, [self.clusters])
-        return list(dict.fromkeys(chain(self.labels.values(), self.numbers, *others)))
+        return list(
+            dict.fromkeys(chain(self.labels.values(), self.numbers, *others, self.covariates))
+        )
 
 
 class ScoreColumn(NamedTuple):
@@ -59,6 +66,7 @@ class RawBatch(NamedTuple):
     weights: Array | None = None
     clusters: Clusters | None = None
     features: Mapping[str, Array] = {}
+    covariates: Mapping[str, Covariate] = {}
 
     @classmethod
     def empty(cls, selection: Selection) -> "RawBatch":
@@ -84,14 +92,20 @@ class RawBatch(NamedTuple):
         labels = {role: column.rows(chosen) for role, column in self.labels.items()}
         weights = None if self.weights is None else self.weights[chosen]
         clusters = self.clusters and self.clusters.rows(chosen)
-        return RawBatch(len(labels[TRUTH].keys), labels, {}, weights, clusters)
+        covariates = {name: column.rows(chosen) for name, column in self.covariates.items()}
+        return RawBatch(len(labels[TRUTH].keys), labels, {}, weights, clusters, {}, covariates)
 
     def copied(self) -> "RawBatch":
         """A batch without scores that lasts, although an iterator may fill its buffers again."""
         labels = {role: CodedColumn.of(x).as_labels() for role, x in self.labels.items()}
         features = {key: feature.copy() for key, feature in self.features.items()}
         return RawBatch(
-            self.rows, labels, {}, *copy.deepcopy((self.weights, self.clusters)), features
+            self.rows,
+            labels,
+            {},
+            *copy.deepcopy((self.weights, self.clusters)),
+            features,
+            self.covariates,
         )
 
     @classmethod
@@ -109,4 +123,5 @@ class RawBatch(NamedTuple):
             np.concatenate(weights) if weights else None,
             Clusters.joined([part.clusters for part in parts]),
             {x: joined_feature([part.features[x] for part in parts], x) for x in parts[0].features},
+            {x: Covariate.joined([y.covariates[x] for y in parts]) for x in parts[0].covariates},
         )

@@ -178,8 +178,8 @@ class Resolved:
                 found.setdefault(name, set()).update(labels)
         return found
 
-    def wrong(self) -> Mask:
-        """Which entries are kept, and wrong for some model."""
+    def wrong(self, *models: Role) -> Mask:
+        """Which entries are kept, and wrong for any of some models."""
         void, wrong = self.policy.ignore, np.zeros(self.table.size, bool)
         position: dict[object, int] = {}
 
@@ -187,8 +187,8 @@ class Resolved:
             values = (x - void if isinstance(x, frozenset) else x for x in column.values)
             return np.array([position.setdefault(x, len(position)) for x in values])[column.codes]
 
-        for column in self.table.of_kind("predicted").values():
-            wrong |= codes(column) != codes(self.table.columns[TRUTH])
+        for role in models:
+            wrong |= codes(self.table.columns[role]) != codes(self.table.columns[TRUTH])
         return wrong & ~(self.dropped | self.ignored)
 
 

@@ -1,7 +1,7 @@
 """Copy rows out of files: only some of them, or with a column added."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,18 +14,63 @@ from tallymark.errors import Option, quoted
 from tallymark.files.atomic import OutputFiles
 from tallymark.files.formats import writer_of
 from tallymark.files.json_lines import JsonLines
+from tallymark.files.layout import Layout
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.writing import as_text, write_rows
 from tallymark.inputs.arrow import decoded
-from tallymark.inputs.tables import matches
+from tallymark.inputs.tables import column_names, column_of, matches
 from tallymark.inputs.values import Label
 
 
 class Choice(NamedTuple):
-    """Which rows to copy. `of` gives, for a table, what chooses among a batch of the `columns`."""
+    """Which rows to copy.
+
+    Attributes:
+        columns: What the choice is made from.
+        names: Any columns that it adds.
+        of: For a table, what chooses among a batch of the `columns`, and adds to the chosen rows.
+    """
 
     columns: Sequence[str]
-    of: Callable[[FileTable], Callable[[Batch], Mask]]
+    names: Sequence[str]
+    of: Callable[[FileTable], Callable[[Batch], tuple[Mask, Batch]]]
+
+    @classmethod
+    def of_positions(cls, column: str, positions: Array, added: Mapping[str, Any]) -> "Choice":
+        """Rows by their rising positions in all the tables, which any one `column` can count."""
+        done = 0
+
+        def choose(batch: Batch) -> tuple[Mask, Batch]:
+            nonlocal done
+            start, done = done, done + len(batch[0])
+            own = slice(*positions.searchsorted([start, done]).tolist())
+            chosen = np.zeros(done - start, bool)
+            chosen[positions[own] - start] = True
+            return chosen, [values[own] for values in added.values()]
+
+        return cls([column], list(added), lambda _: choose)
+
+
+class MemoryTable(FileTable):
+    """A table in memory, to be copied from as a file is."""
+
+    def __init__(self, table: Any) -> None:
+        self._table, self._names = table, column_names(table) or []
+        self.name, self.layout, self.header = "The table", Layout(), list(map(str, self._names))
+
+    def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
+        yield [_as_arrow(column_of(self._table, self._names[i])) for i in columns]
+
+
+def _as_arrow(column: Any) -> Any:
+    """A column of any container, as text if its values have no one type."""
+    if hasattr(column, "to_arrow"):
+        column = column.to_arrow()
+    try:
+        array = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, TypeError):
+        array = pa.array(str(x.tolist() if hasattr(x, "tolist") else x) for x in column)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
 class Addition(NamedTuple):
@@ -51,8 +96,13 @@ def copy_rows(
     as_objects = writer == writer_of(".jsonl") and all(isinstance(x, JsonLines) for x in tables)
     header, places = ([], [[]] * len(tables)) if as_objects else _all_columns(tables)
     kinds = _shared_kinds(tables, places, len(header)) if writer == writer_of(".parquet") else None
-    numbered = len(tables) == 1 and tables[0].positional and not matches(header, "row")
-    new = change.names if isinstance(change, Addition) else ["row"] * numbered
+    numbered = (
+        isinstance(change, Choice)
+        and len(tables) == 1
+        and tables[0].positional
+        and not matches(header, "row")
+    )
+    new = [*change.names, *["row"] * numbered]
     done = written = 0
 
     def read(table: FileTable, place: list[int]) -> Iterator[Batch]:
@@ -67,12 +117,13 @@ def copy_rows(
             columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
             yield [*batch[:needed], *(map(_as_kind, columns, kinds) if kinds else columns)]
 
-    def chosen(choose: Callable[[Batch], Mask], batch: Batch) -> Batch:
+    def chosen(choose: Callable[[Batch], tuple[Mask, Batch]], batch: Batch) -> Batch:
         nonlocal done
         start, done = done, done + len(batch[0])
-        numbers = [pa.array(np.arange(start, done) + 1)] if numbered else []
-        wanted = pa.array(choose(batch[:needed]))
-        return [column.filter(wanted) for column in (*batch[needed:], *numbers)]
+        wanted, added = choose(batch[:needed])
+        numbers = [pa.array(np.flatnonzero(wanted) + start + 1)] if numbered else []
+        kept = pa.array(wanted)
+        return [*(column.filter(kept) for column in batch[needed:]), *added, *numbers]
 
     def extended(extend: Callable[[Batch, int], Batch], batch: Batch) -> Batch:
         return [*batch[needed:], *extend(batch[:needed], len(batch[0]))]

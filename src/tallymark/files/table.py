@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -119,6 +119,15 @@ class FileTable(ABC):
     def offered(self) -> list[str]:
         """The names that a message lists, with the fields in place of a nested column."""
         return [column for column in self.header if column.strip()]
+
+    def readable(self) -> list[str]:
+        """The offered names that `find` does not refuse."""
+        names = []
+        for name in dict.fromkeys(self.offered()):
+            with suppress(FileError):
+                self.find(name)
+                names.append(name)
+        return names
 
     def any_column(self) -> int:
         """One that can be read, for when only the number of rows matters."""

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import attrs
@@ -17,6 +18,7 @@ from tallymark.evidence.batch import RawBatch
 from tallymark.evidence.count_table import GROUP, TRUTH
 from tallymark.evidence.evidence import Evidence
 from tallymark.files.atomic import check_outputs
+from tallymark.files.formats import writer_of
 from tallymark.inputs.documents import to_json
 from tallymark.inputs.policy import Unlisted
 from tallymark.inputs.values import Label
@@ -27,6 +29,7 @@ from tallymark.models.folds import NO_REFITTING, UNFITTED, HeldRun, Plan, take_t
 from tallymark.models.protocol import Fittable, Model, check_fittable, has_scores
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.sample import sample_paintings
+from tallymark.pipeline.failures import Failures
 from tallymark.pipeline.origin import origin_of, recorded
 from tallymark.pipeline.report import Report, report_of
 from tallymark.pipeline.reporter import Reporter, ReportOptions
@@ -34,8 +37,15 @@ from tallymark.pipeline.results import results_of
 from tallymark.pipeline.schema import RowCounts, Run
 from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.views import Views
+from tallymark.slices.sample import HeldRows, RowSample
 from tallymark.sources.loop import Loop
-from tallymark.sources.model_runs import ModelRuns, naming, open_for_models, run_on_batches, spelled
+from tallymark.sources.model_runs import (
+    ModelRuns,
+    naming,
+    open_for_models,
+    run_on_batches,
+    spelled,
+)
 from tallymark.sources.model_set import Models, ModelSet
 from tallymark.sources.options import Data, DataOptions, Options, Path, Progress
 from tallymark.sources.secrets import hiding_secrets
@@ -59,6 +69,8 @@ class _Outcome(NamedTuple):
     notes: list[str]
     caveats: list[str]
     fields: dict[str, Any]
+    answered: HeldRows | None
+    """The rows of the evidence, if they were held."""
 
 
 @recorded
@@ -79,6 +91,8 @@ def benchmark(
     exact: bool = False,
     by: str | Iterable[str] | None = None,
     missing_group: Label | None = None,
+    slices: str | Iterable[str] | bool = False,
+    errors: Path | None = None,
     clusters: str | None = None,
     unlisted: Unlisted = "raise",
     batch_size: int | None = None,
@@ -88,7 +102,7 @@ def benchmark(
 ) -> Report:
     """Score models on the same rows, after fitting them on others if asked to.
 
-    The data is read once for all the models, chunk by chunk. Only fitting holds the rows.
+    The data is read once for all the models, chunk by chunk. Fitting holds the rows.
 
     Args:
         models: Models by name, a list, or one. Each is a `Model`, or what `load_model` takes.
@@ -107,8 +121,12 @@ def benchmark(
         positive: Judge only this class's scores, against the rest. The default is 1 where the
             classes are 0 and 1, -1 and 1 or booleans, and otherwise every class is judged.
         exact: Hold every score, whatever the memory, as in `score`.
-        by: Columns to report each group of.
+        by: Columns to report each group of, which may be cut as in `score`.
         missing_group: The group of the rows that have none, which then stay in the results.
+        slices: Columns to search for slices in which a model is weak, or worse than the first.
+            True means all but the truth, weights and clusters.
+        errors: A file to copy the rows to that any model got wrong, with each model's answer.
+            The features are then held in memory.
         clusters: The column of ids of what rows belong to, for intervals and tests. Where only one
             of `clusters` and `groups` is given, it serves as both.
         unlisted: With `"wrong"`, a prediction outside `labels`, or else the true labels, is a miss.
@@ -126,7 +144,9 @@ def benchmark(
     (['ratio', 'bumpy'], 1000)
     """
     given, model_set = Options.of(locals(), BenchmarkOptions), ModelSet.of(models)
-    reporter, fitting = Reporter(options), fit or folds is not None
+    reporter, fitting = Reporter(options, [errors]), fit or folds is not None
+    if errors:
+        writer_of(os.fspath(errors))
     shaped = test is not None or validation is not None or balance or groups
     objective = _shared_objective(model_set, objective, scheduler) if fitting else None
     if shaped and not fitting:
@@ -142,13 +162,14 @@ def benchmark(
         settings = attrs.evolve(settings, metrics=[objective], usual=False)
 
     scored = any(map(has_scores, model_set.models.values()))
+    sample = RowSample(named=given.slices is not True)
     with ExitStack() as stack:
         loop, runs = open_for_models(model_set, data, given, stack, batch_size)
         # Some estimators have scores only once they are fitted.
         runs = runs.judging_scores(positive, any_given=fitting or scored)
         runs = attrs.evolve(runs, training_rows=_training_rows(model_set))
         reporter.check_outputs(files := [*loop.sources.all_paths, *model_set.files])
-        if fitting or (not scheduler and _is_small(loop)):
+        if fitting or errors or (not scheduler and _is_small(loop)):
             with loop.whole() as batch:
                 rows = runs.dataset(batch)
                 trained = _training_notes(runs, runs.digests(rows), len(rows), training_score)
@@ -160,33 +181,49 @@ def benchmark(
                     plan = Plan.of(
                         rows, folds, test, validation, together or None, settings.seed, balance
                     )
-                found = _in_turns(runs, batch, rows, plan, objective, positive, settings, progress)
+                found = _in_turns(runs, batch, rows, plan, objective, positive, settings, given)
         else:
-            evidence, clocks, digests = run_on_batches(runs, loop, progress)
+
+            def sampling(typed: Loop, fresh: ModelRuns) -> Any:
+                return sample.total(typed, fresh.run, fresh.job)
+
+            total = sampling if given.slices else Loop.total
+            evidence, clocks, digests = run_on_batches(runs, loop, progress, total)
             trained = _training_notes(runs, digests, evidence.rows, training_score)
             facts = {name: _facts(model_set.models[name], clock) for name, clock in clocks.items()}
-            found = _Outcome(evidence, facts, [UNFITTED], [], {})
+            found = _Outcome(evidence, facts, [UNFITTED], [], {}, None)
         resolved = loop.resolved(found.evidence)
 
-    origin = origin_of(
-        files,
-        truth_files=loop.sources.truth_paths,
-        truth=own_name(loop.selection.labels[TRUTH]),
-        features=dict.fromkeys(feature.name for feature in loop.selection.features),
-        by=given.by,
-        groups=groups,
-        weights=given.weights,
-        clusters=given.clusters,
-        id=given.id,
-    )
-    caveats = [*loop.sources.all_notes(), *trained, *found.caveats]
-    if given.missing == "wrong" and scored:
-        caveats.append("Scores are not judged, since a row that counts as a miss would have none.")
-    notes = [found.notes[0], *caveats, *found.notes[1:]]
-    fields: dict[str, Any] = found.fields | {"origin": origin, "caveats": tuple(caveats)}
-    report = report_of(found.evidence, resolved, settings, loop.sources.title, notes, **fields)
-    results = {name: attrs.evolve(x, run=found.runs[name]) for name, x in report.results.items()}
-    return reporter.deliver(attrs.evolve(report, results=results))
+        origin = origin_of(
+            files,
+            truth_files=loop.sources.truth_paths,
+            truth=own_name(loop.selection.labels[TRUTH]),
+            features=dict.fromkeys(feature.name for feature in loop.selection.features),
+            by=given.by,
+            groups=groups,
+            weights=given.weights,
+            clusters=given.clusters,
+            id=given.id,
+        )
+        caveats = [*loop.sources.all_notes(), *trained, *found.caveats]
+        if given.missing == "wrong" and scored:
+            caveats.append(
+                "Scores are not judged, since a row that counts as a miss would have none."
+            )
+        notes = [found.notes[0], *caveats, *found.notes[1:]]
+        fields: dict[str, Any] = found.fields | {"origin": origin, "caveats": tuple(caveats)}
+        report = report_of(found.evidence, resolved, settings, loop.sources.title, notes, **fields)
+        results = {
+            name: attrs.evolve(x, run=found.runs[name]) for name, x in report.results.items()
+        }
+        report = attrs.evolve(report, results=results)
+        failures = Failures(loop, found.evidence, resolved)
+        if given.slices:
+            if found.answered:
+                sample.add(found.answered)
+            report = failures.with_slices(report, sample)
+        copy = errors and partial(failures.write_errors, os.fspath(errors), found.answered)
+        return reporter.deliver(report, copy or None)
 
 
 def _shared_objective(
@@ -223,9 +260,10 @@ def _in_turns(
     objective: Objective | None,
     positive: Label | None,
     settings: Settings,
-    progress: Progress | None,
+    options: Options,
 ) -> _Outcome:
     """Fit and run each model on rows that are held."""
+    progress = options.progress
     models, turns, facts = runs.model_set.models, {}, {}
     asking = runs.asking.reporting(progress, sum(int(x.sum()) for _, x in plan.turns), len(models))
     for name, model in models.items():
@@ -239,9 +277,9 @@ def _in_turns(
             labels={**batch.labels, TRUTH: batch.labels[TRUTH].with_gaps(plan.dropped)}
         )
 
-    def evidence_of(chosen: Mask) -> Evidence:
+    def answered(chosen: Mask) -> RawBatch:
         some: Array | slice = slice(None) if chosen.all() else chosen
-        return runs.evidence(
+        return runs.answered(
             batch.labelled_rows(some), {x: y.answers.rows(some) for x, y in turns.items()}
         )
 
@@ -260,14 +298,18 @@ def _in_turns(
         if len(rows) <= _MOST_LISTED_ROWS:
             fields["reported_rows"] = tuple(np.flatnonzero(plan.reported).tolist())
     if plan.validation is not None:
-        fields["chosen"] = chosen = _choose(evidence_of(plan.validation), facts, settings)
+        validation = Evidence.of(answered(plan.validation), runs.job)
+        fields["chosen"] = chosen = _choose(validation, facts, settings)
         notes.append(f"Chosen on the validation rows, by {settings.names[0]}: {chosen}.")
-    return _Outcome(evidence_of(plan.reported | plan.dropped | void), facts, notes, caveats, fields)
+    last, held = answered(read := plan.reported | plan.dropped | void), None
+    if options.slices or options.errors:
+        held = HeldRows.of(last, runs.job)._replace(positions=np.flatnonzero(read))
+    return _Outcome(Evidence.of(last, runs.job), facts, notes, caveats, fields, held)
 
 
 @recorded
 def demo(models: Models = ("ratio", "bumpy"), rows: int = 5000, **options: Any) -> Report:
-    """Fit and compare models on synthetic paintings.
+    """Fit and compare models on synthetic paintings, and find the shapes that they fail on.
 
     Args:
         models: As for `benchmark`. They may read only `width` and `height`.
@@ -288,10 +330,12 @@ def demo(models: Models = ("ratio", "bumpy"), rows: int = 5000, **options: Any) 
             )
     given: dict[str, Any] = {
         "fit": any(isinstance(model, Fittable) for model in named.values()),
+        "slices": True,
         "title": f"A synthetic sample of {plural(rows, 'painting')}",
     } | options
     check_whole(Option("seed"), seed := given.get("seed", 0), 0)
-    return benchmark(named, sample_paintings(rows, seed), **given)
+    table = sample_paintings(rows, seed)
+    return benchmark(named, {**table, "ratio": table["height"] / table["width"]}, **given)
 
 
 def save_fitted(

@@ -140,7 +140,8 @@ class Report(Shown):
 
         Args:
             rules: Such as `"macro_f1>=0.7"`, `"interval(recall[cat])>=0.6"`,
-                `"delta(roc_auc)>=-0.01"`, `"gap(accuracy)<=0.1"` or `"new:mcc>0.5"`.
+                `"delta(roc_auc)>=-0.01"`, `"gap(accuracy)<=0.1"`, `"mean(accuracy)>=0.8"` or
+                `"new:mcc>0.5"`.
             metrics: Metrics of your own that the rules name, if the job was not given them.
 
         Returns:
@@ -219,6 +220,7 @@ class Report(Shown):
             level=self.level,
             seed=self._settings.seed,
             unseen=self._settings.unseen,
+            min_group=self._settings.min_group,
             without=self._settings.without,
             spelling=self._spelling,
             rows=self.rows,
@@ -385,7 +387,14 @@ def restored(document: object) -> Report:
     metrics = stored.metrics or [compared_on.metric if compared_on else "accuracy"]
     sets = first.multilabel is not None
     settings = Settings(
-        metrics, stored.level, stored.seed, sets, stored.without, stored.usual_metric, stored.unseen
+        metrics,
+        stored.level,
+        stored.seed,
+        sets,
+        stored.without,
+        stored.usual_metric,
+        stored.unseen,
+        stored.min_group,
     )
 
     evidence, notes = None, stored.notes or ()
@@ -436,6 +445,7 @@ def settings_of_sum(parts: Sequence[Report], without: tuple[str, ...] = ()) -> S
         without or every[0].without,
         usual,
         every[0].unseen if len({x.unseen for x in every}) == 1 else None,
+        min(settings.min_group for settings in every),
     )
 
 
@@ -479,9 +489,10 @@ def summed(
         raise InputError(
             f"Among all the parts, {error.problem} in {rows}. ", error.remedy
         ) from None
-    return report_of(
-        total, resolved, settings, title, (*caveats, *origin._renamed()), set_aside, **fields
-    )
+    notes = [*caveats, *origin._renamed()]
+    if any(x.slices is not None for part in reports for x in part.results.values()):
+        notes.append("Slices need the rows, so a sum has none. Score the parts in one call.")
+    return report_of(total, resolved, settings, title, notes, set_aside, **fields)
 
 
 def _summed_without_evidence(

@@ -32,6 +32,7 @@ class ReportOptions(TypedDict, total=False):
             several, all are shown and the first is compared on.
         without: A class, or several, that the `macro_`, `micro_` and `weighted_` averages of
             rates leave out. Unlike those of `ignore`, its rows still count against the others.
+        min_group: Groups of fewer rows are shown, and left out of gaps, means and rules.
         level: The confidence of the intervals. The default is 0.95.
         seed: For splits and intervals. The default is 0.
         unseen: What a sample of clusters may lack. By default, intervals and rules allow for a
@@ -50,6 +51,7 @@ class ReportOptions(TypedDict, total=False):
 
     metric: AnyMetric | Sequence[AnyMetric] | None
     without: Ignore
+    min_group: int
     level: float
     seed: int
     unseen: Unseen | None
@@ -85,14 +87,23 @@ class Reporter:
         unseen = options.get("unseen")
         IntervalOptions(level, seed, unseen or "row").checked()
         check_whole(Option("seed"), seed, 0)
+        check_whole(Option("min_group"), min_group := options.get("min_group", 0), 0)
         without = tuple(sorted(map(str, label_set(options.get("without"), "without"))))
         self.settings = Settings(
-            metrics or ["accuracy"], float(level), int(seed), None, without, not metrics, unseen
+            metrics or ["accuracy"],
+            float(level),
+            int(seed),
+            None,
+            without,
+            not metrics,
+            unseen,
+            int(min_group),
         )
 
         self._outputs = [*outputs, options.get("html"), options.get("plot"), options.get("junit")]
         required = options.get("require", ())
-        self._rules = configured_rules(options.get("config", False))
+        self._source, self._rules = configured_rules(options.get("config", False))
+        self._configured = [rule.strip() for rule in self._rules]
         self._rules.extend([required] if isinstance(required, str) else required)
         for rule in self._rules:
             Requirement.parse(rule, self.settings)
@@ -108,7 +119,9 @@ class Reporter:
     def over(self, stored: Settings) -> Settings:
         """Stored settings, with any that the user has given in their place."""
         given = {
-            x: getattr(self.settings, x) for x in ("level", "seed", "unseen") if x in self._options
+            x: getattr(self.settings, x)
+            for x in ("level", "seed", "unseen", "min_group")
+            if x in self._options
         }
         if not self.settings.usual:
             given |= {"metrics": self.settings.metrics, "usual": False}
@@ -133,6 +146,9 @@ class Reporter:
             for metric in () if self.settings.usual else self.settings.metrics:
                 first.value(metric)
         own = tuple(report.check(*self._rules)) if self._rules else ()
+        own = tuple(
+            attrs.evolve(x, source=self._source) if x.rule in self._configured else x for x in own
+        )
         judged = {check.rule for check in own}
         outcomes = (*own, *(check for check in report.checks if check.rule not in judged))
         checks = Checks(outcomes, report.rows) if outcomes else Checks()

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
+from statistics import fmean
 
 import attrs
 
 from tallymark.catalogue import Metric, MetricError, ScoreMetric, code_of_text
 from tallymark.catalogue.forms import WeightedKappa
+from tallymark.catalogue.metric import KnownMetric
 from tallymark.counts.by_group import group_name
 from tallymark.counts.exact import exact_value
 from tallymark.counts.stricter import two_readings
@@ -27,8 +29,10 @@ from tallymark.uncertainty.bounds import UNSEEN_CLUSTER, Interval
 Number = float | Fraction
 _IN_DOUBT, _ROUNDING = 1e-9, 1e-13
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_OF_ALL_GROUPS = "gap", "mean"
+_TINY_GROUP = 30
 _RULE = re.compile(
-    r"""\s* (?:(?P<model>[^\[(]+):)? \s* (?:(?P<form>interval|delta|gap)\()?
+    r"""\s* (?:(?P<model>[^\[(]+):)? \s* (?:(?P<form>interval|delta|gap|mean)\()?
     \s* (?P<metric>[\w.][\w./-]*(?:\[.*\])?) \s* (?(form)\))
     \s* (?P<operator>[<>]=?) \s* (?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)
     (?P<percent>%?) \s*""",
@@ -101,7 +105,7 @@ class Checks(Shown):
 
 @attrs.frozen
 class Requirement:
-    """`[MODEL:]METRIC>=BOUND`, where the metric may stand in `interval()`, `delta()` or `gap()`."""
+    """`[MODEL:]METRIC>=BOUND`, with the metric alone or in a form such as `interval()`."""
 
     text: str
     model: str | None
@@ -134,18 +138,57 @@ class Requirement:
     def checks(self, results: Sequence[Result], named: Sequence[Label]) -> Iterator[Check]:
         """The outcome for each model that the rule speaks of, overall and in each group."""
         for result in self._subjects(results):
-            for group in (None, *(() if self.form == "gap" else result.group_names)):
-                subject = result.name if group is None else f"{result.name}, {group_name(group)}"
-                try:
-                    self._refuse_vanished(result, group, named)
-                    found = self._measure(result, group, named)
-                    if (check := self._judge(subject, found)).passed:
-                        self._judge_stricter(result, group)
-                    yield check
-                except MetricError:
-                    raise
-                except InputError as reason:
-                    yield Check(self.text, subject, False, for_any_reader(reason))
+            parts = () if self.form in _OF_ALL_GROUPS else result._judged_groups
+            outcomes = [self._check(result, group, named) for group in (None, *parts)]
+            outcomes.sort(key=lambda outcome: outcome[1])
+            checks = [check for check, _ in outcomes]
+            if not checks[0].passed and (
+                reason := self._why_only_groups_fail(result, checks, named)
+            ):
+                checks[0] = attrs.evolve(
+                    checks[0], detail=f"{checks[0].detail.rstrip('.')}. {reason}"
+                )
+            yield from checks
+
+    def _check(
+        self, result: Result, group: Group | None, named: Sequence[Label]
+    ) -> tuple[Check, tuple[bool, bool, float]]:
+        """An outcome, and what sorts the failures first: that of all the rows, then the worst."""
+        subject = result.name if group is None else f"{result.name}, {group_name(group)}"
+        shortfall = 0.0
+        try:
+            self._refuse_vanished(result, group, named)
+            found = self._measure(result, group, named)
+            if (check := self._judge(subject, found)).passed:
+                self._judge_stricter(result, group)
+            else:
+                value = found.estimate if isinstance(found, Interval) else float(found)
+                shortfall = abs(value - self.bound) if value == value else 0
+        except MetricError:
+            raise
+        except InputError as reason:
+            check = Check(self.text, subject, False, for_any_reader(reason))
+        return check, (check.passed, group is not None, -shortfall)
+
+    def _why_only_groups_fail(
+        self, result: Result, checks: Sequence[Check], named: Sequence[Label]
+    ) -> str:
+        """For a rule that failed, what a reader of the figures of all the rows would not guess."""
+        of_all = self.form in _OF_ALL_GROUPS
+        if not result.by or (checks[0].subject == result.name and not of_all):
+            return ""
+        said = "" if of_all else "It holds on all the rows, but must hold in each group too. "
+        larger = attrs.evolve(
+            result, settings=attrs.evolve(result._settings, min_group=_TINY_GROUP)
+        )
+        if 0 < len(larger._judged_groups) < len(result._judged_groups):
+            groups: Sequence[Group | None] = [None] if of_all else larger._judged_groups
+            if all(self._check(larger, group, named)[0].passed for group in groups):
+                problem = (
+                    f"Only groups of under {_TINY_GROUP} rows fail it. To leave those out, pass "
+                )
+                said += for_any_reader((problem, Option("min_group", _TINY_GROUP), "."))
+        return said.strip()
 
     def _subjects(self, results: Sequence[Result]) -> list[Result]:
         possible = list(results[1:] if self.form == "delta" else results)
@@ -176,8 +219,8 @@ class Requirement:
     def _measure(
         self, result: Result, group: Group | None, named: Sequence[Label]
     ) -> Number | Interval:
-        if self.form == "gap":
-            return self._gap(result, named)
+        if self.form in _OF_ALL_GROUPS:
+            return self._over_groups(result, named)
         if self.form == "delta":
             return result._difference(self.metric, group, None, "cluster").difference
         if self.form == "interval":
@@ -206,44 +249,55 @@ class Requirement:
             return exact
         return self.bound if distance <= _ROUNDING else value
 
-    def _gap(self, result: Result, named: Sequence[Label]) -> Number:
+    def _over_groups(self, result: Result, named: Sequence[Label]) -> Number:
+        """The gap between the groups, or their mean."""
         if not result.by:
-            raise InputError("gap() needs ", Option("by"), ".")
-        values = result.by_group(self.metric)
-        if (gap := values.gap).undefined:
-            raise InputError(f"{self.metric.name} is undefined in {listed(gap.undefined)}.")
+            raise InputError(f"{self.form}() needs ", Option("by"), ".")
+        every = result.by_group(self.metric)
+        if undefined := every.gap.undefined:
+            raise InputError(f"{self.metric.name} is undefined in {listed(undefined)}.")
+        values = {group: every[group] for group in result._judged_groups}
+        if not values:
+            raise InputError("No group has as many rows as ", Option("min_group"), " asks for.")
         for group in values:
             try:
                 self._refuse_vanished(result, group, named)
             except InputError as reason:
                 raise InputError(f"In {quoted(group)}: ", reason) from None
+        if self.form == "mean":
+            worst = [self._worse(*result.value_range(self.metric, group)) for group in values]
+            return self._settled(fmean(worst), lambda: None)
         if isinstance(self.metric, ScoreMetric):
             lows, highs = zip(*(result.value_range(self.metric, x) for x in values), strict=True)
             if lows != highs:  # the scores were pooled
                 return self._worse(max(max(lows) - min(highs), 0), max(highs) - min(lows))
 
         def exactly() -> Fraction | None:
-            ends = values.array.min() + _IN_DOUBT, values.array.max() - _IN_DOUBT
+            ends = min(values.values()) + _IN_DOUBT, max(values.values()) - _IN_DOUBT
             outer = (group for group, value in values.items() if not ends[0] < value < ends[1])
             found = [self._exactly(result, group) for group in outer]
             exact = [value for value in found if value is not None]
             return max(exact) - min(exact) if len(exact) == len(found) else None
 
-        return self._settled(gap.value, exactly)
+        return self._settled(every.gap.value, exactly)
 
     def _judge_stricter(self, result: Result, group: Group | None) -> None:
         """A rule that stray labels or missing answers flatter must hold on the stricter reading."""
         if self.form == "delta" or not isinstance(metric := self.metric, Metric):
             return  # a comparison refuses by itself
-        groups = result.group_names if self.form == "gap" else [group]
+        groups = result._judged_groups if self.form in _OF_ALL_GROUPS else [group]
         readings = {x: counts for x in groups if (counts := result._stricter(metric, x))}
         if not readings:
             return
         part, strict = next(iter(readings.items()))
         found: Number | Interval
-        if self.form == "gap":
-            values = {**result.by_group(metric), **{x: metric(y) for x, y in readings.items()}}
-            found = self._settled(max(values.values()) - min(values.values()), lambda: None)
+        if self.form in _OF_ALL_GROUPS:
+            usual = result.by_group(metric)
+            values = [
+                metric(readings[x]) if x in readings else usual[x] for x in result._judged_groups
+            ]
+            summary = max(values) - min(values) if self.form == "gap" else fmean(values)
+            found = self._settled(summary, lambda: None)
         elif self.form == "interval":
             found = result._settings.interval(strict, metric)
         else:
@@ -253,6 +307,8 @@ class Requirement:
 
     def _refuse_vanished(self, result: Result, group: Group | None, named: Sequence[Label]) -> None:
         """A class that was named or lost, and has no rows, would drop out of a mean."""
+        if isinstance(self.metric, KnownMetric) and not self.metric.reads_truth:
+            return
         about = (*named, *(lost := result._lost_classes(group)))
         if (matrix := result.matrix_of(group)) is not None:
             about += matrix.labels if matrix.declared_order else ()
@@ -268,19 +324,21 @@ class Requirement:
             raise InputError(f"The truth has no rows of {listed(vanished)}{why}.")
 
 
-def configured_rules(config: str | os.PathLike[str] | bool | None) -> list[str]:
-    """The rules in `[tool.tallymark]`. A setting that is not understood is never passed over."""
+def configured_rules(config: str | os.PathLike[str] | bool | None) -> tuple[str, list[str]]:
+    """A file, and its rules in `[tool.tallymark]`. A setting that is not understood is refused."""
     if config is not True:
-        return (_rules_in(Path(config), needed=True) or []) if config else []
+        return (
+            (os.fspath(config), _rules_in(Path(config), needed=True) or []) if config else ("", [])
+        )
     in_project = False
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (path := folder / "pyproject.toml").is_file():
             in_project = True
             if (rules := _rules_in(path, needed=False)) is not None:
-                return rules
+                return os.path.relpath(path), rules
         if in_project and (folder / ".git").exists():
             break
-    return []
+    return "", []
 
 
 def _rules_in(path: Path, *, needed: bool) -> list[str] | None:

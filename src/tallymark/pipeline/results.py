@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import compress
 from math import comb, isnan
 from typing import NoReturn, TypeVar, cast
 
 import attrs
 import numpy as np
 
+from tallymark._engine.arrays import Array, Mask
 from tallymark.catalogue import HEADLINES, SCORE_HEADLINES, Metric, MetricError, ScoreMetric
 from tallymark.catalogue.of_counts import codes_of_texts
 from tallymark.counts.by_group import ByGroup, PerGroup
@@ -35,8 +37,10 @@ from tallymark.render.tables import Block, Record, Table, number
 from tallymark.scores.curves import Curves
 from tallymark.scores.labelled_scores import AnyCurves
 from tallymark.scores.pooling import value_range
+from tallymark.slices.conditions import Slice
 from tallymark.uncertainty.bounds import Interval, Unseen
 from tallymark.uncertainty.difference import Difference, holm
+from tallymark.uncertainty.samples import surest_gap
 
 V = TypeVar("V")
 _OF_PAIRS = "roc_auc_one_vs_one"  # which for two classes only repeats the AUC
@@ -89,6 +93,8 @@ class Result(Record):
         comparison: The test of it against the first model.
         run: What is known of a model that was run, such as its parameters and its speed.
         by: The names of the grouping columns.
+        slices: Where it errs more than on the other rows, if `slices=` asked for a search.
+        regressions: The slices in which it is worse than the first model.
 
     >>> table = {"truth": [0, 1, 1, 1], "predicted": [0, 1, 1, 0], "site": [*"aabb"]}
     >>> result = score(table, by="site").results["predicted"]
@@ -105,6 +111,8 @@ class Result(Record):
     by: tuple[str, ...] = attrs.Factory(
         lambda self: self.groups.by if self.groups else (), takes_self=True
     )
+    slices: tuple[Slice, ...] | None = None
+    regressions: tuple[Slice, ...] | None = None
     _settings: Settings = attrs.Factory(Settings)
     _parts: Mapping[Group | None, Part] = attrs.Factory(dict)
     _views: Views | None = None
@@ -279,7 +287,7 @@ class Result(Record):
         return self._settings.interval(self._subject(found, group), found)
 
     def by_group(self, metric: AnyMetric) -> PerGroup:
-        """Any metric of each group, those of scores too, with the largest gap.
+        """Any metric of each group, those of scores too, with their mean and the largest gap.
 
         Args:
             metric: A metric's name, or a metric of your own.
@@ -298,13 +306,38 @@ class Result(Record):
         name, stored = metric_name(metric), self._stored_groups
         with suppress(UnknownKeyError):  # a stored metric of the user's may not be at hand
             if self.groups is not None and isinstance(found := self._settings.find(metric), Metric):
-                return self.groups.metric(found)
+                return attrs.evolve(self.groups.metric(found), small=self._small)
         values = [self.value(metric, group) for group in self.group_names]
         totals = [
             schema.as_float(stored[x].metrics.get("total")) if x in stored else self._total(x)
             for x in self.group_names
         ]
-        return PerGroup(self.by, self.group_names, name, np.array(values), np.array(totals))
+        return PerGroup(
+            self.by, self.group_names, name, np.array(values), np.array(totals), self._small
+        )
+
+    def differences_by_group(self, metric: AnyMetric) -> dict[Group, Difference]:
+        """The test of this model against the first in each group, with Holm's correction.
+
+        Args:
+            metric: A metric's name, or a metric of your own.
+
+        Returns:
+            A `Comparison` for each group, or for scores a `Difference`. Groups below `min_group`
+            are left out, as are those that have too few rows for a test.
+
+        >>> table = {"truth": [1] * 40, "old": [0, 1] * 20, "new": [1] * 40, "site": [*"ab"] * 20}
+        >>> result = score(table, predicted=["old", "new"], by="site").results["new"]
+        >>> {site: x.verdict for site, x in result.differences_by_group("accuracy").items()}
+        {'a': 'better', 'b': 'inconclusive'}
+        """
+        if not self.by:
+            raise InputError("The rows were not grouped.")
+        tests = {}
+        for group in self._judged_groups:
+            with suppress(TooFewRowsError):
+                tests[group] = self.difference(metric, group)
+        return holm(tests)
 
     def gap_interval(self, metric: AnyMetric) -> Interval:
         """The difference `between` the two groups that differ most surely, with its interval.
@@ -326,7 +359,10 @@ class Result(Record):
             return gap.interval._named(f"gap in {gap.metric}")
         if self.groups is None or not isinstance(found := self._settings.find(metric), Metric):
             raise InputError("A gap has an interval only for a metric of predicted labels.")
-        return self._settings.interval(self.groups, found)
+        groups = (
+            {x: self.groups[x] for x in self._judged_groups} if self._small.any() else self.groups
+        )
+        return surest_gap(groups, found, self._settings.options("cluster"))
 
     def difference(
         self, metric: AnyMetric, group: Group | None = None, against: str | None = None
@@ -455,6 +491,30 @@ class Result(Record):
     @cached_property
     def _group_set(self) -> frozenset[Group]:
         return frozenset(self.group_names)
+
+    @cached_property
+    def _group_rows(self) -> Array:
+        """How many rows each group has. A result of format 1 knows only what they weigh."""
+        if self._views is not None:
+            return self._views.group_rows
+        if self.groups is not None:
+            return np.array(list(self.groups.metric("accuracy").denominators.values()))
+        stored = self._stored_groups
+        return np.array(
+            [
+                schema.as_float(stored[x].metrics.get("total")) if x in stored else self._total(x)
+                for x in self.group_names
+            ]
+        )
+
+    @cached_property
+    def _small(self) -> Mask:
+        return np.asarray(self._group_rows < self._settings.min_group)
+
+    @cached_property
+    def _judged_groups(self) -> list[Group]:
+        """Those that gaps, means and rules speak of."""
+        return list(compress(self.group_names, ~self._small)) if self.by else []
 
     def _total(self, group: Group) -> float:
         if (tags := self.multilabel_of(group)) is not None:

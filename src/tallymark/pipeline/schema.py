@@ -15,6 +15,7 @@ from tallymark.evidence.stored_evidence import StoredEvidence
 from tallymark.inputs.documents import FORMAT, checked_document, to_json
 from tallymark.pipeline.origin import Origin
 from tallymark.render.tables import Record
+from tallymark.slices.conditions import Slice
 from tallymark.uncertainty.bounds import Interval, Unseen
 
 REPORT_FORMAT = 2
@@ -80,6 +81,7 @@ class Check(Record):
         subject: The model, and the group if any.
         passed: Whether the rule was shown to hold.
         detail: The value or interval that was found, or why there is none.
+        source: The file that the rule came from, if it was not passed to the job.
 
     >>> report = score({"truth": [0, 1, 1, 1], "predicted": [0, 1, 1, 0]})
     >>> (check,) = report.check("accuracy>=0.8")
@@ -91,6 +93,7 @@ class Check(Record):
     subject: str
     passed: bool
     detail: str
+    source: str = ""
 
 
 @attrs.frozen
@@ -209,6 +212,8 @@ class StoredResult(Run, frozen=True, kw_only=True, omit_defaults=True):
     pooled: bool = False
     scores: Columns | None = None
     comparison: StoredComparison | None = None
+    slices: tuple[Slice, ...] | None = None
+    regressions: tuple[Slice, ...] | None = None
     lost_classes: tuple[Label, ...] = ()
 
     def __post_init__(self) -> None:
@@ -227,6 +232,7 @@ class StoredReport(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     level: float = 0.95
     seed: int = 0
     unseen: Unseen | None = None
+    min_group: int = 0
     without: tuple[str, ...] = ()
     spelling: Literal["ask", "merge", "keep"] | None = "ask"
     rows: RowCounts | None = None

@@ -1,31 +1,25 @@
 """`score`: predictions that have been made already, in tables or files of any size."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Unpack
 
-import attrs
-
 from tallymark._engine import thread_count
-from tallymark._engine.arrays import Mask
-from tallymark.errors import InputError, Option, RowError, plural
+from tallymark.errors import InputError, Option, RowError
 from tallymark.evidence.batch import RawBatch
-from tallymark.evidence.evidence import Evidence, ResolvedEvidence
+from tallymark.evidence.evidence import Evidence
 from tallymark.evidence.job import Job
 from tallymark.evidence.strata import columns_to_count
 from tallymark.evidence.tidying import Spelling
-from tallymark.files.atomic import OutputFiles
 from tallymark.files.formats import writer_of
-from tallymark.files.table import FileTable
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.policy import Ignore, Missing, Unlisted
 from tallymark.inputs.values import Label
 from tallymark.pipeline.origin import origin_of, recorded
 from tallymark.pipeline.report import Report, report_of
 from tallymark.pipeline.reporter import Reporter, ReportOptions
-from tallymark.sources.loop import Loop
 from tallymark.sources.options import Data, Options, Path, Progress, ReadOptions
 from tallymark.sources.predictions import open_predictions
 
@@ -47,6 +41,7 @@ def score(
     multilabel: str | None = None,
     by: str | Iterable[str] | None = None,
     missing_group: Label | None = None,
+    slices: str | Iterable[str] | bool = False,
     weights: str | None = None,
     clusters: str | None = None,
     labels: Iterable[object] | None = None,
@@ -82,8 +77,11 @@ def score(
             million scores go into a `ScoreTally`, which pools them and bounds its error.
         multilabel: What stands between the labels of a cell that has several. Lists and sets
             need no option.
-        by: Columns to report each group of. Several are crossed.
+        by: Columns to report each group of. Several are crossed. `"age:30,45,60"` cuts numbers
+            at those edges, and `"day:week"` cuts times by day, week, month or year.
         missing_group: The group of the rows that have none, which then stay in the results.
+        slices: Columns to search for slices in which a model is weak, or worse than the first.
+            True means all but the truth, predictions, scores, weights and clusters.
         weights: The column of row weights.
         clusters: The column of ids of what rows belong to, such as a patient, for intervals and
             tests. With scores, every row is then held.
@@ -131,7 +129,13 @@ def score(
         once = not (sources.repeatable or job.spelling)
         work = partial(_checked_evidence if once else Evidence.of, job=job)
         with sources.blamed():
-            evidence = loop.total(work, threads=1 if job.scores else thread_count())
+            if given.slices:
+                from tallymark.slices.sample import RowSample
+
+                sample = RowSample(named=given.slices is not True)
+                evidence = sample.total(loop, lambda batch: (work(batch), batch), job)
+            else:
+                evidence = loop.total(work, threads=1 if job.scores else thread_count())
         evidence = evidence or work(RawBatch.empty(loop.selection))
         resolved = loop.resolved(evidence)
 
@@ -161,7 +165,13 @@ def score(
             origin=origin,
             caveats=notes,
         )
-        copy = errors and partial(_write_errors, os.fspath(errors), loop, evidence, resolved)
+        if not (given.slices or errors):
+            return reporter.deliver(report)
+        from tallymark.pipeline.failures import Failures
+
+        failures = Failures(loop, evidence, resolved)
+        report = failures.with_slices(report, sample) if given.slices else report
+        copy = errors and partial(failures.write_errors, os.fspath(errors), None)
         return reporter.deliver(report, copy or None)
 
 
@@ -178,34 +188,3 @@ def _checked_evidence(batch: RawBatch, job: Job) -> Evidence:
     except InputError:
         pass  # only all the rows can decide anything else
     return evidence
-
-
-def _write_errors(
-    name: str,
-    loop: Loop,
-    evidence: Evidence,
-    resolved: ResolvedEvidence,
-    report: Report,
-    files: OutputFiles,
-) -> Report:
-    """Read the files again, and copy out each row that counted as an error of any model."""
-    from tallymark.files.copying import Choice, copy_rows
-    from tallymark.sources.file_columns import batch_reader
-
-    if not resolved.counts.table.of_kind("predicted"):
-        options = Option("predicted"), " or ", Option("threshold")
-        raise InputError(Option("errors"), " needs predicted labels. Pass ", options, ".")
-    wrong = evidence.counts.take(resolved.counts.wrong())
-
-    def chooser(table: FileTable) -> Callable[[list[Any]], Mask]:
-        read = batch_reader(table, loop.selection)
-
-        def choose(arrays: list[Any]) -> Mask:
-            batch = read(arrays)
-            return wrong.matches(columns_to_count(batch, evidence.job), batch.clusters)
-
-        return choose
-
-    copied = copy_rows(files, name, loop.sources.files, Choice(loop.selection.names, chooser))
-    said = f"Wrote {plural(copied, 'misclassified row')} to {name}."
-    return attrs.evolve(report, notes=(*report.notes, said))

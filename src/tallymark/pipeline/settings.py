@@ -46,6 +46,8 @@ class Settings:
     """Whether nobody chose the metric, so that it follows what the rows turn out to have."""
     unseen: Unseen | None = None
     """None gives intervals and rules `"cluster"`, and verdicts `"row"`."""
+    min_group: int = 0
+    """Groups of fewer rows are left out of gaps, means and rules."""
 
     def __attrs_post_init__(self) -> None:
         own = {x.name: x for x in self.metrics if not isinstance(x, str)}
@@ -73,7 +75,7 @@ class Settings:
         return IntervalOptions(self.level, self.seed, self.unseen or usual)
 
     def interval(self, result: Any, metric: Metric | ScoreMetric) -> Interval:
-        """The interval of a matrix, of curves, of sets of labels or of a gap."""
+        """The interval of a matrix, of curves or of sets of labels."""
         level, seed, unseen = self.options("cluster")
         return interval(result, metric, level, seed, unseen=unseen)
 

@@ -52,6 +52,8 @@ def store(result: Result, baseline: str, with_scores: bool) -> schema.StoredResu
         positive=curves.positive if isinstance(curves, Curves) else None,
         scores=_columns(curves.to_columns()) if isinstance(curves, CurvesByClass) else None,
         comparison=_store_comparison(result, baseline),
+        slices=result.slices,
+        regressions=result.regressions,
     )
 
 
@@ -154,7 +156,13 @@ def with_stored_figures(
     restored = {}
     for kept in report.results:
         run = schema.Run(**{name: getattr(kept, name) for name in schema.Run.__struct_fields__})
-        restored[kept.name] = attrs.evolve(results[kept.name], run=run, stored=kept)
+        restored[kept.name] = attrs.evolve(
+            results[kept.name],
+            run=run,
+            slices=kept.slices,
+            regressions=kept.regressions,
+            stored=kept,
+        )
     first = next(iter(restored.values()))
     tests = {kept.name: kept.comparison for kept in report.results if kept.comparison}
     for name, test in tests.items():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallymark._engine.arrays import Mask
+from tallymark._engine.arrays import Array, Mask
 from tallymark.catalogue import Metric, ScoreMetric
 from tallymark.counts.by_group import ByGroup, GroupedTable, groups_of
 from tallymark.counts.label_sets import SetRows
@@ -68,6 +68,19 @@ class Views:
             return matrix_of(self._table(None, model)), None
         groups = groups_of(self._counts, ("predicted", model))
         return groups.overall, groups
+
+    @cached_property
+    def group_rows(self) -> Array:
+        """How many rows of each group were counted, whatever they weigh."""
+        counts = self._counts
+        kept = counts.groups.codes[~(counts.dropped | counts.ignored)]
+        return np.bincount(kept, counts.kept.rows, len(self._groups))
+
+    @property
+    def groups_have_order(self) -> bool:
+        """Whether the groups are one column's, and that declares an order, as ranges do."""
+        columns = list(self._counts.table.of_kind("group").values())
+        return len(columns) == 1 and any(order.declared for order in columns[0].orders)
 
     def parts(self, model: str) -> dict[Group | None, Part]:
         """The part of all the rows and, where the matrices do not say it all, of each group."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from tallymark._engine.arrays import Array
 from tallymark.errors import InputError, quoted
 from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
 from tallymark.evidence.clusters import Clusters, read_clusters
+from tallymark.evidence.covariates import Covariate
 from tallymark.files.fields import is_list
 from tallymark.files.table import NOT_ONE_LABEL, Batch, FileTable
 from tallymark.inputs.arrow import decoded, read_arrow
@@ -18,17 +20,21 @@ from tallymark.inputs.numbers import narrow_precision, read_weights
 from tallymark.inputs.set_text import set_text
 from tallymark.inputs.values import Label
 
+_CELLS_TRIED_FIRST = 100
+
 
 def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], RawBatch]:
     """What reads the arrays of a selection's `names`. Labels stay spelled as in the file."""
-    numbers, features = {}, {}
-    if selection.numbers or selection.features:
+    numbers, features, describers = {}, {}, {}
+    described = [*selection.covariates, *(cut.column for cut in selection.cuts.values())]
+    if selection.numbers or selection.features or described:
         # These are slow to import, and labels do without them.
         from tallymark.files.numbers import NumberReader
         from tallymark.sources.file_features import FeatureReader
 
         numbers = {x: NumberReader(table, x) for x in selection.numbers}
         features = {x: FeatureReader(x, table) for x in selection.features}
+        describers = {x: partial(_read_covariate, NumberReader(table, x), x) for x in described}
 
     def read(batch: Batch) -> RawBatch:
         arrays, rows = dict(zip(selection.names, batch, strict=True)), len(batch[0])
@@ -38,16 +44,35 @@ def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], Ra
             for model, names in selection.scores.items()
         }
         weights, clusters = selection.weights, selection.clusters
+        covariates = {name: describe(arrays[name]) for name, describe in describers.items()}
+        labels = {
+            role: cut.groups(covariates[name])
+            if (cut := selection.cuts.get(role))
+            else read_spellings(arrays[name], name)
+            for role, name in selection.labels.items()
+        }
         return RawBatch(
             rows,
-            {role: read_spellings(arrays[name], name) for role, name in selection.labels.items()},
+            labels,
             scores,
             read_weights(found[weights], (rows,), quoted(weights)) if weights else None,
             _read_ids(arrays[clusters], clusters) if clusters else None,
             {feature.key: reader(arrays[feature.name]) for feature, reader in features.items()},
+            {name: covariates[name] for name in selection.covariates},
         )
 
     return read
+
+
+def _read_covariate(read_numbers: Callable[[Any], Array], name: str, column: Any) -> Covariate:
+    kind = _value_type(column)
+    if pa.types.is_nested(kind) or "binary" in str(kind):
+        return Covariate.of_other(len(column))
+    if not pa.types.is_boolean(kind):
+        with suppress(InputError):
+            read_numbers(column[:_CELLS_TRIED_FIRST])  # words are slow to refuse
+            return Covariate.of_numbers(read_numbers(column))
+    return Covariate.of_labels(read_spellings(column, name))
 
 
 def _read_ids(column: Any, name: str) -> Clusters | None:

@@ -1,6 +1,6 @@
 """Models that are run on labelled rows. With their answers added, a batch is like any other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from tallymark._engine.arrays import Array
 from tallymark._engine.rows import value_range
 from tallymark.errors import InputError, ModelError, Option, listed, quoted
-from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
+from tallymark.evidence.batch import RawBatch, ScoreColumn
 from tallymark.evidence.checks import check_spellings
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import TRUTH, Role
@@ -82,6 +82,10 @@ class ModelRuns:
     _rows_seen: int = attrs.field(init=False, default=0)
 
     def __call__(self, batch: RawBatch) -> RunEvidence:
+        return self.run(batch)[0]
+
+    def run(self, batch: RawBatch) -> tuple[RunEvidence, RawBatch]:
+        """The evidence of some rows, and those rows with the models' answers."""
         rows, answers, clocks = self.dataset(batch), {}, {}
         with self.model_set.lock:
             for name, model in self.model_set.models.items():
@@ -90,7 +94,8 @@ class ModelRuns:
                     answers[name] = rows.answers(model, self.asking, clock)
                 self._first_calls[name] = clock.first
             self._rows_seen += batch.rows
-        return RunEvidence(self.evidence(batch, answers), clocks, self.digests(rows))
+        answered = self.answered(batch, answers)
+        return RunEvidence(Evidence.of(answered, self.job), clocks, self.digests(rows)), answered
 
     def digests(self, rows: Dataset) -> dict[str, list[Array]]:
         """A digest of each row, for the models whose training table the data could still be."""
@@ -121,8 +126,8 @@ class ModelRuns:
             count_and_resolve({TRUTH: truth, **groups}, None, checked, clusters)
         return rows
 
-    def evidence(self, batch: RawBatch, answers: Mapping[str, Answers]) -> Evidence:
-        """The evidence of some rows and of the models' answers to them."""
+    def answered(self, batch: RawBatch, answers: Mapping[str, Answers]) -> RawBatch:
+        """Some rows, with the models' answers as their predictions and scores."""
         labels: dict[Role, LabelColumn] = {TRUTH: batch.labels[TRUTH]}
         scores = {}
         for name, found in answers.items():
@@ -130,7 +135,7 @@ class ModelRuns:
             if columns := found.by_class(self._own_labels[name], self.job.scores):
                 scores[name] = [ScoreColumn(f"{name}'s score", x) for x in columns.values()]
         labels |= {("group", name): batch.labels["group", name] for name in self.by}
-        return Evidence.of(batch._replace(labels=labels, scores=scores), self.job)
+        return batch._replace(labels=labels, scores=scores)
 
     def judging_scores(self, positive: Label | None, *, any_given: bool) -> "ModelRuns":
         """The same runs, with any scores judged too: one class's, or else every class's."""
@@ -204,9 +209,11 @@ def open_for_models(
     used = [feature.name for feature in features]
     wanted: list[Sequence[str]] = [] if options.truth_file else [truth_names(options.truth)]
     wanted += [[name] for name in (*used, *options.extras_and_id)]
-    sources, truth = with_truth(
-        open_sources(data, wanted, stack, options), options, used, stack, "label"
-    )
+    sources = open_sources(data, wanted, stack, options)
+    options = options.for_columns(sources.first.has)
+    if options.errors:
+        sources.need_second_reading("errors")
+    sources, truth = with_truth(sources, options, used, stack, "label")
     for name in () if sources.frame is None else (truth, *used, *options.extras):
         column_of(sources.frame._meta, name)
     if sources.first.find(truth) in map(sources.first.find, used):
@@ -214,9 +221,7 @@ def open_for_models(
             f"{quoted(truth)} is both the truth and a feature: the model could copy it."
         )
 
-    labels: dict[Role, str] = {TRUTH: truth}
-    labels |= {("group", name): name for name in (*options.by, options.groups) if name}
-    selection = Selection(labels, {}, options.weights, options.clusters, features)
+    selection = sources.selection(options, {TRUTH: truth}, features=features)
     known = dict.fromkeys(x for model in model_set.models.values() for x in describe(model)[1])
     exact = bool(options.exact or options.clusters or sources.at_hand)
     job = options.job(bool(sources.paths), known=tuple(known), exact=exact)
@@ -224,8 +229,13 @@ def open_for_models(
     return Loop(sources, selection, options.scheduler), runs
 
 
-def run_on_batches(runs: ModelRuns, loop: Loop, progress: Progress | None) -> RunEvidence:
-    """Read the data once, and run every model on each batch."""
+def run_on_batches(
+    runs: ModelRuns,
+    loop: Loop,
+    progress: Progress | None,
+    total: Callable[[Loop, ModelRuns], RunEvidence | None] = Loop.total,
+) -> RunEvidence:
+    """Read the data once, and run every model on each batch. `total` goes through the batches."""
     if loop.scheduler:
         runs.model_set.check_can_be_sent()
     if loop.elsewhere:
@@ -233,7 +243,7 @@ def run_on_batches(runs: ModelRuns, loop: Loop, progress: Progress | None) -> Ru
     else:  # a slow model shows its progress after each call
         asking = runs.asking.reporting(progress, loop.sources.rows, len(runs.model_set.models))
         runs = attrs.evolve(runs, asking=asking)
-    found = loop.with_types(lambda typed: typed.total(attrs.evolve(runs)))
+    found = loop.with_types(lambda typed: total(typed, attrs.evolve(runs)))
     return found or runs(RawBatch.empty(loop.selection))
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypedDict, get_args
 import attrs
 
 from tallymark.errors import InputError, Option, check_choice, check_whole, listed, quoted
+from tallymark.evidence.covariates import Cut
 from tallymark.evidence.job import Job
 from tallymark.evidence.tidying import SPELLINGS, Spelling
 from tallymark.files.layout import FileFormat, Layout, Quoting
@@ -151,6 +152,10 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     return list(map(str, several))
 
 
+def _as_names_or_all(names: str | Iterable[str] | bool | None) -> list[str] | bool:
+    return names if isinstance(names, bool) else as_names(names)
+
+
 def _layout(keywords: Mapping[str, Any], prefix: str) -> Layout:
     """The layout that the keywords with a prefix give, checked."""
     layout = Layout(*(keywords.get(prefix + name) for name in Layout._fields))
@@ -188,6 +193,10 @@ class Options:
     exact: bool = False
     multilabel: str | None = None
     by: list[str] = attrs.field(default=None, converter=as_names)
+    cuts: Mapping[str, Cut] = attrs.Factory(
+        lambda self: {name: cut for name in self.by if (cut := Cut.parse(name))}, takes_self=True
+    )
+    slices: list[str] | bool = attrs.field(default=None, converter=_as_names_or_all)
     groups: str | None = None
     missing_group: Label | None = None
     weights: str | None = None
@@ -241,12 +250,19 @@ class Options:
     @property
     def extras(self) -> list[str]:
         """The columns that say something of a row, but are neither its truth nor a model's."""
-        named = *self.by, self.groups, self.weights, self.clusters
+        grouping = (self.cuts[name].column if name in self.cuts else name for name in self.by)
+        slices = self.slices if isinstance(self.slices, list) else ()
+        named = *grouping, self.groups, self.weights, self.clusters, *slices
         return list(dict.fromkeys(filter(None, named)))
 
     @property
     def extras_and_id(self) -> list[str]:
         return [*self.extras, *as_names(self.id)]
+
+    def for_columns(self, has: Callable[[str], bool]) -> "Options":
+        """Once the data is open. A column that is really called `score:1` is no cut."""
+        cuts = {name: cut for name, cut in self.cuts.items() if not has(name)}
+        return self if cuts == self.cuts else attrs.evolve(self, cuts=cuts)
 
     def job(self, of_files: bool, **more: Any) -> Job:
         """Those that give counted values their meaning. Only files are tidied by default."""

@@ -8,7 +8,6 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from tallymark.errors import InputError, Option, listed, quoted
-from tallymark.evidence.batch import Selection
 from tallymark.evidence.count_table import TRUTH, Role
 from tallymark.evidence.job import Job
 from tallymark.files.paths import expand
@@ -108,9 +107,11 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
     if not (options.truth_file and (options.predicted or options.scores or options.id)):
         wanted.insert(0, truth_names(options.truth))  # else the truth is not looked for there
     sources = open_sources(data, wanted, stack, options)
-    for name in ("errors", "model_per_file"):
-        if getattr(options, name):
-            sources.need_files(name)
+    options = options.for_columns(sources.first.has)
+    if options.errors:
+        sources.need_second_reading("errors")
+    if options.model_per_file:
+        sources.need_files("model_per_file")
     _check_separator(sources, options)
 
     files = sources.files if options.model_per_file else sources.files[:1]
@@ -124,8 +125,11 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
 
     labels: dict[Role, str] = {TRUTH: truth}
     labels |= {("predicted", name): name for name in outputs.predicted}
-    labels |= {("group", name): name for name in options.by}
-    selection = Selection(labels, outputs.scores, options.weights, options.clusters)
+    taken = [*outputs.columns, *own.columns, *own.scores]
+    if options.model_per_file:  # each file's copy of a column that they all must share
+        models = tuple(f"{model}: " for model in (*outputs.predicted, *outputs.scores))
+        taken += [name for name in sources.first.columns() if name.startswith(models)]
+    selection = sources.selection(options, labels, taken, scores=outputs.scores)
     names = own_name(truth), *outputs.predicted
     # Names such as 0 and 1 are labels too, so they say nothing where a header is sure or absent.
     numbered = all(map(str.isdigit, names)) and not any(x.guessed_header for x in sources.files)

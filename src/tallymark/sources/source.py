@@ -12,6 +12,7 @@ from tallymark._engine.threads import read_ahead
 from tallymark.errors import InputError, Wording, quoted
 from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
 from tallymark.evidence.clusters import read_clusters
+from tallymark.evidence.covariates import Covariate
 from tallymark.files.source import FileError
 from tallymark.files.table import FileTable
 from tallymark.inputs.column import LabelColumn
@@ -31,6 +32,9 @@ class Source(Protocol):
 
     def has(self, name: str) -> bool:
         """Whether some column answers to a name."""
+
+    def columns(self) -> list[str]:
+        """The names of all the columns that can be read."""
 
     def find(self, name: str) -> object:
         """What is the same for two names if they are one column's."""
@@ -57,6 +61,10 @@ class TableSource:
     def has(self, name: str) -> bool:
         return name in (column_names(self.table) or ())
 
+    def columns(self) -> list[str]:
+        names = column_names(self.table) or []
+        return [name for name in names if isinstance(name, str) and names.count(name) == 1]
+
     def find(self, name: str) -> str:
         return name
 
@@ -69,12 +77,14 @@ class TableSource:
     def batches(self, selection: Selection) -> Iterator[RawBatch]:
         columns = {name: column_of(self.table, name) for name in selection.names}
         check_indexes(**{quoted(name): column for name, column in columns.items()})
-        labels = {
-            role: (read_groups if role[0] == "group" else _read_classes)(
-                columns[name], quoted(name)
-            )
-            for role, name in selection.labels.items()
-        }
+        covariates = {x: Covariate.of(columns[x], quoted(x)) for x in selection.covariates}
+        labels = {}
+        for role, name in selection.labels.items():
+            if cut := selection.cuts.get(role):
+                labels[role] = cut.groups(Covariate.of(columns[name], quoted(name)))
+            else:
+                read = read_groups if role[0] == "group" else _read_classes
+                labels[role] = read(columns[name], quoted(name))
         numbers = {
             x: read_numbers(columns[x], quoted(x)) for own in selection.scores.values() for x in own
         }
@@ -83,6 +93,7 @@ class TableSource:
         shapes = {column.name: column.shape for column in labels.values()}
         shapes |= {quoted(name): array.shape for name, array in numbers.items()}
         shapes |= {name: array.shape[:1] for name, array in features.items()}
+        shapes |= {quoted(name): column.values.shape for name, column in covariates.items()}
         check_shapes(**shapes)
         name, shape = next(iter(shapes.items()))
         if shape[0] != np.prod(shape):
@@ -97,7 +108,7 @@ class TableSource:
         )
         ids = read_clusters(columns.get(selection.clusters or ""), shape, selection.clusters)
         ids = ids and ids._replace(numbered=False)  # the ids of a column are taken at their word
-        yield RawBatch(shape[0], labels, scores, weights, ids, features)
+        yield RawBatch(shape[0], labels, scores, weights, ids, features, covariates)
 
     def error(self, *problem: Wording) -> InputError:
         if self.number is not None:
@@ -119,6 +130,9 @@ class FileSource:
 
     def has(self, name: str) -> bool:
         return self.table.has(name)
+
+    def columns(self) -> list[str]:
+        return self.table.readable()
 
     def find(self, name: str) -> int:
         return self.table.find(name)

@@ -10,6 +10,9 @@ from typing import Any
 import attrs
 
 from tallymark.errors import InputError, ModelError, Option, RowError, listed, plural
+from tallymark.evidence.batch import Selection
+from tallymark.evidence.count_table import Role
+from tallymark.evidence.covariates import Cut
 from tallymark.files.formats import open_source, open_table
 from tallymark.files.layout import Request, Wanted
 from tallymark.files.paths import expand, folder_values, skipped_note
@@ -84,6 +87,32 @@ class Sources:
     def at_hand(self) -> bool:
         """Whether all the rows are in memory already."""
         return self.repeatable and not self.paths
+
+    def selection(
+        self, options: Options, labels: Mapping[Role, str], taken: Iterable[str] = (), **more: Any
+    ) -> Selection:
+        """The columns to read: some `labels` and `more`, and those that the options name.
+
+        Slices of all columns leave out the labels, and any others that are `taken`.
+        """
+        cuts: dict[Role, Cut] = {("group", name): cut for name, cut in options.cuts.items()}
+        groups: dict[Role, str] = {("group", x): x for x in (*options.by, options.groups) if x}
+        groups |= {role: cut.column for role, cut in cuts.items()}
+        covariates = options.slices or []
+        if covariates is True:
+            first, others = self.first, self.rest if self.repeatable else ()
+            roles = *labels.values(), *taken, options.weights, options.clusters, options.id
+            used = {first.find(name) for name in roles if name and first.has(name)}
+            free = (name for name in first.columns() if first.find(name) not in used)
+            covariates = [name for name in free if all(other.has(name) for other in others)]
+        more |= {"weights": options.weights, "clusters": options.clusters}
+        return Selection({**labels, **groups}, cuts=cuts, covariates=covariates, **more)
+
+    def need_second_reading(self, option: str) -> None:
+        """Refuse an option that reads the rows again, if they can be read only once."""
+        if not self.repeatable:
+            problem = " reads the rows twice, so it needs files, a table or a list of tables."
+            raise InputError(Option(option), problem)
 
     def with_files(self, tables: Sequence[FileTable]) -> "Sources":
         """With these tables in place of the files, which they pair with others."""

@@ -52,6 +52,9 @@ def with_truth(
     extras, unanswered = options.extras, options.missing == "wrong"
     name = truth + _APART if matches([*used, *extras], truth) else truth
     names = {name: truth} | {x: x for x in extras if key.has(x) or not sources.first.has(x)}
+    if options.slices is True:
+        others = (x for x in key.readable() if key.find(x) != key.find(truth))
+        names |= {x: x for x in others if not sources.first.has(x)}
     # A column that both files have is the truth file's, and the other must say the same.
     tables: Sequence[FileTable]
     if options.id is not None:

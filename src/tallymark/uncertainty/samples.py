@@ -1,6 +1,7 @@
 """Differences between different rows: `compare_samples`, and the gap between groups."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -9,7 +10,7 @@ import numpy as np
 from tallymark._engine.arrays import Array, Floats
 from tallymark.catalogue import Metric, ScoreMetric
 from tallymark.catalogue.forms import WeightedKappa
-from tallymark.counts.by_group import ByGroup, group_name
+from tallymark.counts.by_group import group_name
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
 from tallymark.counts.stricter import refuse_flattered
@@ -114,7 +115,9 @@ def _check_classes(baseline: Result, candidate: Result, metric: Metric | ScoreMe
         )
 
 
-def surest_gap(groups: ByGroup[Any], metric: Metric, options: IntervalOptions) -> Interval:
+def surest_gap(
+    groups: Mapping[Any, ConfusionMatrix[Any]], metric: Metric, options: IntervalOptions
+) -> Interval:
     """The difference between the two groups that differ most surely, of those that have intervals.
 
     Any pair could have been the one, so its level has Bonferroni's correction.

@@ -1,0 +1,175 @@
+"""Columns that describe the rows, as numbers, times or categories. Slices and cuts read these."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tallymark._engine.arrays import Array, Mask
+from tallymark.errors import InputError, quoted
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.tidying import NO_VALUE
+from tallymark.inputs.column import MISSING_KEY, LabelColumn, Order, decoder
+from tallymark.inputs.moments import read_groups
+from tallymark.inputs.numbers import read_numbers, type_name
+from tallymark.inputs.values import Label
+
+Kind: TypeAlias = Literal["numbers", "times", "text", "blanks", "other"]
+"""Blanks are cells such as `NA`, which suit any kind. Lists and bytes are of some other kind."""
+
+_LONGEST_TEXT = 200
+_NUMERIC_TYPE = re.compile(r"u?int\d|float|double|decimal")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = r" *[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)? *"
+_CUT = re.compile(rf"(.+): *(day|week|month|year|{_NUMBER}(?:,{_NUMBER})*)", re.IGNORECASE)
+_TO_THE_MINUTE = "U16"  # which leaves off any zone, so that a time is read as its clock showed it
+
+
+class Covariate(NamedTuple):
+    """One column. Its `values` are numbers, minutes since 1970, or positions in its `texts`.
+
+    A missing number or time is NaN, and a missing text is None.
+    """
+
+    kind: Kind
+    values: Array
+    texts: Sequence[str | None] = ()
+
+    @classmethod
+    def of(cls, column: Any, name: str) -> "Covariate":
+        """From any container."""
+        if not _NUMERIC_TYPE.match(type_name(column)):
+            with suppress(InputError):
+                return cls.of_labels(read_groups(column, name))
+        with suppress(InputError):
+            return cls.of_numbers(read_numbers(column, name, apart=False))
+        return cls.of_other(len(column))
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "Covariate":
+        """A copy, in half the room if that loses nothing."""
+        if numbers.size != len(numbers):
+            return cls.of_other(len(numbers))
+        with np.errstate(over="ignore"):
+            narrow = numbers.astype(np.float32).ravel()
+        exact = np.array_equal(narrow, numbers.ravel(), equal_nan=True)
+        return cls("numbers", narrow if exact else numbers.flatten())
+
+    @classmethod
+    def of_other(cls, rows: int) -> "Covariate":
+        return cls("other", np.zeros(rows, np.int8), [None])
+
+    @classmethod
+    def of_labels(cls, column: LabelColumn) -> "Covariate":
+        """Text that spells only numbers, or only times, is read as those."""
+        if len(column.keys) != column.shape[0]:
+            return cls.of_other(column.shape[0])
+        _, codes, labels, _ = CodedColumn.of(column)
+        texts = [None if x is None else str(x).strip()[:_LONGEST_TEXT] or None for x in labels]
+        cells = [x if x and not NO_VALUE.fullmatch(x) else "" for x in texts]
+        if not any(cells):
+            return cls("blanks", codes, texts)
+        with suppress(ValueError):
+            if all(_DATE.match(cell) for cell in cells if cell):
+                times = np.array(cells, _TO_THE_MINUTE).astype("M8[m]")
+                return cls("times", np.where(np.isnat(times), np.nan, times.view(np.int64))[codes])
+            if not any("_" in cell for cell in cells):  # which Python would take as a spacer
+                return cls.of_numbers(np.array([float(x or "nan") for x in cells])[codes])
+        return cls("text", codes, texts)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Covariate"]) -> "Covariate":
+        """The rows of one part after another. If the parts differ in kind, they are all text."""
+        kinds = {part.kind for part in parts} - {"blanks"}
+        if "other" in kinds:
+            return cls.of_other(sum(len(part.values) for part in parts))
+        if kinds in ({"numbers"}, {"times"}):
+            kind = kinds.pop()
+            return cls(kind, np.concatenate([part.measured(kind, "") for part in parts]))
+        whole = CodedColumn.joined([part.as_text() for part in parts])
+        return cls("text", whole.codes, whole.values)
+
+    def rows(self, chosen: Array | slice) -> "Covariate":
+        """Some of the rows, without the texts that none of them has."""
+        if self.kind in ("numbers", "times"):
+            return self._replace(values=self.values[chosen])
+        some = CodedColumn("", self.values[chosen], self.texts).pruned()
+        return self._replace(values=some.codes, texts=some.values)
+
+    def measured(self, kind: Kind, name: str) -> Array:
+        """The values of a column that must hold numbers, or times."""
+        if self.kind == kind:
+            return self.values
+        if self.missing().all() or self.kind == "blanks":
+            return np.full(len(self.values), np.nan, np.float32)
+        texts = filter(None, self.as_text().values)
+        usual = _DATE if kind == "times" else re.compile(f"{_NUMBER}$")
+        example = min(texts, key=lambda text: bool(usual.match(text) or NO_VALUE.fullmatch(text)))
+        wanted = "dates in the form 2026-01-31" if kind == "times" else kind
+        raise InputError(f"{quoted(name)} must hold {wanted}, and it holds {quoted(example)}.")
+
+    def missing(self) -> Mask:
+        if self.kind in ("numbers", "times"):
+            return np.asarray(np.isnan(self.values))
+        return self.as_text().holding([None])
+
+    def as_text(self) -> CodedColumn:
+        if self.kind not in ("numbers", "times"):
+            return CodedColumn("", self.values, self.texts)
+        values, codes = np.unique(self.values, return_inverse=True)
+        spell = time_text if self.kind == "times" else number_text
+        return CodedColumn("", codes, [spell(x) if x == x else None for x in values.tolist()])
+
+
+def number_text(number: float) -> str:
+    """A number with no more digits than it needs."""
+    return f"{number:.15g}"
+
+
+def time_text(minutes: float) -> str:
+    """A time as ISO 8601 has it. Midnight is the date alone."""
+    return str(np.datetime64(int(minutes), "m")).removesuffix("T00:00")
+
+
+class Cut(NamedTuple):
+    """What makes groups of a column: the edges of ranges of numbers, or a period of time."""
+
+    column: str
+    at: str | tuple[float, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Cut | None":
+        """Read `age:30,45,60` or `day:week`. Any other text is a column's name, and gives None."""
+        if not (match := _CUT.fullmatch(text)):
+            return None
+        column, at = match.groups()
+        return cls(column, at.lower() if at.isalpha() else (*sorted({*map(float, at.split(","))}),))
+
+    def groups(self, covariate: Covariate) -> LabelColumn:
+        """The group of each row."""
+        names: Sequence[Label]
+        if isinstance(self.at, str):
+            values = covariate.measured("times", self.column)
+            days, keys = np.unique(np.nan_to_num(values) // (24 * 60), return_inverse=True)
+            names = [_period(day, self.at) for day in days.astype("M8[D]").tolist()]
+        else:
+            values = covariate.measured("numbers", self.column)
+            keys = np.searchsorted(self.at, values, "right")
+            edges = list(map(number_text, self.at))
+            between = (f"{low} to under {high}" for low, high in pairwise(edges))
+            names = [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
+        order = None if isinstance(self.at, str) else Order(tuple(names), declared=True)
+        distinct = {name: code for code, name in enumerate(dict.fromkeys(names))}
+        codes = np.array([distinct[name] for name in names], np.int32).take(keys)
+        codes[np.isnan(values)] = MISSING_KEY
+        return LabelColumn(quoted(self.column), codes, codes.shape, decoder([*distinct]), order)
+
+
+def _period(day: Any, period: str) -> Label:
+    """The name of the period that a date is in. Such names sort in the order of time."""
+    year, week, _ = day.isocalendar()
+    names = {"week": f"{year:04}-W{week:02}", "month": str(day)[:7], "year": day.year}
+    return names.get(period, str(day))  # type: ignore[no-any-return]

@@ -1,0 +1,156 @@
+"""Where a job's models fail: their weak slices, and a file of the rows that they got wrong."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
+
+import attrs
+import numpy as np
+
+from tallymark._engine.arrays import Array, Mask
+from tallymark.errors import InputError, Option, listed, plural
+from tallymark.evidence.batch import RawBatch
+from tallymark.evidence.count_table import TRUTH, Role
+from tallymark.evidence.evidence import Evidence, ResolvedEvidence
+from tallymark.evidence.strata import columns_to_count
+from tallymark.files.atomic import OutputFiles
+from tallymark.files.table import Batch, FileTable
+from tallymark.pipeline.report import Report
+from tallymark.slices.conditions import Slice, all_hold, conditions_on
+from tallymark.slices.halves import Halves
+from tallymark.slices.sample import MOST_ROWS, HeldRows, RowSample
+from tallymark.sources.loop import Loop
+
+_EXAMPLES = 3
+
+
+@attrs.frozen(slots=False)
+class Failures:
+    """A finished job, whose evidence says which rows counted and which were wrong."""
+
+    loop: Loop
+    evidence: Evidence
+    resolved: ResolvedEvidence
+
+    def with_slices(self, report: Report, sample: RowSample) -> Report:
+        """The report with each model's slices and regressions, and a note on the search."""
+        counts, raw = self.resolved.counts, self.evidence.counts
+        roles = self._predictions("slices")
+        if rows := sample.whole():
+            rows = rows.take(rows.among(raw.take(~(counts.dropped | counts.ignored))))
+            rows = rows if rows.weights is None else rows.take(rows.weights > 0)
+        if not (rows and len(rows.positions)):
+            return report
+        tried = {x: conditions_on(x, y, named=sample.named) for x, y in rows.covariates.items()}
+        notes = []
+        if idle := [name for name, conditions in tried.items() if not conditions]:
+            notes.append(
+                f"Passed over in the search for slices: {listed(idle, 20)}. Ids, free text, lists "
+                "and constants make no slice."
+            )
+        if len(idle) == len(tried):
+            notes.append("There is no column to make slices of.")
+            return attrs.evolve(report, notes=(*report.notes, *notes))
+        if sample.one_in > 1:
+            notes.append(f"Slices come from a random sample of one row in {sample.one_in:,}.")
+
+        wrong = {role[1]: rows.among(raw.take(counts.wrong(role))) for role in roles}
+        conditions = [condition for own in tried.values() for condition in own]
+        options = report._settings.options
+        halves = Halves(rows, conditions, wrong, options("row"), options("cluster"))
+        place = partial(self._place, cache(lambda file: file.count_rows()))
+
+        def shown(found: Slice, errors: Mask, *models: str) -> Slice:
+            first = np.flatnonzero(errors & all_hold(found.conditions, rows.covariates))[:_EXAMPLES]
+            names = dict.fromkeys((*found.columns, *(rows.covariates if sample.named else ())))
+            texts = [rows.covariates[name].rows(first).as_text() for name in names]
+            columns = [
+                list(map(place, rows.positions[first].tolist())),
+                self._labels(rows, TRUTH, first),
+                *(self._labels(rows, ("predicted", model), first) for model in models),
+                *([column.values[code] or "" for code in column.codes] for column in texts),
+            ]
+            return attrs.evolve(
+                found,
+                rows=found.rows * sample.one_in,
+                example_columns=("where", "truth", *models, *names),
+                examples=tuple(zip(*columns, strict=True)),
+            )
+
+        results = dict(report.results)
+        baseline = next(iter(results))
+        for model, errors in wrong.items():
+            slices = tuple(shown(x, errors, model) for x in halves.weak_slices(model))
+            regressions: tuple[Slice, ...] = ()
+            if model != baseline and baseline in wrong:
+                lost, found = errors & ~wrong[baseline], halves.regressions(baseline, model)
+                regressions = tuple(shown(x, lost, baseline, model) for x in found)
+            results[model] = attrs.evolve(results[model], slices=slices, regressions=regressions)
+        return attrs.evolve(report, results=results, notes=(*report.notes, *notes))
+
+    def write_errors(
+        self, name: str, answered: HeldRows | None, report: Report, files: OutputFiles
+    ) -> Report:
+        """Read the rows again, and copy out each that counted as an error of any model.
+
+        Models that were run have `answered` some rows, and their answers are written too.
+        """
+        import pyarrow as pa
+
+        from tallymark.files.copying import Choice, MemoryTable, copy_rows
+        from tallymark.sources.file_columns import batch_reader
+
+        loop, roles = self.loop, self._predictions("errors")
+        entries = self.evidence.counts.take(self.resolved.counts.wrong(*roles))
+
+        def find(batch: RawBatch) -> Mask:
+            return entries.matches(columns_to_count(batch, self.evidence.job), batch.clusters)
+
+        def as_read(table: FileTable) -> Callable[[Batch], tuple[Mask, Batch]]:
+            read = batch_reader(table, loop.selection)
+            return lambda arrays: (find(read(arrays)), [])
+
+        choice = Choice(loop.selection.names, (), as_read)
+        if answered:
+            wrong = answered.take(answered.among(entries))
+            answers = {
+                f"predicted by {role[1]}": pa.array(wrong.labels[role].values).take(
+                    wrong.labels[role].codes
+                )
+                for role in roles
+            }
+            choice = Choice.of_positions(loop.selection.names[0], wrong.positions, answers)
+        elif not loop.sources.paths:
+            positions = np.flatnonzero(np.concatenate(list(loop.each(find))))
+            choice = Choice.of_positions(loop.selection.names[0], positions, {})
+        tables = loop.sources.files or [MemoryTable(x.table) for x in loop.sources]  # type: ignore[attr-defined]
+        copied = copy_rows(files, name, tables, choice)
+        said = f"Wrote {plural(copied, 'misclassified row')} to {name}."
+        return attrs.evolve(report, notes=(*report.notes, said))
+
+    def _predictions(self, option: str) -> Mapping[Role, object]:
+        if not (roles := self.resolved.counts.table.of_kind("predicted")):
+            options = Option("predicted"), " or ", Option("threshold")
+            raise InputError(Option(option), " needs predicted labels. Pass ", options, ".")
+        return roles
+
+    def _labels(self, rows: HeldRows, role: Role, chosen: Array) -> list[str]:
+        """The labels of some rows as text, spelled as the report spells them."""
+        tables = self.evidence.counts, self.resolved.counts.table
+        spelled = dict(zip(*(table.columns[role].values for table in tables), strict=True))
+        column = rows.labels[role]
+        labels = (spelled[column.values[code]] for code in column.codes[chosen])
+        sets: Any = (x if isinstance(x, frozenset) else {x} - {None} for x in labels)
+        return [", ".join(sorted(map(str, own))) for own in sets]
+
+    def _place(self, count_rows: Callable[[FileTable], int], row: int) -> str:
+        """Where a row is. Finding a line takes a pass over the file, so far down it is a row."""
+        files = self.loop.sources.files
+        if not files:
+            return f"position {row:,}"
+        for file in files:
+            if file is files[-1] or row < count_rows(file):
+                break
+            row -= count_rows(file)
+        place = file.place(row) if row < 2 * MOST_ROWS else FileTable.place(file, row)
+        return place.partition(" ")[2] + f" of {file.name}" * (len(files) > 1)

@@ -1,0 +1,132 @@
+"""The rows that slices are sought in: all of them or, of very many, a random share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallymark._engine.arrays import Array, Mask, scrambled
+from tallymark._engine.total import Total
+from tallymark.evidence.batch import RawBatch
+from tallymark.evidence.clusters import Clusters
+from tallymark.evidence.columns import CodedColumn
+from tallymark.evidence.count_table import CountTable, Role
+from tallymark.evidence.covariates import Covariate
+from tallymark.evidence.job import Job
+from tallymark.evidence.strata import columns_to_count
+from tallymark.sources.loop import Loop
+
+MOST_ROWS, MOST_CELLS = 1 << 20, 22 << 20
+_MOST_TEXTS = 50_000
+
+
+class HeldRows(NamedTuple):
+    """Rows with their labels as they were written, and their positions among all the rows."""
+
+    positions: Array
+    labels: Mapping[Role, CodedColumn]
+    covariates: Mapping[str, Covariate]
+    weights: Array | None
+    clusters: Clusters | None
+
+    @classmethod
+    def of(cls, batch: RawBatch, job: Job) -> "HeldRows":
+        labels = {role: CodedColumn.of(x) for role, x in columns_to_count(batch, job).items()}
+        weights = None if batch.weights is None else batch.weights.copy()
+        return cls(np.arange(batch.rows), labels, batch.covariates, weights, batch.clusters)
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldRows"]) -> "HeldRows":
+        weights = [part.weights for part in parts if part.weights is not None]
+        return cls(
+            np.concatenate([part.positions for part in parts]),
+            {x: CodedColumn.joined([part.labels[x] for part in parts]) for x in parts[0].labels},
+            {x: Covariate.joined([y.covariates[x] for y in parts]) for x in parts[0].covariates},
+            np.concatenate(weights) if weights else None,
+            Clusters.joined([part.clusters for part in parts]),
+        )
+
+    def take(self, chosen: Mask) -> "HeldRows":
+        if chosen.all():
+            return self
+        rows = np.flatnonzero(chosen)
+        return HeldRows(
+            self.positions[rows],
+            {role: x._replace(codes=x.codes[rows]).pruned() for role, x in self.labels.items()},
+            {name: column.rows(rows) for name, column in self.covariates.items()},
+            None if self.weights is None else self.weights[rows],
+            self.clusters and self.clusters.rows(rows),
+        )
+
+    def among(self, entries: CountTable) -> Mask:
+        """Which rows were counted in these entries."""
+        return entries.matches({x: y.as_labels() for x, y in self.labels.items()}, self.clusters)
+
+
+class RowSample:
+    """Holds the rows that it is given, and lets half go whenever they are too many.
+
+    Whether a row stays depends on its position alone, so not on the batches or the format.
+
+    Attributes:
+        named: Whether the user named the columns, whose text is then kept however varied it is.
+        one_in: How many rows each held one stands for.
+    """
+
+    def __init__(self, *, named: bool) -> None:
+        self.named = named
+        self._clear()
+
+    def _clear(self) -> None:
+        self.one_in = 1
+        self._parts: list[HeldRows] = []
+        self._texts: dict[str, set[str | None]] = defaultdict(set)
+        self._seen = self._held = 0
+
+    def total(self, loop: Loop, work: Callable[[RawBatch], tuple[Any, RawBatch]], job: Job) -> Any:
+        """`Loop.total`, for work that also gives back each batch with its predictions."""
+        self._clear()  # a job can start again
+        total: Total[Any] = Total()
+        for part, rows in loop.each(partial(_with_rows, work, job)):
+            total = total.plus(part)
+            self.add(rows)
+        return next(iter(total.settled().parts), None)
+
+    def add(self, rows: HeldRows) -> None:
+        rows = rows._replace(positions=rows.positions + self._seen)
+        self._seen += len(rows.positions)
+        rows = self._thinned(rows)
+        self._parts.append(rows if self.named else self._without_free_text(rows))
+        self._held += len(rows.positions)
+        while self._held > min(MOST_ROWS, MOST_CELLS // (len(rows.covariates) + 2)):
+            self.one_in *= 2
+            for i, part in enumerate(self._parts):  # in place, so that no second copy is held
+                self._parts[i] = self._thinned(part)
+            self._held = sum(len(part.positions) for part in self._parts)
+
+    def whole(self) -> HeldRows | None:
+        """The rows that are held, if there are any. It then holds them no longer."""
+        parts, self._parts = [part for part in self._parts if len(part.positions)], []
+        return HeldRows.joined(parts) if parts else None
+
+    def _thinned(self, rows: HeldRows) -> HeldRows:
+        draws = scrambled(rows.positions.astype(np.uint64) + np.uint64(1))
+        return rows.take(draws & np.uint64(self.one_in - 1) == 0)
+
+    def _without_free_text(self, rows: HeldRows) -> HeldRows:
+        columns = dict(rows.covariates)
+        for name, column in rows.covariates.items():
+            if len(texts := self._texts[name]) <= _MOST_TEXTS:
+                texts.update(column.texts)
+            if len(texts) > _MOST_TEXTS:
+                columns[name] = Covariate.of_other(len(rows.positions))
+        return rows._replace(covariates=columns)
+
+
+def _with_rows(
+    work: Callable[[RawBatch], tuple[Any, RawBatch]], job: Job, batch: RawBatch
+) -> tuple[Any, HeldRows]:
+    part, answered = work(batch)
+    return part, HeldRows.of(answered, job)

@@ -43,6 +43,7 @@ from .scores.curves import Curves, PrecisionRecallCurve, RocCurve, curves
 from .scores.multilabel import MultilabelCurves, multilabel_curves
 from .scores.pooling import value_range
 from .scores.tally import ScoreTally
+from .slices.conditions import Slice
 from .sources.model_set import Models
 from .sources.options import Data, DataOptions, Progress, ReadOptions
 from .uncertainty.bounds import Interval, Unseen
@@ -107,6 +108,7 @@ __all__ = [
     "Run",
     "ScoreMetric",
     "ScoreTally",
+    "Slice",
     "Spelling",
     "Split",
     "Table",

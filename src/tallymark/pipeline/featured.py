@@ -1,12 +1,21 @@
-"""Which models and columns a report names, in its text, its page and its figures alike."""
+"""Which models, groups and columns a report names, in its text, its page and its figures alike."""
 
+import re
 from collections import defaultdict
+from contextlib import suppress
 
+import numpy as np
+
+from tallymark._engine.arrays import Array
+from tallymark.errors import InputError
 from tallymark.inputs.values import Label
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
+from tallymark.uncertainty.bounds import z_value
 
 FEW_MODELS = 3
+_PERIOD = re.compile(r"\d{4}-?(\d\d-\d\d|W\d\d?$|Q\d$)|\d{4}-\d\d$")
+_NAME_OF_A_PERIOD = re.compile(r"(?i)(\b|_)(hour|day|week|month|quarter|year)$")
 
 
 def featured(report: Report) -> list[Result]:
@@ -25,3 +34,37 @@ def score_columns(report: Report, model: str) -> dict[Label, str]:
         if name == model:
             columns[label].append(column)
     return {label: " and ".join(names) for label, names in columns.items()}
+
+
+def has_ordered_groups(result: Result) -> bool:
+    """Whether the groups are times or ranges, which are read in their order."""
+    names = set(result.group_names)
+    if len(result.by) != 1 or len(names) < 2:
+        return False
+    if result._views is not None:
+        if result._views.groups_have_order:
+            return True
+        names.discard(result._views.evidence.job.missing_group)
+    if _NAME_OF_A_PERIOD.search(result.by[0]) and {*map(type, names)} == {int}:
+        return True
+    return all(_PERIOD.match(str(name)) for name in names)
+
+
+def weakest_first(report: Report, result: Result) -> Array:
+    """The positions of the groups, with the surely weak first and those below `min_group` last.
+
+    A group ranks by the best that it could well be, so that 1 right of 27 comes before 0 of 1.
+    That is Wilson's bound on the metric's range, which is only a guide where it is no proportion.
+    """
+    values, rows = result.by_group(report.metric), result._group_rows
+    merits = values.array
+    with suppress(InputError):  # a stored metric of the user's may not be at hand
+        metric = report._settings.find(report.metric)
+        merits = merits if metric.higher_is_better else -merits
+        if np.isfinite(span := metric.high - metric.low):
+            worst = metric.low if metric.higher_is_better else -metric.high
+            share, square = ((merits - worst) / span).clip(0, 1), z_value(0.025) ** 2
+            size = np.fmin(rows, list(values.denominators.values()) if metric.label else rows)
+            reach = np.sqrt(square * (size * share * (1 - share) + square / 4))
+            merits = (size * share + square / 2 + reach) / (size + square)
+    return np.lexsort((merits, result._small))

@@ -138,22 +138,17 @@ class Requirement:
     def checks(self, results: Sequence[Result], named: Sequence[Label]) -> Iterator[Check]:
         """The outcome for each model that the rule speaks of, overall and in each group."""
         for result in self._subjects(results):
-            parts = () if self.form in _OF_ALL_GROUPS else result._judged_groups
-            outcomes = [self._check(result, group, named) for group in (None, *parts)]
-            outcomes.sort(key=lambda outcome: outcome[1])
-            checks = [check for check, _ in outcomes]
-            if not checks[0].passed and (
-                reason := self._why_only_groups_fail(result, checks, named)
-            ):
-                checks[0] = attrs.evolve(
-                    checks[0], detail=f"{checks[0].detail.rstrip('.')}. {reason}"
-                )
-            yield from checks
+            groups = None, *(() if self.form in _OF_ALL_GROUPS else result._judged_groups)
+            checks, shortfalls = zip(*(self._check(result, x, named) for x in groups), strict=True)
+            worst = checks[shortfalls.index(max(shortfalls))] if checks[0].passed else checks[0]
+            for check in checks:
+                explained = check is worst and not check.passed and result.by
+                yield self._with_remark(check, result, named) if explained else check
 
     def _check(
         self, result: Result, group: Group | None, named: Sequence[Label]
-    ) -> tuple[Check, tuple[bool, bool, float]]:
-        """An outcome, and what sorts the failures first: that of all the rows, then the worst."""
+    ) -> tuple[Check, float]:
+        """An outcome, and how far it falls short of the bound, which is -1 if it passed."""
         subject = result.name if group is None else f"{result.name}, {group_name(group)}"
         shortfall = 0.0
         try:
@@ -162,33 +157,29 @@ class Requirement:
             if (check := self._judge(subject, found)).passed:
                 self._judge_stricter(result, group)
             else:
-                value = found.estimate if isinstance(found, Interval) else float(found)
-                shortfall = abs(value - self.bound) if value == value else 0
+                ends = (found.low, found.high) if isinstance(found, Interval) else (found, found)
+                shortfall = max(0.0, abs(self._worse(*map(float, ends)) - self.bound))
         except MetricError:
             raise
         except InputError as reason:
             check = Check(self.text, subject, False, for_any_reader(reason))
-        return check, (check.passed, group is not None, -shortfall)
+        return check, -1 if check.passed else shortfall
 
-    def _why_only_groups_fail(
-        self, result: Result, checks: Sequence[Check], named: Sequence[Label]
-    ) -> str:
-        """For a rule that failed, what a reader of the figures of all the rows would not guess."""
-        of_all = self.form in _OF_ALL_GROUPS
-        if not result.by or (checks[0].subject == result.name and not of_all):
-            return ""
-        said = "" if of_all else "It holds on all the rows, but must hold in each group too. "
-        larger = attrs.evolve(
-            result, settings=attrs.evolve(result._settings, min_group=_TINY_GROUP)
-        )
-        if 0 < len(larger._judged_groups) < len(result._judged_groups):
+    def _with_remark(self, failure: Check, result: Result, named: Sequence[Label]) -> Check:
+        """A rule's worst failure, which says so if only groups fail, or only tiny ones."""
+        remarks, of_all = [], self.form in _OF_ALL_GROUPS
+        if failure.subject != result.name:
+            remarks.append("It holds on all the rows, but must hold in each group too.")
+        settings = attrs.evolve(result._settings, min_group=_TINY_GROUP)
+        larger = attrs.evolve(result, settings=settings)
+        if (of_all or remarks) and 0 < len(larger._judged_groups) < len(result._judged_groups):
             groups: Sequence[Group | None] = [None] if of_all else larger._judged_groups
             if all(self._check(larger, group, named)[0].passed for group in groups):
-                problem = (
+                remarks.append(
                     f"Only groups of under {_TINY_GROUP} rows fail it. To leave those out, pass "
+                    f"--min-group {_TINY_GROUP}, or min_group={_TINY_GROUP} in Python."
                 )
-                said += for_any_reader((problem, Option("min_group", _TINY_GROUP), "."))
-        return said.strip()
+        return attrs.evolve(failure, remark=" ".join(remarks))
 
     def _subjects(self, results: Sequence[Result]) -> list[Result]:
         possible = list(results[1:] if self.form == "delta" else results)

@@ -508,6 +508,14 @@ class Result(Record):
         )
 
     @cached_property
+    def _compared_by_group(self) -> dict[Group, Difference]:
+        """`differences_by_group` on the report's metric, for a model that has a `comparison`."""
+        if self.by and self.comparison and self._views:
+            with suppress(InputError):  # a stored metric of the user's may not be at hand
+                return self.differences_by_group(self._settings.metrics[0])
+        return {}
+
+    @cached_property
     def _small(self) -> Mask:
         return np.asarray(self._group_rows < self._settings.min_group)
 

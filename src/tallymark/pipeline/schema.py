@@ -81,6 +81,7 @@ class Check(Record):
         subject: The model, and the group if any.
         passed: Whether the rule was shown to hold.
         detail: The value or interval that was found, or why there is none.
+        remark: On a rule's worst failure, what the figures of all the rows would not show.
         source: The file that the rule came from, if it was not passed to the job.
 
     >>> report = score({"truth": [0, 1, 1, 1], "predicted": [0, 1, 1, 0]})
@@ -93,6 +94,7 @@ class Check(Record):
     subject: str
     passed: bool
     detail: str
+    remark: str = ""
     source: str = ""
 
 

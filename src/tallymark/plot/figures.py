@@ -22,7 +22,7 @@ from tallymark.errors import InputError, listed, plural
 from tallymark.paintings.drawing import draw_paintings, draw_threshold_map, sized_rows
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.ratio import RatioModel
-from tallymark.pipeline.featured import featured, score_columns
+from tallymark.pipeline.featured import featured, has_ordered_groups, score_columns
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.plot.curves import precision_recall, reliability, roc, threshold_metrics
@@ -34,7 +34,7 @@ from tallymark.scores.curves import Curves
 Panel: TypeAlias = Callable[[Axes], object]
 """What draws one plot, under a title that says all that a reader needs."""
 _SIDE, _SIDE_OF_MANY_CLASSES, _SIDE_ON_A_PAGE = 4.2, 7.0, 3.8
-_MOST_OVERLAID = 10
+_MOST_OVERLAID, _MOST_BANDED = 10, 1000
 _STYLING = threading.Lock()
 """Settings are global, and two threads could restore each other's in place of the user's."""
 
@@ -50,7 +50,7 @@ def report_figure(report: Report) -> Figure:
         grid = [paintings, [next(iter(thresholds), None), *chain(*counts)]]
     elif max(map(len, grid)) <= 1:
         grid = [[*chain(*grid)] or [partial(_say, "No curve is defined on these rows.")]]
-    grid = list(filter(None, grid))
+    grid = list(filter(None, [*grid, trend_panels(report)]))
     columns = max(map(len, grid))
     many = any(len(x.labels) > 6 for result in results if (x := result.matrix or result.multilabel))
     side = _SIDE_OF_MANY_CLASSES if many else _SIDE
@@ -114,6 +114,37 @@ def overlaid_panels(report: Report) -> list[Panel]:
             )
 
     return [partial(overlaid, plot) for plot in (roc, precision_recall)] if len(found) > 1 else []
+
+
+def trend_panels(report: Report) -> list[Panel]:
+    """For groups that are times or ranges, each model's metric along them."""
+    results = [x for x in featured(report) if has_ordered_groups(x) and x.has(report.metric)]
+
+    def trend(ax: Axes) -> None:
+        first = results[0]
+        groups = first._judged_groups
+        numbered = all(type(group) is int for group in groups)
+        places: Any = groups if numbered else range(len(groups))
+        for result in results:
+            values, name = result.by_group(report.metric), _title(report, result.name)
+            (line,) = ax.plot(places, [values[group] for group in groups], marker=".", label=name)
+            ends = np.full((len(groups), 2), np.nan)
+            for row, group in zip(ends, groups[:_MOST_BANDED], strict=False):
+                with suppress(InputError):
+                    found = result.interval(report.metric, group)
+                    row[:] = found.low, found.high
+            ax.fill_between(places, *ends.T, color=line.get_color(), alpha=0.15, linewidth=0)
+        ax.locator_params("x", nbins=6, integer=True)
+        if not numbered:
+            ticks = places[:: len(groups) // 8 + 1]
+            ax.set_xticks(ticks, literals(groups[i] for i in ticks), rotation=35, ha="right")
+        if len(results) > 1:
+            ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines])
+        title = f"{literal(report.metric)} by {literal(first.by[0])}"
+        ax.set_title(f"{title}\nwith {report.level * 100:g}% intervals")
+        add_fonts(ax)
+
+    return [trend] if results else []
 
 
 def painting_panels(report: Report) -> tuple[list[Panel], list[Panel]]:

@@ -13,7 +13,7 @@ from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
 from tallymark.errors import InputError, needs_extra, printable, quoted
 from tallymark.inputs.values import L, Label
-from tallymark.pipeline.featured import featured
+from tallymark.pipeline.featured import featured, has_ordered_groups
 from tallymark.pipeline.origin import Origin
 from tallymark.pipeline.report import Report, rows_of
 from tallymark.pipeline.results import Result
@@ -22,6 +22,9 @@ from tallymark.render.colours import FAIR_RECALL
 from tallymark.render.names import short_names
 from tallymark.render.tables import Row, Table, amount, escaped
 from tallymark.report import sections
+from tallymark.report.cells import figure
+from tallymark.report.findings import findings, slice_tables
+from tallymark.report.groups import group_tables
 from tallymark.scores.labelled_scores import AnyCurves
 from tallymark.uncertainty.difference import Difference
 
@@ -109,22 +112,31 @@ def report_html(report: Report) -> str:
     environment.filters |= {"printable": printable, "escaped": escaped}
     few = {result.name: result for result in featured(report)}
     overview: list[Panel] = []
+    boundaries: list[Panel] = []
     curves: dict[str, list[Panel]] = {}
-    pictured = report._trial or any(x.curves is not None for x in report.results.values())
+    pictured = report._trial or any(
+        x.curves is not None or has_ordered_groups(x) for x in report.results.values()
+    )
     can_plot = not pictured or find_spec("matplotlib") is not None
     if pictured and can_plot:
         from tallymark.plot import figures
 
         environment.globals["draw"] = figures.as_svg
         paintings, thresholds = figures.painting_panels(report)
-        overview = [*paintings, *thresholds, *figures.overlaid_panels(report)]
+        overview = [*figures.trend_panels(report), *figures.overlaid_panels(report)]
+        boundaries = [*paintings, *thresholds]
         curves = {name: figures.score_panels(report, result) for name, result in few.items()}
     parts = [_Section("Summary", _summary_tables(report), overview)]
+    if slices := [_StyledTable(x, "slices" * x.prose) for x in slice_tables(report)]:
+        parts.append(_Section("Where it fails", slices))
     for name, result in (few | dict(report.results)).items():
         own = _model_tables(report, result)
         parts.append(_Section(name or "The model", own, curves.get(name, []), name not in few))
+    parameters = [_StyledTable(x) for x in sections.parameters(report, _MOST_VALUES)]
+    if parameters or boundaries:
+        parts.append(_Section("Inside the models", parameters, boundaries))
     if len(report.checks) > len({check.rule for check in report.checks}):
-        checks = sorted(report.checks, key=lambda check: check.passed)
+        checks = sections.worst_first(report.checks)
         listed = sections.listed_checks(checks, "Every check, failures first", _MOST_ROWS)
         parts.append(_Section("Checks", [_StyledTable(listed, "checks list")]))
     (origin,) = (report.origin or Origin())._tables()
@@ -132,6 +144,7 @@ def report_html(report: Report) -> str:
     parts.append(_Section("Where this came from", [_StyledTable(origin, "origin")]))
     return environment.get_template("page.html").render(
         title=report.title,
+        findings=findings(report),
         remarks=sections.remarks(report),
         rules=[_StyledTable(table, "rules") for table in sections.rule_tables(report.checks)],
         sections=parts,
@@ -144,7 +157,6 @@ def _summary_tables(report: Report) -> list[_StyledTable]:
     tables = sections.overview(report)
     if len(report.results) == 2:  # the verdict comes first, as the ranking of more models does
         tables.reverse()
-    tables += sections.parameters(report, _MOST_VALUES)
     return [_StyledTable(x, "sorts" if "model" in x.header[:1] else "") for x in tables]
 
 
@@ -169,9 +181,7 @@ def _model_tables(report: Report, result: Result) -> list[_StyledTable]:
         tables = [
             _StyledTable(attrs.evolve(labels, footer=tags._label_table().footer), "classes list")
         ]
-    tables += [
-        _StyledTable(x, "groups list") for x in sections.group_tables(report, result, _MOST_ROWS)
-    ]
+    tables += [_StyledTable(x, "groups list") for x in group_tables(report, result, _MOST_ROWS)]
     return tables + [
         _StyledTable(x, "list") for x in sections.score_tables(report, result, _MOST_ROWS)
     ]
@@ -188,7 +198,7 @@ def _class_table(
     rows: list[Row] = []
     for position, code in enumerate(codes):
         label = counts.labels[code]
-        figures = (sections.figure(result, f"{x}[{label}]", None, position) for x in names)
+        figures = (figure(result, f"{x}[{label}]", None, position) for x in names)
         rows.append([str(label), *figures, amount(support[code])])
     title = many.capitalize() + ", worst F1 first" * (not isinstance(codes, range))
     title = title if len(codes) == size else f"The {len(codes):,} worst of {size:,} {many}"

@@ -1,17 +1,14 @@
 """The tables of a report, which the terminal and the HTML page share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tallymark.counts.by_group import Gap, group_name
 from tallymark.counts.display import detail_tables, row_notes, sizes, unanswered
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import InputError, for_any_reader, listed, plural
-from tallymark.evidence.resolve import Group
 from tallymark.inputs.values import Label
 from tallymark.pipeline.featured import FEW_MODELS, featured, score_columns
 from tallymark.pipeline.report import Report
@@ -20,9 +17,12 @@ from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import Check, Place, Run, as_float
 from tallymark.render.names import short_names
 from tallymark.render.tables import Block, Cell, Paragraphs, Row, Table, amount, number, percent
+from tallymark.report.cells import BAD, GOOD, ROWS_IN_TEXT, verdict_cell, with_interval
+from tallymark.report.findings import findings, slice_tables
+from tallymark.report.groups import group_tables
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.sources.secrets import hiding_secrets
-from tallymark.uncertainty.bounds import UNSEEN_CLUSTER, Interval
+from tallymark.uncertainty.bounds import UNSEEN_CLUSTER
 from tallymark.uncertainty.difference import UNCORRECTED, Comparison
 
 _SPEEDS: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -30,40 +30,27 @@ _SPEEDS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "fit_seconds": ("fit time", lambda x: f"{x:,.1f} s" if x >= 1 else f"{x * 1000:.1f} ms"),
 }
 _VALIDATION = {"validation_score": ("on validation rows", number)}
-_GOOD, _BAD = 0.8, -0.6
 _SHARES_SHOWN = 6
-_ROWS_IN_TEXT = 20
-_ROWS_WITH_INTERVALS = 1000
 _VALUES_IN_TEXT = 4
 
 
 def report_blocks(report: Report) -> list[Block]:
-    """A report as text: the headline first, each model's detail next, and the requirements last."""
-    blocks: list[Block] = [Paragraphs(report.title, remarks(report)), *overview(report)]
+    """A report as text: the findings first, each model's detail next, and the requirements last."""
+    blocks: list[Block] = [Paragraphs(report.title, findings(report))]
+    blocks += [Paragraphs("Notes", notes)] if (notes := remarks(report)) else []
+    blocks += [*overview(report), *slice_tables(report)]
     blocks += parameters(report, _VALUES_IN_TEXT)
     for result in (few := featured(report)):
-        blocks += [Paragraphs(f"== {result.name} ==")] if len(report.results) > 1 else []
-        blocks += [] if result.matrix is None else detail_tables(result.matrix, result.without)
-        blocks += [] if result.multilabel is None else [result.multilabel._label_table()]
-        blocks += [*score_tables(report, result), *group_tables(report, result)]
+        own = [] if result.matrix is None else detail_tables(result.matrix, result.without)
+        own += [] if result.multilabel is None else [result.multilabel._label_table()]
+        own += [*score_tables(report, result), *group_tables(report, result)]
+        blocks += [Paragraphs(f"== {result.name} ==")] if own and len(report.results) > 1 else []
+        blocks += own
     if others := len(report.results) - len(few):
         blocks.append(
             Paragraphs(f"The HTML report and the JSON also detail {plural(others, 'other model')}.")
         )
     return [*blocks, *check_tables(report.checks)]
-
-
-def with_interval(value: float, found: Interval | None) -> Cell:
-    """A value, and its interval if it has one."""
-    return Cell(number(value), aside="" if found is None else found.span)
-
-
-def figure(result: Result, name: str, group: Group | None, position: int) -> Cell:
-    """A metric in a row of a table. Intervals take time, so rows far down go without."""
-    found = None
-    with suppress(InputError):
-        found = result.interval(name, group) if position < _ROWS_WITH_INTERVALS else None
-    return with_interval(result.value(name, group), found)
 
 
 def _facts(
@@ -165,11 +152,11 @@ def ranking(places: Sequence[Place], metric: str, runs: Sequence[Run] = ()) -> T
     speeds = _facts(runs, _SPEEDS)
     rows: list[Row] = []
     for position, place in enumerate(places):
-        verdict = Cell("may be as good", _GOOD / 2)
+        verdict = Cell("may be as good", GOOD / 2)
         if place.p_value is None:
-            verdict = Cell("not tested") if position or place.value is None else Cell("best", _GOOD)
+            verdict = Cell("not tested") if position or place.value is None else Cell("best", GOOD)
         elif place.worse:
-            verdict = Cell("worse", _BAD)
+            verdict = Cell("worse", BAD)
         value = with_interval(as_float(place.value), place.interval)
         p_value = "" if place.p_value is None else number(place.p_value)
         rest = [x[position] for x in speeds.values()] or [p_value]
@@ -223,12 +210,11 @@ def comparisons(report: Report) -> list[Table]:
     for result in others:
         if (found := result.comparison) is None:
             continue
-        verdict = Cell(found.verdict, {"better": _GOOD, "worse": _BAD}.get(found.verdict))
         sides = (found.won, found.lost) if isinstance(found, Comparison) else ()
         changed = (amount(rows.array.sum()) for rows in sides)
         difference = with_interval(found.difference.estimate, found.difference)
         kinds[found.metric, found.difference.level, found.family].append(
-            [result.name, verdict, difference, number(found.p_value), *changed]
+            [result.name, verdict_cell(found), difference, number(found.p_value), *changed]
         )
     counts, of_labels = baseline._counts_of(None), baseline.multilabel is not None
     unit = "weight" if counts and counts.weighted else "decisions" if of_labels else "rows"
@@ -246,52 +232,7 @@ def comparisons(report: Report) -> list[Table]:
     return tables
 
 
-def group_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> list[Table]:
-    """The groups from worst to best, and the gap between them."""
-    metric = report.metric
-    if not (result.by and result.has(metric)):
-        return []
-    values, sign = result.by_group(metric), 1
-    with suppress(InputError):  # a stored metric of the user's may not be at hand
-        sign = 1 if report._settings.find(metric).higher_is_better else -1
-    others = [
-        x
-        for x in dict.fromkeys((*report._settings.names, "roc_auc"))
-        if x != metric and x in result.metrics
-    ]
-    wholes = values.denominators
-    worst = (values.groups[i] for i in np.argsort(sign * values.array, kind="stable")[:most])
-    rows: list[Row] = [
-        [
-            group_name(x),
-            figure(result, metric, x, position),
-            amount(wholes[x]),
-            *(number(result.value(name, x)) for name in others),
-        ]
-        for position, x in enumerate(worst)
-    ]
-    title = f"The {most} worst of {len(values):,} groups"
-    title = title if len(values) > most else "Groups, worst first"
-    header = [", ".join(result.by), metric, "out of", *others]
-    return [Table(header, rows, title, _gap_note(result, values.gap), among=values.groups)]
-
-
-def _gap_note(result: Result, largest: Gap) -> str:
-    """The pair that differs most surely, and the largest gap if that is another pair's."""
-    try:
-        surest = result.gap_interval(result._settings.metrics[0])
-    except InputError:
-        return str(largest)
-    if surest.between == (largest.highest, largest.lowest):
-        return f"{largest} ({surest.span})"
-    pair = " and ".join(map(group_name, surest.between))
-    return (
-        f"surest gap in {largest.metric}: {number(surest.estimate)}, between {pair} "
-        f"({surest.span}). The largest, {number(largest.value)}, is less sure"
-    )
-
-
-def score_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> list[Table]:
+def score_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> list[Table]:
     """Each class's areas, beside its column, where there is a score for each."""
     if not isinstance(curves := result.curves, CurvesByClass):
         return []
@@ -315,20 +256,31 @@ def score_tables(report: Report, result: Result, most: int = _ROWS_IN_TEXT) -> l
 
 
 def _outcome(passed: bool) -> Cell:
-    return Cell("pass", _GOOD) if passed else Cell("FAIL", _BAD)
+    return Cell("pass", GOOD) if passed else Cell("FAIL", BAD)
+
+
+def worst_first(checks: Iterable[Check]) -> list[Check]:
+    """The failures first, and among those each rule's worst."""
+    return sorted(checks, key=lambda check: (check.passed, not check.remark))
+
+
+def _explained(check: Check) -> str:
+    source = f"The rule is from {check.source}." if check.source and not check.passed else ""
+    found, more = f"{check.subject}: {check.detail}", f"{check.remark} {source}".strip()
+    return f"{found.removesuffix('.')}. {more}" if more else found
 
 
 def rule_tables(checks: Checks) -> list[Table]:
     """A line for each rule, those that failed first."""
     by_rule: dict[str, list[Check]] = defaultdict(list)
-    for check in sorted(checks, key=lambda check: check.passed):
+    for check in worst_first(checks):
         by_rule[check.rule].append(check)
     rows: list[Row] = [
         [
             _outcome(own[0].passed),
             rule,
             f"{sum(not check.passed for check in own):,} of {len(own):,}",
-            f"{own[0].subject}: {own[0].detail}",
+            _explained(own[0]),
         ]
         for rule, own in by_rule.items()
     ]
@@ -347,7 +299,7 @@ def listed_checks(checks: Sequence[Check], title: str, most: int) -> Table:
 
 def check_tables(checks: Checks) -> list[Table]:
     """The summary of the rules, and then the failures unless it has shown them all."""
-    failures = checks.failures
+    failures = worst_first(checks.failures)
     if len({check.rule for check in failures}) == len(failures):
         return rule_tables(checks)
-    return [*rule_tables(checks), listed_checks(failures, "Failed checks", _ROWS_IN_TEXT)]
+    return [*rule_tables(checks), listed_checks(failures, "Failed checks", ROWS_IN_TEXT)]

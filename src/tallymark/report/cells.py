@@ -1,0 +1,32 @@
+"""The cells that several of a report's tables have."""
+
+from contextlib import suppress
+
+from tallymark.errors import InputError
+from tallymark.evidence.resolve import Group
+from tallymark.pipeline.results import Result
+from tallymark.render.tables import Cell, number
+from tallymark.uncertainty.bounds import Interval
+from tallymark.uncertainty.difference import Difference
+
+GOOD, BAD = 0.8, -0.6
+ROWS_IN_TEXT = 20
+ROWS_WITH_INTERVALS = 1000
+
+
+def verdict_cell(found: Difference) -> Cell:
+    """A verdict, in its colour."""
+    return Cell(found.verdict, {"better": GOOD, "worse": BAD}.get(found.verdict))
+
+
+def with_interval(value: float, found: Interval | None) -> Cell:
+    """A value, and its interval if it has one."""
+    return Cell(number(value), aside="" if found is None else found.span)
+
+
+def figure(result: Result, name: str, group: Group | None, position: int) -> Cell:
+    """A metric in a row of a table. Intervals take time, so rows far down go without."""
+    found = None
+    with suppress(InputError):
+        found = result.interval(name, group) if position < ROWS_WITH_INTERVALS else None
+    return with_interval(result.value(name, group), found)

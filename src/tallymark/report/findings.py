@@ -1,0 +1,129 @@
+"""What a report leads with: which model is better and why, and where each is weak."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tallymark.counts.by_group import group_name
+from tallymark.errors import listed, quoted
+from tallymark.pipeline.featured import featured, weakest_first
+from tallymark.pipeline.report import Report
+from tallymark.pipeline.results import Result
+from tallymark.pipeline.schema import as_float
+from tallymark.render.tables import Row, Table, amount, number
+from tallymark.report.cells import with_interval
+from tallymark.report.groups import group_differences
+from tallymark.slices.conditions import Slice
+from tallymark.uncertainty.difference import Comparison
+
+_NAMED = 3
+_VERDICTS = {
+    "better": "is better than",
+    "worse": "is worse than",
+    "inconclusive": "is not shown to differ from",
+}
+
+
+def findings(report: Report) -> list[str]:
+    """A few sentences on how the models compare, and then on each model's weak spots."""
+    baseline, *others = report.results.values()
+    said = (
+        list(_ranking(report)) if others[1:] else [" ".join(_change(baseline, x)) for x in others]
+    )
+    said += [" ".join(_weak_spots(report, result)) for result in featured(report)]
+    return list(filter(None, said))
+
+
+def _ranking(report: Report) -> Iterator[str]:
+    best, *others = report.ranking
+    if best.value is not None:
+        close = [place.name for place in others if not place.worse]
+        rest = f"but {listed(close, _NAMED)} may be as good" if close else "and beats every other"
+        yield f"{best.name} is best on {report.metric}, at {number(best.value)}, {rest}."
+
+
+def _change(old: Result, new: Result) -> Iterator[str]:
+    """The verdict, and the classes and groups that explain it."""
+    if (found := new.comparison) is None:
+        return
+    yield (
+        f"{new.name} {_VERDICTS[found.verdict]} {old.name}: {found.metric} "
+        f"{number(found.candidate)} against {number(found.baseline)}, a difference of "
+        f"{found.difference}."
+    )
+    if isinstance(found, Comparison):
+        gains = found.won.array - found.lost.array
+        for verb, amounts in (("gains", gains), ("loses", -gains)):
+            if len(amounts) and amounts.max() > 0:
+                label, net = quoted(found.won.labels[amounts.argmax()]), amount(amounts.max())
+                yield f"It {verb} most on {label} (a net {net})."
+    tests = group_differences(new)
+    for verdict in ("better", "worse"):
+        if groups := [group_name(x) for x, test in tests.items() if test.verdict == verdict]:
+            yield f"By {', '.join(new.by)}, it is {verdict} in {listed(groups, _NAMED)}."
+
+
+def _weak_spots(report: Report, result: Result) -> Iterator[str]:
+    name, metric = result.name or "The model", report.metric
+    if len(report.results) == 1 and result.has(metric):
+        found = result.intervals[metric] or number(result.value(metric))
+        yield f"{name} has {metric} {found}."
+        if result.matrix and (recall := result.matrix.recall.array).size and np.nanmin(recall) < 1:
+            worst = int(np.nanargmin(recall))
+            label = quoted(result.matrix.labels[worst])
+            yield f"Its lowest recall is {number(recall[worst])}, on {label}."
+        name = "It"
+    if result.slices:
+        weak = result.slices[0]
+        yield (
+            f"{name} is weak where {weak}: accuracy {number(weak.interval.estimate)}, against "
+            f"{number(as_float(weak.elsewhere))} elsewhere."
+        )
+    elif result.slices is not None:
+        yield f"{name} has no weak slice that could be confirmed."
+    elif result._judged_groups[1:] and result.has(metric):
+        group = result.group_names[weakest_first(report, result)[0]]
+        where = f"{', '.join(result.by)} {quoted(group_name(group))}"
+        yield f"{name} is most surely weak in {where}, at {number(result.value(metric, group))}."
+    baseline = next(iter(report.results))
+    if result.regressions:
+        worse = result.regressions[0]
+        drop = number(-worse.interval.estimate)
+        yield f"It is worse than {baseline} where {worse}, by {drop} in accuracy."
+    elif result.regressions is not None and result.name != baseline:
+        yield f"No slice was confirmed in which it is worse than {baseline}."
+
+
+def slice_tables(report: Report) -> list[Table]:
+    """Each featured model's slices and regressions, and a few wrong rows of each."""
+    tables, baseline = [], next(iter(report.results))
+    for result in featured(report):
+        name = result.name
+        tables += _tables_of(result.slices, f"Where {name} is weak", "accuracy")
+        title = f"Where {name} is worse than {baseline}"
+        tables += _tables_of(result.regressions, title, "difference in accuracy")
+    return tables
+
+
+def _tables_of(slices: Sequence[Slice] | None, title: str, figure: str) -> list[Table]:
+    if not slices:
+        return []
+    rows: list[Row] = [
+        [
+            amount(found.rows),
+            with_interval(found.interval.estimate, found.interval),
+            number(as_float(found.elsewhere)),
+            number(found.p_value),
+            str(found),
+        ]
+        for found in slices
+    ]
+    header = ["rows", figure, "elsewhere", "p-value", "slice"]
+    note = "Slices are found on half of the rows, and confirmed and measured on the other half."
+    tables = [Table(header, rows, title, note, labelled=0, prose=True)]
+    for found in slices:
+        names = found.example_columns
+        tables.append(
+            Table(names, found.examples, f"Wrong rows where {found}", labelled=len(names))
+        )
+    return tables

@@ -30,6 +30,8 @@ nav:
       - scores.md
       - multilabel.md
       - uncertainty.md
+      - failures.md
+      - fairness.md
       - recipes.md
   - Score files and share results:
       - command-line.md

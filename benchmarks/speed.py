@@ -30,7 +30,7 @@ from tallymark._engine import jit, thread_count
 PARTS = ("fresh", "targets", "sweep", "growth")
 PACKAGES = (
     "numpy numba scikit-learn torchmetrics torch pandas polars polars-ds duckdb pyarrow "
-    "rapidstats fast-stats dask"
+    "rapidstats fast-stats dask pysubgroup sliceline"
 )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks import file_races as files
 from benchmarks import label_races as labels
 from benchmarks import model_races as models
-from benchmarks import samples
+from benchmarks import samples, slices
 from benchmarks import score_races as scores
 from benchmarks import tally_races as tallies
 from benchmarks.timing import Race
@@ -108,6 +108,8 @@ TARGETS = [
     Target("count 500 masks, then a clustered interval", labels.masks_interval, 500 * 256**2, 4),
     Target("an interval for average precision", scores.average_precision_interval, 10**6, 2),
     Target("macro F1 interval, ImageNet", imagenet_interval, 50_000, 1),
+    Target("`score` with slices, 20 columns", slices.search, 10**5, 50),
+    Target("`score` with slices, 20 columns", slices.search, 10**6, 3),
     Target(
         "`score`, Parquet, after start-up", partial(files.score, ending="parquet"), 2 * 10**7, 2
     ),

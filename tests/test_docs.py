@@ -82,7 +82,7 @@ def test_every_study_has_its_table_in_the_appendix_and_counts_in_the_summary():
     for name, (_, columns, _, settings) in coverage.STUDIES.items():
         rows = tables.read_table(tables.SIMULATIONS, name)
         assert (list(rows[0]), len(rows)) == (columns, len(settings)), name
-    assert {"thresholds", *summaries.FAMILIES.values()} == {"real", *coverage.STUDIES}
+    assert {"thresholds", "slices", *summaries.FAMILIES.values()} == {"real", *coverage.STUDIES}
 
 
 def test_a_summary_reads_every_form_of_cell_and_a_block_spares_its_page(tmp_path, monkeypatch):

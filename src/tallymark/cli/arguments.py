@@ -135,7 +135,7 @@ _OPTIONS = {
     "missing_group": _option("NAME", "put the rows that have no group in one of this name"),
     "models": _option("MODEL", f"{_MODEL}; repeat to compare", action="append"),
     "model": _option("MODEL", _MODEL),
-    "rows": _option("N", "the sample's size (default 5000)", type=int),
+    "rows": _option("N", "the sample's size (default 20000)", type=int),
     "out": _option("FILE", f"the file to write: JSON for a model, and {_WRITTEN} for rows"),
     "column": _option("NAME", "the new column's name (default predicted)"),
     "training_score": _option(None, "allow a saved model's own training table"),

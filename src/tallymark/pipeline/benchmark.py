@@ -308,7 +308,7 @@ def _in_turns(
 
 
 @recorded
-def demo(models: Models = ("ratio", "bumpy"), rows: int = 5000, **options: Any) -> Report:
+def demo(models: Models = ("ratio", "bumpy"), rows: int = 20_000, **options: Any) -> Report:
     """Fit and compare models on synthetic paintings, and find the shapes that they fail on.
 
     Args:

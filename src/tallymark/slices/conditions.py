@@ -1,5 +1,6 @@
 """`Slice` and `Condition`, and the conditions that are worth trying on a column."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -18,7 +19,7 @@ FEWEST_ROWS = 10
 """How many rows a slice needs in the half that is searched."""
 _MOST_CATEGORIES = 100
 _FEW_NUMBERS = 20
-_QUANTILES = np.array([0, 0.02, *np.linspace(0.05, 0.95, 19), 0.98, 1])
+_QUANTILES = np.array([0, 0.01, *np.linspace(0.025, 0.975, 39), 0.99, 1])
 _TIME_UNITS = {"Y": 525_600, "M": 43_200, "D": 1440, "h": 60, "m": 0}
 
 
@@ -138,10 +139,12 @@ def conditions_on(name: str, column: Covariate, *, named: bool) -> list[Conditio
         return lacking
     if is_whole and len(values) == len(ordered) and not named:
         return []
-    equal = values.tolist() if is_whole and len(values) <= _FEW_NUMBERS else []
+    is_few, of_times = len(values) <= _FEW_NUMBERS, column.kind == "times"
+    equal = values.tolist() if is_whole and is_few else []
     marks = np.unique(ordered[(_QUANTILES * (len(ordered) - 1)).astype(int)])
-    marks = (values if len(values) <= _FEW_NUMBERS else marks).astype(np.float64)
-    edges = _round_edges(marks, of_times=column.kind == "times")
+    edges = _round_edges(marks.astype(np.float64), of_times=of_times)
+    if is_few:
+        edges = [time_text(value) if of_times else value for value in values[1:].tolist()]
     return [
         *(Condition(name, "=", value) for value in equal),
         *(Condition(name, side, edge) for edge in edges for side in (">=", "<")),
@@ -150,7 +153,7 @@ def conditions_on(name: str, column: Covariate, *, named: bool) -> list[Conditio
 
 
 def _round_edges(marks: Array, *, of_times: bool) -> list[float | str]:
-    """For each mark but the first, a round value that is no higher, and above the mark before."""
+    """For each mark but the first, a round value near it and above the mark before."""
     edges: list[float | str] = []
     for mark, gap in zip(marks[1:].tolist(), np.diff(marks).tolist(), strict=True):
         if of_times:
@@ -158,7 +161,5 @@ def _round_edges(marks: Array, *, of_times: bool) -> list[float | str]:
             start = np.datetime64(int(mark), "m").astype(f"M8[{unit}]").astype("M8[m]")
             edges.append(time_text(int(start.astype(np.int64))))
         else:
-            digits = -int(np.floor(np.log10(gap)))
-            nearest = round(mark, digits)
-            edges.append(nearest if nearest <= mark else round(nearest - 10.0**-digits, digits))
+            edges.append(round(mark, -math.floor(math.log10(gap))) + 0.0)
     return list(dict.fromkeys(edges))

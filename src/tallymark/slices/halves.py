@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ from tallymark._engine.arrays import Array, Mask, scrambled
 from tallymark.counts.confusion import confusion
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.errors import TooFewRowsError
+from tallymark.evidence.covariates import Covariate
 from tallymark.inputs.numbers import seeded
 from tallymark.inputs.values import Label
 from tallymark.slices.conditions import Condition, Slice, all_hold
@@ -44,8 +44,9 @@ class Halves:
         for_intervals: IntervalOptions,
     ) -> None:
         self._rows, self._wrong = rows, wrong
-        self._for_tests, self._for_intervals = for_tests._asdict(), for_intervals._asdict()
-        random, order = seeded(for_tests.seed), self._by_content
+        self._for_tests, self._for_intervals = (for_tests._asdict(), for_intervals._asdict())
+        columns = {x.column: rows.covariates[x.column] for x in conditions}
+        random, order = seeded(for_tests.seed), self._by_content(columns)
         self._held_out = np.empty(len(order), bool)
         if rows.clusters:
             ids = np.unique(rows.clusters.by_row().codes, return_inverse=True)[1]
@@ -60,8 +61,9 @@ class Halves:
             steps = (np.arange(len(searched)) + 0.5) * (reach[-1] / len(searched))
             searched = searched[reach.searchsorted(steps)]
         self._searched = np.sort(searched)
-        columns = {x.column: rows.covariates[x.column] for x in conditions}
-        self._search = Search(conditions, {x: y.rows(self._searched) for x, y in columns.items()})
+        columns = {name: column.rows(self._searched) for name, column in columns.items()}
+        copies = (np.bincount(searched) ** 2).sum() / max(len(searched), 1)
+        self._search = Search(conditions, columns, copies)
 
     def weak_slices(self, model: str) -> list[Slice]:
         """Where a model errs more than on the other rows."""
@@ -84,7 +86,7 @@ class Halves:
         old, new = self._wrong[baseline], self._wrong[model]
 
         def test(rows: Mask, _: object = None) -> Difference:
-            right, options = np.zeros(rows.sum(), bool), self._sampling(rows) | self._for_tests
+            right, options = (np.zeros(rows.sum(), bool), self._sampling(rows) | self._for_tests)
             tested: Difference = compare(right, old[rows], new[rows], **options)
             return tested
 
@@ -132,13 +134,12 @@ class Halves:
             "clusters": clusters and clusters.rows(chosen),
         }
 
-    @cached_property
-    def _by_content(self) -> Array:
+    def _by_content(self, covariates: Mapping[str, Covariate]) -> Array:
         """An order of the rows that follows from their values, and not from how they came."""
         rows = self._rows
         columns = [*self._wrong.values(), *([] if rows.weights is None else [rows.weights])]
-        for name in sorted(rows.covariates):
-            _, values, texts = rows.covariates[name]
+        for name in sorted(covariates):
+            _, values, texts = covariates[name]
             ranks = np.argsort(np.argsort(np.array([text or "" for text in texts], object)))
             columns.append(ranks[values] if len(texts) else values)
         keys = np.zeros(len(rows.positions), np.uint64)

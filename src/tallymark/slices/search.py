@@ -22,10 +22,18 @@ Choice: TypeAlias = tuple[int, ...]
 
 
 class Search:
-    """The rows that meet each condition, which every model's search shares."""
+    """The rows that meet each condition, which every model's search shares.
 
-    def __init__(self, conditions: Sequence[Condition], columns: Mapping[str, Covariate]) -> None:
+    Args:
+        copies: How many times a typical row occurs, if rows were repeated to stand for weights.
+    """
+
+    def __init__(
+        self, conditions: Sequence[Condition], columns: Mapping[str, Covariate], copies: float
+    ) -> None:
         self._conditions = conditions
+        # Luck alone gives the best of so many conditions a likelihood ratio of about their number.
+        self._price = copies * np.log(len(conditions))
         self._bits = np.array([as_bits(x.holds(columns[x.column])) for x in conditions])
 
     def slices(
@@ -48,15 +56,15 @@ class Search:
     def _best(self, among: Array, bad: Array, usual: float | None) -> Choice:
         """Add a condition to each of the best so far, and then try others in the best of all."""
         totals = [int(np.bitwise_count(x).sum()) for x in (among, among & bad)]
-        # Luck alone gives the best of so many conditions a likelihood ratio of about their number.
-        price = np.log(len(self._conditions))
         beam: list[Choice] = [()]
         best: Choice = ()
         highest = 0.0
         for step in range(1, _MOST_CONDITIONS + _POLISHES + 1):
             sets = np.array([self._rows_of(choice, among) for choice in beam])
             rows, bad_rows = np.split(overlaps(self._bits, np.vstack([sets, sets & bad])), 2)
-            merits = _surprise(rows, bad_rows, *totals, usual=usual) - price * (len(beam[0]) + 0.5)
+            merits = _surprise(rows, bad_rows, *totals, usual=usual) - self._price * (
+                len(beam[0]) + 0.5
+            )
             idle = rows == np.bitwise_count(sets).sum(axis=1, keepdims=True)
             merits[idle | (rows < FEWEST_ROWS)] = -np.inf
             beam = self._varied(beam, merits)

@@ -91,9 +91,7 @@ def test_several_columns_get_the_librarys_verdict(cli, frame):
         found["gap"]["value"]
         == tallymark.confusion_by(frame.site, frame.truth, frame.new).gap("accuracy").value
     )
-    assert all(
-        text in cli(*options).out for text in ("better", "Groups, worst first", "largest gap")
-    )
+    assert all(text in cli(*options).out for text in ("better", "surely weak first", "largest gap"))
 
 
 def test_weights_get_the_librarys_intervals(cli, frame):

@@ -142,9 +142,9 @@ def test_each_group_has_mcnemars_test_with_holms_correction(table):
         [p_values[x] * n for x, n in zip(order, (3, 2, 1), strict=True)]
     )
     assert [found[site].p_value for site in order] == pytest.approx(corrected)
-    assert "By site, it is worse in 'c'." in text_of(report).partition("Notes")[0]
+    assert "and worse in 'c'." in text_of(report).partition("Notes")[0]
     page = report.to_html()
-    assert page.index("it is worse in") < page.index("Headline")
+    assert page.index("and worse in") < page.index("Headline")
 
 
 def test_the_gap_in_selection_rates_is_demographic_parity(table):

@@ -120,7 +120,7 @@ def test_a_tie_does_not_follow_the_order_of_the_columns():
         ({"predicted": "truth"}, "same column"),
         ({"scores": {1: "truth"}}, "same column"),
         ({"scores": "p"}, "maps a class"),
-        ({"errors": "e.csv"}, "errors= needs files"),
+        ({"model_per_file": True}, "model_per_file= needs files"),
         ({"metric": "iou"}, "jaccard"),
         ({"metric": "roc_auc"}, "needs scores"),
         ({"labels": [1]}, "unlisted label .* labels="),

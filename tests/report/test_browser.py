@@ -218,7 +218,8 @@ def test_paper_has_every_failure_whole_figures_and_the_colours(visit):
     page = visit("rules", color_scheme="dark")
     text = printed(page, "pdftotext", "-layout", "-", "-").decode()
     assert re.match(
-        r"\s*Classifier report\s+Requirements: 96 of 120 checks failed\s.*\s+outcome +rule", text
+        r"\s*Classifier report\s(?s:.*?)Requirements: 96 of 120 checks failed\s.*\s+outcome +rule",
+        text,
     )
     assert len(re.findall("FAIL", text)) == 4 + 96
     supports = page.locator(".classes tbody td:nth-child(5)").all_text_contents()

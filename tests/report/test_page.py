@@ -21,7 +21,7 @@ def test_a_report_has_groups_and_comparisons_and_links_to_nothing(tmp_path):
         results, tmp_path / "r.html", comparisons={"new": tallymark.compare(truth, old, new)}
     )
     assert (tmp_path / "r.html").read_text() == page
-    assert all(text in page for text in ("Against old", "Groups, worst first", "Top confusions"))
+    assert all(text in page for text in ("Against old", "surely weak first", "Top confusions"))
     assert "http" not in page.replace("http-equiv", "")
 
 

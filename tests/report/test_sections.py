@@ -42,10 +42,11 @@ def test_a_fitted_models_parameters_are_shown(paintings):
 def test_the_rules_are_summed_up_before_their_failures_are_listed():
     table = {"truth": [0, 1] * 3, "predicted": [0, 1, 0, 0, 1, 0], "site": [*"aabbcc"]}
     lines = str(score(table, by="site").check("accuracy>=0", "accuracy>0.4", "accuracy>0.9"))
-    assert [" ".join(line.split()) for line in lines.splitlines()[:9]] == [
+    assert [" ".join(line.split()) for line in lines.splitlines()[:10]] == [
         "Requirements: 4 of 12 checks failed",
         "outcome rule checks failed for example",
-        "FAIL accuracy>0.4 1 of 4 predicted, c: 0",
+        "FAIL accuracy>0.4 1 of 4 predicted, c: 0. It holds on all the rows, but must hold in",
+        "each group too.",
         "FAIL accuracy>0.9 3 of 4 predicted: 0.5",
         "pass accuracy>=0 0 of 4 predicted: 0.5",
         "",

@@ -8,12 +8,14 @@ import numpy as np
 
 from tallymark._engine.arrays import Array
 from tallymark.errors import InputError
+from tallymark.evidence.resolve import Group
 from tallymark.inputs.values import Label
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.uncertainty.bounds import z_value
 
 FEW_MODELS = 3
+_EDGES = re.compile(r":[-\d., ]+$")
 _PERIOD = re.compile(r"\d{4}-?(\d\d-\d\d|W\d\d?$|Q\d$)|\d{4}-\d\d$")
 _NAME_OF_A_PERIOD = re.compile(r"(?i)(\b|_)(hour|day|week|month|quarter|year)$")
 
@@ -36,15 +38,23 @@ def score_columns(report: Report, model: str) -> dict[Label, str]:
     return {label: " and ".join(names) for label, names in columns.items()}
 
 
+def grouping(result: Result) -> str:
+    """The grouping columns as a sentence names them, without the edges of any ranges."""
+    return ", ".join(_EDGES.sub("", name) for name in result.by)
+
+
+def known_groups(result: Result) -> list[Group]:
+    """The groups that are judged, without that of the rows which have none."""
+    missing = result._views and result._views.evidence.job.missing_group
+    return [group for group in result._judged_groups if group != missing]
+
+
 def has_ordered_groups(result: Result) -> bool:
     """Whether the groups are times or ranges, which are read in their order."""
-    names = set(result.group_names)
-    if len(result.by) != 1 or len(names) < 2:
+    if len(result.by) != 1 or len(names := known_groups(result)) < 2:
         return False
-    if result._views is not None:
-        if result._views.groups_have_order:
-            return True
-        names.discard(result._views.evidence.job.missing_group)
+    if result._views is not None and result._views.groups_have_order:
+        return True
     if _NAME_OF_A_PERIOD.search(result.by[0]) and {*map(type, names)} == {int}:
         return True
     return all(_PERIOD.match(str(name)) for name in names)

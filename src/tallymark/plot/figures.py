@@ -22,7 +22,13 @@ from tallymark.errors import InputError, listed, plural
 from tallymark.paintings.drawing import draw_paintings, draw_threshold_map, sized_rows
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.ratio import RatioModel
-from tallymark.pipeline.featured import featured, has_ordered_groups, score_columns
+from tallymark.pipeline.featured import (
+    featured,
+    grouping,
+    has_ordered_groups,
+    known_groups,
+    score_columns,
+)
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.plot.curves import precision_recall, reliability, roc, threshold_metrics
@@ -122,7 +128,7 @@ def trend_panels(report: Report) -> list[Panel]:
 
     def trend(ax: Axes) -> None:
         first = results[0]
-        groups = first._judged_groups
+        groups = known_groups(first)
         numbered = all(type(group) is int for group in groups)
         places: Any = groups if numbered else range(len(groups))
         for result in results:
@@ -140,7 +146,7 @@ def trend_panels(report: Report) -> list[Panel]:
             ax.set_xticks(ticks, literals(groups[i] for i in ticks), rotation=35, ha="right")
         if len(results) > 1:
             ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines])
-        title = f"{literal(report.metric)} by {literal(first.by[0])}"
+        title = f"{literal(report.metric)} by {literal(grouping(first))}"
         ax.set_title(f"{title}\nwith {report.level * 100:g}% intervals")
         add_fonts(ax)
 

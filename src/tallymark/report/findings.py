@@ -6,7 +6,7 @@ import numpy as np
 
 from tallymark.counts.by_group import group_name
 from tallymark.errors import listed, quoted
-from tallymark.pipeline.featured import featured, weakest_first
+from tallymark.pipeline.featured import featured, grouping, weakest_first
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import as_float
@@ -58,9 +58,13 @@ def _change(old: Result, new: Result) -> Iterator[str]:
                 label, net = quoted(found.won.labels[amounts.argmax()]), amount(amounts.max())
                 yield f"It {verb} most on {label} (a net {net})."
     tests = group_differences(new)
-    for verdict in ("better", "worse"):
-        if groups := [group_name(x) for x, test in tests.items() if test.verdict == verdict]:
-            yield f"By {', '.join(new.by)}, it is {verdict} in {listed(groups, _NAMED)}."
+    sides = [
+        f"{verdict} in {listed(groups, _NAMED)}"
+        for verdict in ("better", "worse")
+        if (groups := [group_name(x) for x, test in tests.items() if test.verdict == verdict])
+    ]
+    if sides:
+        yield f"By {grouping(new)}, it is {', and '.join(sides)}."
 
 
 def _weak_spots(report: Report, result: Result) -> Iterator[str]:
@@ -83,7 +87,7 @@ def _weak_spots(report: Report, result: Result) -> Iterator[str]:
         yield f"{name} has no weak slice that could be confirmed."
     elif result._judged_groups[1:] and result.has(metric):
         group = result.group_names[weakest_first(report, result)[0]]
-        where = f"{', '.join(result.by)} {quoted(group_name(group))}"
+        where = f"{grouping(result)} {quoted(group_name(group))}"
         yield f"{name} is most surely weak in {where}, at {number(result.value(metric, group))}."
     baseline = next(iter(report.results))
     if result.regressions:

@@ -22,6 +22,8 @@ from tallymark.uncertainty.difference import Difference, holm
 from tallymark.uncertainty.intervals import interval
 from tallymark.uncertainty.samples import compare_samples
 
+_MOST_SHARED = 0.75
+"""A slice that holds more of an earlier one only widens that, and is not reported."""
 Test: TypeAlias = Callable[[Mask, Mask], Difference]
 """Tests the rows of a slice, given also the rows that it stands against."""
 
@@ -112,19 +114,16 @@ class Halves:
                 tests[conditions] = max(verdicts, key=lambda x: (x.verdict != "worse", x.p_value))
             left = left & ~inside
 
-        slices = []
+        slices: list[Slice] = []
         for conditions, tested in holm(tests).items():
-            if tested.verdict == "worse":
-                inside = masks[conditions]
-                others = ~inside & held_out
-                weights = self._sampling(others)["weights"]
-                elsewhere = (
-                    float(np.average(merit[others], weights=weights)) if others.any() else None
-                )
-                figure = measure(inside & held_out)
-                slices.append(
-                    Slice(conditions, int(inside.sum()), figure, elsewhere, tested.p_value)
-                )
+            inside, earlier = masks[conditions], (masks[found.conditions] for found in slices)
+            if tested.verdict == "worse" and all(inside[x].mean() < _MOST_SHARED for x in earlier):
+                others, elsewhere = ~inside & held_out, None
+                if others.any():
+                    weights = self._sampling(others)["weights"]
+                    elsewhere = float(np.average(merit[others], weights=weights))
+                figures = measure(inside & held_out), elsewhere, tested.p_value
+                slices.append(Slice(conditions, int(inside.sum()), *figures))
         return slices
 
     def _sampling(self, chosen: Mask) -> dict[str, Any]:

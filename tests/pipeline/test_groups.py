@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy.stats import binomtest
 
@@ -190,3 +192,34 @@ def test_errors_of_models_are_the_counted_wrong_rows_with_their_answers(as_data)
     assert len(wrong) == round(100 * (1 - report.results["ratio"].metrics["accuracy"]))
     assert set(wrong["index"]) <= set(report.reported_rows)
     assert (wrong.label != wrong["predicted by ratio"]).all()
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_a_cut_reads_the_local_clock_and_the_decimals_of_narrow_floats(container):
+    times = pd.to_datetime(["2026-03-31 23:30"] * 2).tz_localize("America/New_York")
+    frame = pd.DataFrame(
+        {"truth": [0, 1], "predicted": 0, "at": times, "x": np.float32([0.7, 0.9])}
+    )
+    result = score(container(frame), by=["at:month", "x:0.7,0.9"]).results["predicted"]
+    assert result.group_names == (("2026-03", "0.7 to under 0.9"), ("2026-03", "0.9 and over"))
+
+
+def test_groups_that_are_alike_are_not_called_weak():
+    table = {"truth": [1] * 40, "predicted": [0, 1, 1, 1] * 10, "site": [*"a" * 20, *"b" * 20]}
+    assert "most surely weak in" not in text_of(score(table, by="site"))
+    table["predicted"][1] = 0
+    assert "most surely weak in site 'a', at 0.700" in text_of(score(table, by="site"))
+
+
+def test_errors_keep_a_named_index_and_spell_periods_and_ranges():
+    frame = pd.DataFrame({"id": [7, 8], "truth": [0, 1], "predicted": 0}).set_index("id")
+    frame = frame.assign(month=pd.Period("2026-02"), band=pd.cut([1, 9], [0, 5, 9]))
+    score(frame, errors="wrong.csv")
+    assert Path("wrong.csv").read_text().splitlines()[1] == '8,1,0,2026-02,"(5, 9]"'
+
+
+def test_an_arrow_column_of_pandas_ranges_is_refused_in_words():
+    frame = pd.DataFrame({"truth": [0, 1], "predicted": 0, "band": pd.cut([1, 9], 2)})
+    with pytest.raises(InputError, match="band"):
+        score(pa.table(frame), by="band")
+    assert score(pa.table(frame), slices=True).results["predicted"].slices == ()

@@ -237,3 +237,23 @@ def test_overlaps_are_those_of_the_masks(form, rows, seed):
     bits = np.array([as_bits(mask) for mask in masks])
     expected = masks[3:].astype(int) @ masks[:3].T
     np.testing.assert_array_equal(overlaps(bits[:3], bits[3:]), expected)
+
+
+def test_lists_and_durations_are_passed_over_and_huge_codes_are_categories():
+    table = table_with(PLANTED["category"])
+    codes = table.pop("site").map({"west": 0, "east": 1, "north": 2, "south": 3})
+    table = table.assign(
+        items=[[x, x] for x in codes], wait=pd.to_timedelta(codes, "h"), code=codes + 2**60
+    )
+    table.to_parquet("a.parquet")
+    for data in (table, "a.parquet"):
+        report = score(data, slices=True)
+        (found,) = report.results["predicted"].slices
+        assert (str(found), "'wait'" in report.notes[-1]) == (f"code = '{2**60}'", True)
+        assert list(found.mask(table)) == list(codes == 0)
+
+
+def test_a_search_with_no_column_finds_nothing_and_says_why():
+    report = score({"truth": [0, 1], "predicted": [0, 0]}, slices=True)
+    assert report.results["predicted"].slices == ()
+    assert "no column to make slices of" in report.notes[-1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
 import attrs
@@ -205,7 +206,9 @@ class PerGroup(_Grouped[float]):
     def _tables(self) -> list[Table]:
         values, wholes = self._values[:_SHOWN], self._denominators[:_SHOWN]
         columns = {self.name: list(map(number, values)), "out of": list(map(amount, wholes))}
-        return [self._table(columns, str(self.gap))]
+        small = list(compress(self.groups, np.broadcast_to(self._small, len(self))))
+        left_out = f", without the small groups {listed(small)}" * bool(small)
+        return [self._table(columns, f"{self.gap}{left_out}")]
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)

@@ -18,7 +18,7 @@ from tallymark.inputs.numbers import read_numbers, type_name
 from tallymark.inputs.values import Label
 
 Kind: TypeAlias = Literal["numbers", "times", "text", "blanks", "other"]
-"""Blanks are cells such as `NA`, which suit any kind. Lists and bytes are of some other kind."""
+"""Blanks are cells such as `NA`, which suit any kind. Lists and durations are `other`."""
 
 _LONGEST_TEXT = 200
 _NUMERIC_TYPE = re.compile(r"u?int\d|float|double|decimal")
@@ -41,11 +41,17 @@ class Covariate(NamedTuple):
     @classmethod
     def of(cls, column: Any, name: str) -> "Covariate":
         """From any container."""
-        if not _NUMERIC_TYPE.match(type_name(column)):
+        if getattr(getattr(column, "type", None), "tz", None):  # NumPy would give these in UTC
+            column = column.cast("string")
+        elif getattr(getattr(column, "dtype", None), "time_zone", None):
+            column = column.dt.replace_time_zone(None)
+        readers = [
+            lambda: cls.of_labels(read_groups(column, name)),
+            lambda: cls.of_numbers(read_numbers(column, name, apart=False)),
+        ]
+        for read in readers[::-1] if _NUMERIC_TYPE.match(type_name(column)) else readers:
             with suppress(InputError):
-                return cls.of_labels(read_groups(column, name))
-        with suppress(InputError):
-            return cls.of_numbers(read_numbers(column, name, apart=False))
+                return read()  # type: ignore[no-untyped-call]
         return cls.of_other(len(column))
 
     @classmethod
@@ -53,10 +59,12 @@ class Covariate(NamedTuple):
         """A copy, in half the room if that loses nothing."""
         if numbers.size != len(numbers):
             return cls.of_other(len(numbers))
+        numbers = _as_written(numbers.ravel()) if numbers.itemsize == 4 else numbers.flatten()
         with np.errstate(over="ignore"):
-            narrow = numbers.astype(np.float32).ravel()
-        exact = np.array_equal(narrow, numbers.ravel(), equal_nan=True)
-        return cls("numbers", narrow if exact else numbers.flatten())
+            narrow = numbers.astype(np.float32)
+        return cls(
+            "numbers", numbers if ((narrow < numbers) | (narrow > numbers)).any() else narrow
+        )
 
     @classmethod
     def of_other(cls, rows: int) -> "Covariate":
@@ -77,7 +85,9 @@ class Covariate(NamedTuple):
                 times = np.array(cells, _TO_THE_MINUTE).astype("M8[m]")
                 return cls("times", np.where(np.isnat(times), np.nan, times.view(np.int64))[codes])
             if not any("_" in cell for cell in cells):  # which Python would take as a spacer
-                return cls.of_numbers(np.array([float(x or "nan") for x in cells])[codes])
+                numbers = np.array([float(cell or "nan") for cell in cells])
+                if not (abs(numbers) >= 2**53).any():  # such codes would run together
+                    return cls.of_numbers(numbers[codes])
         return cls("text", codes, texts)
 
     @classmethod
@@ -103,6 +113,8 @@ class Covariate(NamedTuple):
         """The values of a column that must hold numbers, or times."""
         if self.kind == kind:
             return self.values
+        if self.kind == "other":
+            raise InputError(f"{quoted(name)} must hold {kind}, and not lists, bytes or durations.")
         if self.missing().all() or self.kind == "blanks":
             return np.full(len(self.values), np.nan, np.float32)
         texts = filter(None, self.as_text().values)
@@ -122,6 +134,15 @@ class Covariate(NamedTuple):
         values, codes = np.unique(self.values, return_inverse=True)
         spell = time_text if self.kind == "times" else number_text
         return CodedColumn("", codes, [spell(x) if x == x else None for x in values.tolist()])
+
+
+def _as_written(narrow: Array) -> Array:
+    """Float32 values as the decimals that they stand for, so that 0.7 is not below 0.7."""
+    wide = narrow.astype(np.float64)
+    with np.errstate(all="ignore"):
+        scale = 10 ** (6 - np.floor(np.log10(abs(wide)))).clip(0, 22)
+        short = (wide * scale).round() / scale
+        return np.where(short.astype(np.float32) == narrow, short, wide)
 
 
 def number_text(number: float) -> str:

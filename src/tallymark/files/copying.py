@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from tallymark.files.layout import Layout
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.writing import as_text, write_rows
 from tallymark.inputs.arrow import decoded
+from tallymark.inputs.containers import is_a
 from tallymark.inputs.tables import column_names, column_of, matches
 from tallymark.inputs.values import Label
 
@@ -55,6 +57,8 @@ class MemoryTable(FileTable):
     """A table in memory, to be copied from as a file is."""
 
     def __init__(self, table: Any) -> None:
+        if is_a(table, "pandas", "DataFrame") and {*table.index.names} - {None, *table.columns}:
+            table = table.reset_index()
         self._table, self._names = table, column_names(table) or []
         self.name, self.layout, self.header = "The table", Layout(), list(map(str, self._names))
 
@@ -63,14 +67,15 @@ class MemoryTable(FileTable):
 
 
 def _as_arrow(column: Any) -> Any:
-    """A column of any container, as text if its values have no one type."""
-    if hasattr(column, "to_arrow"):
-        column = column.to_arrow()
-    try:
-        array = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, TypeError):
-        array = pa.array(str(x.tolist() if hasattr(x, "tolist") else x) for x in column)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    """A column of any container, as text if its values have no one type that all tools know."""
+    with suppress(pa.ArrowException, TypeError):
+        array = pa.array(
+            column.to_arrow() if hasattr(column, "to_arrow") else column, from_pandas=True
+        )
+        if "pandas." not in str(array.type):
+            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    cells = (x.tolist() if hasattr(x, "tolist") else x for x in column)
+    return pa.array(None if x is None or x != x else str(x) for x in cells)
 
 
 class Addition(NamedTuple):

@@ -121,9 +121,11 @@ class FileTable(ABC):
         return [column for column in self.header if column.strip()]
 
     def readable(self) -> list[str]:
-        """The offered names that `find` does not refuse."""
-        names = []
-        for name in dict.fromkeys(self.offered()):
+        """The offered names that `find` does not refuse. A list is one column, with no fields."""
+        names, header = [], set(self.header)
+        for name in dict.fromkeys(
+            x if x in header else x.partition("[")[0] for x in self.offered()
+        ):
             with suppress(FileError):
                 self.find(name)
                 names.append(name)

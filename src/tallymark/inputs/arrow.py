@@ -14,7 +14,7 @@ from tallymark.errors import InputError
 from tallymark.inputs.arrays import read_array, with_missing
 from tallymark.inputs.column import LabelColumn, Order, decoder
 from tallymark.inputs.periods import period_name
-from tallymark.inputs.values import as_labels, bytes_as_text
+from tallymark.inputs.values import as_label, as_labels, bytes_as_text
 
 _TEXT = pa.string(), pa.large_string(), pa.string_view()
 _BYTES = pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1)
@@ -168,8 +168,9 @@ def _read_dictionary(array: Any, name: str) -> LabelColumn:
 
     order = None
     if array.type.ordered:
-        values = dict.fromkeys(value for value in _values(dictionary, name) if value is not None)
-        order = Order(as_labels(values, f"{name}'s dictionary"), declared=True)
+        values = (as_label(value, f"{name}'s dictionary") for value in _values(dictionary, name))
+        labels = dict.fromkeys(value for value in values if value is not None)
+        order = Order(as_labels(labels, f"{name}'s dictionary"), declared=True)
     return LabelColumn(name, keys, (len(array),), decode, order)
 
 

@@ -45,12 +45,15 @@ class Failures:
         notes = []
         if idle := [name for name, conditions in tried.items() if not conditions]:
             notes.append(
-                f"Passed over in the search for slices: {listed(idle, 20)}. Ids, free text, lists "
-                "and constants make no slice."
+                f"Passed over in the search for slices: {listed(idle, 20)}. Ids, free text, "
+                "constants, lists and durations make none."
             )
         if len(idle) == len(tried):
             notes.append("There is no column to make slices of.")
-            return attrs.evolve(report, notes=(*report.notes, *notes))
+            none = {
+                x: attrs.evolve(y, slices=(), regressions=()) for x, y in report.results.items()
+            }
+            return attrs.evolve(report, results=none, notes=(*report.notes, *notes))
         if sample.one_in > 1:
             notes.append(f"Slices come from a random sample of one row in {sample.one_in:,}.")
 
@@ -73,7 +76,12 @@ class Failures:
             return attrs.evolve(
                 found,
                 rows=found.rows * sample.one_in,
-                example_columns=("where", "truth", *models, *names),
+                example_columns=(
+                    "where",
+                    "truth",
+                    *(models if models[1:] else ["predicted"]),
+                    *names,
+                ),
                 examples=tuple(zip(*columns, strict=True)),
             )
 

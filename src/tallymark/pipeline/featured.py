@@ -60,6 +60,13 @@ def has_ordered_groups(result: Result) -> bool:
     return all(_PERIOD.match(str(name)) for name in names)
 
 
+def direction(report: Report) -> int:
+    """1 if a higher value of the report's metric is better, and otherwise -1."""
+    with suppress(InputError):  # a stored metric of the user's may not be at hand
+        return 1 if report._settings.find(report.metric).higher_is_better else -1
+    return 1
+
+
 def weakest_first(report: Report, result: Result) -> Array:
     """The positions of the groups, with the surely weak first and those below `min_group` last.
 
@@ -67,10 +74,9 @@ def weakest_first(report: Report, result: Result) -> Array:
     That is Wilson's bound on the metric's range, which is only a guide where it is no proportion.
     """
     values, rows = result.by_group(report.metric), result._group_rows
-    merits = values.array
-    with suppress(InputError):  # a stored metric of the user's may not be at hand
+    merits = direction(report) * values.array
+    with suppress(InputError):
         metric = report._settings.find(report.metric)
-        merits = merits if metric.higher_is_better else -merits
         if np.isfinite(span := metric.high - metric.low):
             worst = metric.low if metric.higher_is_better else -metric.high
             share, square = ((merits - worst) / span).clip(0, 1), z_value(0.025) ** 2

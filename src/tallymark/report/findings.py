@@ -6,7 +6,7 @@ import numpy as np
 
 from tallymark.counts.by_group import group_name
 from tallymark.errors import listed, quoted
-from tallymark.pipeline.featured import featured, grouping, weakest_first
+from tallymark.pipeline.featured import direction, featured, grouping, weakest_first
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import as_float
@@ -16,7 +16,7 @@ from tallymark.report.groups import group_differences
 from tallymark.slices.conditions import Slice
 from tallymark.uncertainty.difference import Comparison
 
-_NAMED = 3
+_NAMED, _ROUNDING = 3, 1e-9
 _VERDICTS = {
     "better": "is better than",
     "worse": "is worse than",
@@ -87,8 +87,10 @@ def _weak_spots(report: Report, result: Result) -> Iterator[str]:
         yield f"{name} has no weak slice that could be confirmed."
     elif result._judged_groups[1:] and result.has(metric):
         group = result.group_names[weakest_first(report, result)[0]]
-        where = f"{grouping(result)} {quoted(group_name(group))}"
-        yield f"{name} is most surely weak in {where}, at {number(result.value(metric, group))}."
+        value, overall = result.value(metric, group), result.value(metric)
+        if direction(report) * (value - overall) < -_ROUNDING:
+            where = f"{grouping(result)} {quoted(group_name(group))}"
+            yield f"{name} is most surely weak in {where}, at {number(value)}."
     baseline = next(iter(report.results))
     if result.regressions:
         worse = result.regressions[0]

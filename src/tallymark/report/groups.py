@@ -8,7 +8,7 @@ from tallymark.evidence.resolve import Group
 from tallymark.pipeline.featured import has_ordered_groups, weakest_first
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
-from tallymark.render.tables import Row, Table, amount, number
+from tallymark.render.tables import Cell, Row, Table, amount, number
 from tallymark.report.cells import (
     ROWS_IN_TEXT,
     ROWS_WITH_INTERVALS,
@@ -40,12 +40,13 @@ def group_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> li
         )
 
     wholes, groups = values.denominators, [values.groups[i] for i in shown]
+    judged = set(result._judged_groups)
     by_size = np.argsort(-result._group_rows[shown], kind="stable").argsort()
     rows: list[Row] = [
         [
             group_name(group),
             figure(result, metric, group, position),
-            amount(wholes[group]),
+            Cell(amount(wholes[group]), aside="" if group in judged else "left out"),
             *(number(result.value(name, group)) for name in others),
         ]
         for group, position in zip(groups, by_size.tolist(), strict=True)

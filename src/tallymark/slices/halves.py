@@ -63,9 +63,7 @@ class Halves:
             steps = (np.arange(len(searched)) + 0.5) * (reach[-1] / len(searched))
             searched = searched[reach.searchsorted(steps)]
         self._searched = np.sort(searched)
-        columns = {name: column.rows(self._searched) for name, column in columns.items()}
-        copies = (np.bincount(searched) ** 2).sum() / max(len(searched), 1)
-        self._search = Search(conditions, columns, copies)
+        self._search = Search(conditions, columns, self._searched)
 
     def weak_slices(self, model: str) -> list[Slice]:
         """Where a model errs more than on the other rows."""

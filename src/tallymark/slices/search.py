@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import TypeAlias
 
@@ -25,16 +26,20 @@ class Search:
     """The rows that meet each condition, which every model's search shares.
 
     Args:
-        copies: How many times a typical row occurs, if rows were repeated to stand for weights.
+        rows: The positions of the rows to search. Some may be repeated, to stand for weights.
     """
 
     def __init__(
-        self, conditions: Sequence[Condition], columns: Mapping[str, Covariate], copies: float
+        self, conditions: Sequence[Condition], columns: Mapping[str, Covariate], rows: Array
     ) -> None:
         self._conditions = conditions
+        self._bits = np.empty((len(conditions), -(-len(rows) // 64)), np.uint64)
+        column = lru_cache(1)(lambda name: columns[name].rows(rows))
+        for bits, condition in zip(self._bits, conditions, strict=True):
+            bits[:] = as_bits(condition.holds(column(condition.column)))
         # Luck alone gives the best of so many conditions a likelihood ratio of about their number.
+        copies = (np.bincount(rows) ** 2).sum() / max(len(rows), 1)
         self._price = copies * np.log(len(conditions))
-        self._bits = np.array([as_bits(x.holds(columns[x.column])) for x in conditions])
 
     def slices(
         self, among: Mask, bad: Mask, usual: float | None = None

@@ -1,5 +1,6 @@
 """A file's columns as the batches that a job takes."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -66,7 +67,7 @@ def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], Ra
 
 def _read_covariate(read_numbers: Callable[[Any], Array], name: str, column: Any) -> Covariate:
     kind = _value_type(column)
-    if pa.types.is_nested(kind) or "binary" in str(kind):
+    if pa.types.is_nested(kind) or re.search(r"binary|duration|time\d", str(kind)):
         return Covariate.of_other(len(column))
     if not pa.types.is_boolean(kind):
         with suppress(InputError):

@@ -148,9 +148,9 @@ class FileSource:
         return None if self.pieces is None else self.table.first_row(self.pieces.start)
 
     def batches(self, selection: Selection) -> Iterator[RawBatch]:
-        """Threads read a long file ahead."""
+        """Threads read a long file ahead, but not the many columns of slices, which take room."""
         is_long = self.table.rows is None or self.table.rows >= _FEWEST_ROWS_AHEAD
-        if self.pieces is None and is_long:
+        if self.pieces is None and is_long and not selection.covariates:
             return read_ahead(part._read(selection) for part in self.parts(self.table.pieces()))
         return self._read(selection)
 
@@ -158,11 +158,15 @@ class FileSource:
         return self.table.error(*problem)
 
     def _read(self, selection: Selection) -> Iterator[RawBatch]:
-        from tallymark.sources.file_columns import batch_reader  # which needs Arrow
+        import pyarrow
+
+        from tallymark.sources.file_columns import batch_reader
 
         table = self.table
         arrays = table.batches(list(map(table.find, selection.names)), self.pieces)
         yield from table.mapped(batch_reader(table, selection), arrays, self.pieces)
+        if selection.covariates:  # the search needs the room that Arrow would keep for itself
+            pyarrow.default_memory_pool().release_unused()
 
 
 def _read_classes(column: Any, name: str) -> LabelColumn:

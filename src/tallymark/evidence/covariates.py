@@ -50,7 +50,7 @@ class Covariate(NamedTuple):
             lambda: cls.of_numbers(read_numbers(column, name, apart=False)),
         ]
         for read in readers[::-1] if _NUMERIC_TYPE.match(type_name(column)) else readers:
-            with suppress(InputError):
+            with suppress(InputError, NotImplementedError):  # Arrow cannot convert every type
                 return read()  # type: ignore[no-untyped-call]
         return cls.of_other(len(column))
 

@@ -257,3 +257,12 @@ def test_a_search_with_no_column_finds_nothing_and_says_why():
     report = score({"truth": [0, 1], "predicted": [0, 0]}, slices=True)
     assert report.results["predicted"].slices == ()
     assert "no column to make slices of" in report.notes[-1]
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%d.%m.%Y", "%b %d, %Y", "%d %B %Y", "%Y/%m/%d"])
+def test_dates_in_another_spelling_give_the_same_slices_or_a_note(spelling):
+    table = table_with(PLANTED["date"])
+    report = score(table.assign(day=table.day.dt.strftime(spelling)), slices=True)
+    same = figures(report.results["predicted"].slices) == figures(slices_of(table))
+    noted = "not cut into ranges: 'day'." in " ".join(report.notes)
+    assert (same, noted) == (spelling == "%Y/%m/%d", spelling != "%Y/%m/%d")

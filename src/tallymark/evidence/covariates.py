@@ -20,10 +20,11 @@ from tallymark.inputs.values import Label
 Kind: TypeAlias = Literal["numbers", "times", "text", "blanks", "other"]
 """Blanks are cells such as `NA`, which suit any kind. Lists and durations are `other`."""
 
-_LONGEST_TEXT = 200
+_LONGEST_TEXT, _FEW_TEXTS = 200, 20
 _NUMERIC_TYPE = re.compile(r"u?int\d|float|double|decimal")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
 _NUMBER = r" *[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)? *"
+_NUMBER_OR_DATE = re.compile(r"\W?\d[\d.,]*(\W|$)|\w+\.? \d\d?, \d{4}")
 _CUT = re.compile(rf"(.+): *(day|week|month|year|{_NUMBER}(?:,{_NUMBER})*)", re.IGNORECASE)
 _TO_THE_MINUTE = "U16"  # which leaves off any zone, so that a time is read as its clock showed it
 
@@ -82,7 +83,9 @@ class Covariate(NamedTuple):
             return cls("blanks", codes, texts)
         with suppress(ValueError):
             if all(_DATE.match(cell) for cell in cells if cell):
-                times = np.array(cells, _TO_THE_MINUTE).astype("M8[m]")
+                times = np.strings.replace(np.array(cells, _TO_THE_MINUTE), "/", "-").astype(
+                    "M8[m]"
+                )
                 return cls("times", np.where(np.isnat(times), np.nan, times.view(np.int64))[codes])
             if not any("_" in cell for cell in cells):  # which Python would take as a spacer
                 numbers = np.array([float(cell or "nan") for cell in cells])
@@ -122,6 +125,11 @@ class Covariate(NamedTuple):
         example = min(texts, key=lambda text: bool(usual.match(text) or NO_VALUE.fullmatch(text)))
         wanted = "dates in the form 2026-01-31" if kind == "times" else kind
         raise InputError(f"{quoted(name)} must hold {wanted}, and it holds {quoted(example)}.")
+
+    def looks_measured(self) -> bool:
+        """Whether it is text, of which most looks like numbers or dates."""
+        alike = sum(bool(_NUMBER_OR_DATE.match(text or "")) for text in self.texts)
+        return alike > max(len(self.texts) / 2, _FEW_TEXTS)
 
     def missing(self) -> Mask:
         if self.kind in ("numbers", "times"):

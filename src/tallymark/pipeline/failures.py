@@ -39,8 +39,9 @@ class Failures:
         if rows := sample.whole():
             rows = rows.take(rows.among(raw.take(~(counts.dropped | counts.ignored))))
             rows = rows if rows.weights is None else rows.take(rows.weights > 0)
+        none = {x: attrs.evolve(y, slices=(), regressions=()) for x, y in report.results.items()}
         if not (rows and len(rows.positions)):
-            return report
+            return attrs.evolve(report, results=none)
         tried = {x: conditions_on(x, y, named=sample.named) for x, y in rows.covariates.items()}
         notes = []
         if idle := [name for name, conditions in tried.items() if not conditions]:
@@ -48,11 +49,13 @@ class Failures:
                 f"Passed over in the search for slices: {listed(idle, 20)}. Ids, free text, "
                 "constants, lists and durations make none."
             )
+        if unread := [name for name, column in rows.covariates.items() if column.looks_measured()]:
+            notes.append(
+                f"Read as text, and so not cut into ranges: {listed(unread, 20)}. For ranges, "
+                "every cell must be a bare number, a date in the form 2026-01-31, or empty."
+            )
         if len(idle) == len(tried):
             notes.append("There is no column to make slices of.")
-            none = {
-                x: attrs.evolve(y, slices=(), regressions=()) for x, y in report.results.items()
-            }
             return attrs.evolve(report, results=none, notes=(*report.notes, *notes))
         if sample.one_in > 1:
             notes.append(f"Slices come from a random sample of one row in {sample.one_in:,}.")

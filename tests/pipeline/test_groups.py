@@ -1,5 +1,6 @@
 """Cuts, small groups, means and paired tests by group, and what a report says of them."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -223,3 +224,13 @@ def test_an_arrow_column_of_pandas_ranges_is_refused_in_words():
     with pytest.raises(InputError, match="band"):
         score(pa.table(frame), by="band")
     assert score(pa.table(frame), slices=True).results["predicted"].slices == ()
+
+
+def test_pickles_that_lack_the_later_attributes_open(table):
+    report = score(table, predicted="old", by="site")
+    values, check = report.results["old"].by_group("accuracy"), next(iter(report.check("mcc>0")))
+    del vars(values)["_small"]
+    assert pickle.loads(pickle.dumps(values)).mean == pytest.approx(values.array.mean())
+    older = object.__new__(type(check))
+    older.__setstate__({x: getattr(check, x) for x in ("rule", "subject", "passed", "detail")})
+    assert older == check == pickle.loads(pickle.dumps(check))

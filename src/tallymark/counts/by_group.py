@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import compress
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
 import numpy as np
@@ -131,6 +131,10 @@ class PerGroup(_Grouped[float]):
     _denominators: Floats
     _small: Mask | bool = False
     """The groups that are shown, and left out of the gap and the mean."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may lack the attributes that later releases added."""
+        vars(self).update({"_small": False} | state)
 
     @property
     def array(self) -> Floats:

@@ -43,6 +43,7 @@ from tallymark.uncertainty.difference import Difference, holm
 from tallymark.uncertainty.samples import surest_gap
 
 V = TypeVar("V")
+MOST_GROUPS_TESTED = 100
 _OF_PAIRS = "roc_auc_one_vs_one"  # which for two classes only repeats the AUC
 _OF_SCORES = tuple(dict.fromkeys((*SCORE_HEADLINES[:2], _OF_PAIRS, *SCORE_HEADLINES)))
 
@@ -333,8 +334,13 @@ class Result(Record):
         """
         if not self.by:
             raise InputError("The rows were not grouped.")
+        return self._differences_in(self._judged_groups, metric)
+
+    def _differences_in(
+        self, groups: Sequence[Group], metric: AnyMetric
+    ) -> dict[Group, Difference]:
         tests = {}
-        for group in self._judged_groups:
+        for group in groups:
             with suppress(TooFewRowsError):
                 tests[group] = self.difference(metric, group)
         return holm(tests)
@@ -509,10 +515,13 @@ class Result(Record):
 
     @cached_property
     def _compared_by_group(self) -> dict[Group, Difference]:
-        """`differences_by_group` on the report's metric, for a model that has a `comparison`."""
-        if self.by and self.comparison and self._views:
-            with suppress(InputError):  # a stored metric of the user's may not be at hand
-                return self.differences_by_group(self._settings.metrics[0])
+        """The tests that a report shows. Each takes time, so they are of the largest groups."""
+        if not (self.by and self.comparison and self._views):
+            return {}
+        largest = np.argsort(-self._group_rows, kind="stable")[:MOST_GROUPS_TESTED]
+        groups = [self.group_names[i] for i in largest if not self._small[i]]
+        with suppress(InputError):  # a stored metric of the user's may not be at hand
+            return self._differences_in(groups, self._settings.metrics[0])
         return {}
 
     @cached_property

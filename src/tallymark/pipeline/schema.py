@@ -72,7 +72,7 @@ class RowCounts(Record):
         return f"{read}: {fates or 'none counted'}"
 
 
-@attrs.frozen
+@attrs.frozen(getstate_setstate=False)
 class Check(Record):
     """The outcome of one requirement for one model, overall or in one group.
 
@@ -96,6 +96,13 @@ class Check(Record):
     detail: str
     remark: str = ""
     source: str = ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return attrs.asdict(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may lack the attributes that later releases added."""
+        Check.__init__(self, **state)
 
 
 @attrs.frozen

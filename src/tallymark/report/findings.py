@@ -72,7 +72,7 @@ def _weak_spots(report: Report, result: Result) -> Iterator[str]:
     if len(report.results) == 1 and result.has(metric):
         found = result.intervals[metric] or number(result.value(metric))
         yield f"{name} has {metric} {found}."
-        if result.matrix and (recall := result.matrix.recall.array).size and np.nanmin(recall) < 1:
+        if result.matrix and ((recall := result.matrix.recall.array) < 1).any():
             worst = int(np.nanargmin(recall))
             label = quoted(result.matrix.labels[worst])
             yield f"Its lowest recall is {number(recall[worst])}, on {label}."

@@ -7,7 +7,7 @@ from tallymark.errors import InputError, plural
 from tallymark.evidence.resolve import Group
 from tallymark.pipeline.featured import has_ordered_groups, weakest_first
 from tallymark.pipeline.report import Report
-from tallymark.pipeline.results import Result
+from tallymark.pipeline.results import MOST_GROUPS_TESTED, Result
 from tallymark.render.tables import Cell, Row, Table, amount, number
 from tallymark.report.cells import (
     ROWS_IN_TEXT,
@@ -79,7 +79,7 @@ def _gap_note(result: Result, largest: Gap) -> str:
 
 def group_differences(result: Result) -> dict[Group, Difference]:
     """A later model's tests in each group: first the sure losses, and then the sure gains."""
-    tests = result._compared_by_group if len(result._judged_groups) <= ROWS_WITH_INTERVALS else {}
+    tests = result._compared_by_group
     order = {"worse": 0, "better": 1, "inconclusive": 2}
     return dict(sorted(tests.items(), key=lambda x: (order[x[1].verdict], x[1].p_value)))
 
@@ -103,4 +103,6 @@ def _difference_tables(report: Report, result: Result, most: int) -> list[Table]
     title = f"Against {baseline} in each group, on {report.metric}"
     title += f": {most:,} of {len(tests):,}" * (len(tests) > most)
     note = f"The p-values have Holm's correction, for {plural(len(tests), 'test')}. {UNCORRECTED}"
+    if len(result._judged_groups) > MOST_GROUPS_TESTED:
+        note += f" Only the {MOST_GROUPS_TESTED} largest groups are tested here."
     return [Table(header, rows, title, note, labelled=2, among=tests)]

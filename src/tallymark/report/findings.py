@@ -69,7 +69,7 @@ def _change(old: Result, new: Result) -> Iterator[str]:
 
 def _weak_spots(report: Report, result: Result) -> Iterator[str]:
     name, metric = result.name or "The model", report.metric
-    if len(report.results) == 1 and result.has(metric):
+    if len(report.results) == 1 and result.has(metric) and not np.isnan(result.value(metric)):
         found = result.intervals[metric] or number(result.value(metric))
         yield f"{name} has {metric} {found}."
         if result.matrix and ((recall := result.matrix.recall.array) < 1).any():

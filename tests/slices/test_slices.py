@@ -142,7 +142,7 @@ def test_dropped_and_void_rows_are_in_no_slice():
 
 
 def test_of_very_many_rows_a_sample_is_searched_whatever_the_batches(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_ROWS", 2000)
+    monkeypatch.setattr(sample, "MOST_ROWS", 4000)
     table = table_with(PLANTED["category"])
     report = score(table, slices=True)
     (found,) = report.results["predicted"].slices

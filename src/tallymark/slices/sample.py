@@ -100,7 +100,9 @@ class RowSample:
         rows = self._thinned(rows)
         self._parts.append(rows if self.named else self._without_free_text(rows))
         self._held += len(rows.positions)
-        while self._held > min(MOST_ROWS, MOST_CELLS // (len(rows.covariates) + 2)):
+        room = min(MOST_ROWS, MOST_CELLS // (len(rows.covariates) + 2))
+        # A job that is too long to hold needs memory for its reading too, so its sample has half.
+        while self._held > (room if self.one_in == 1 else room // 2):
             self.one_in *= 2
             for i, part in enumerate(self._parts):  # in place, so that no second copy is held
                 self._parts[i] = self._thinned(part)

@@ -175,7 +175,7 @@ def test_the_synthetic_sample_gives_the_courses_row_percentages(rows):
 
 
 def test_in_the_demo_fitting_helps_and_bumps_help_more():
-    report, sample = tallymark.demo(), tallymark.sample_paintings()
+    report, sample = tallymark.demo(rows=5000), tallymark.sample_paintings()
     held_out = {name: column[list(report.reported_rows)] for name, column in sample.items()}
     ratio, bumpy = report.results.values()
     unfitted = evaluate(load_model("ratio"), held_out)

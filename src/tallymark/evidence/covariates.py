@@ -15,7 +15,7 @@ from tallymark.evidence.tidying import NO_VALUE
 from tallymark.inputs.column import MISSING_KEY, LabelColumn, Order, decoder
 from tallymark.inputs.moments import read_groups
 from tallymark.inputs.numbers import read_numbers, type_name
-from tallymark.inputs.values import Label
+from tallymark.inputs.values import Label, codes_by_label
 
 Kind: TypeAlias = Literal["numbers", "times", "text", "blanks", "other"]
 """Blanks are cells such as `NA`, which suit any kind. Lists and durations are `other`."""
@@ -191,7 +191,7 @@ class Cut(NamedTuple):
             between = (f"{low} to under {high}" for low, high in pairwise(edges))
             names = [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
         order = None if isinstance(self.at, str) else Order(tuple(names), declared=True)
-        distinct = {name: code for code, name in enumerate(dict.fromkeys(names))}
+        distinct = codes_by_label(dict.fromkeys(names))
         codes = np.array([distinct[name] for name in names], np.int32).take(keys)
         codes[np.isnan(values)] = MISSING_KEY
         return LabelColumn(quoted(self.column), codes, codes.shape, decoder([*distinct]), order)

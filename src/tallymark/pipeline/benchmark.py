@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 import attrs
@@ -18,7 +17,6 @@ from tallymark.evidence.batch import RawBatch
 from tallymark.evidence.count_table import GROUP, TRUTH
 from tallymark.evidence.evidence import Evidence
 from tallymark.files.atomic import check_outputs
-from tallymark.files.formats import writer_of
 from tallymark.inputs.documents import to_json
 from tallymark.inputs.policy import Unlisted
 from tallymark.inputs.values import Label
@@ -144,9 +142,7 @@ def benchmark(
     (['ratio', 'bumpy'], 1000)
     """
     given, model_set = Options.of(locals(), BenchmarkOptions), ModelSet.of(models)
-    reporter, fitting = Reporter(options, [errors]), fit or folds is not None
-    if errors:
-        writer_of(os.fspath(errors))
+    reporter, fitting = Reporter(options, errors), fit or folds is not None
     shaped = test is not None or validation is not None or balance or groups
     objective = _shared_objective(model_set, objective, scheduler) if fitting else None
     if shaped and not fitting:
@@ -217,13 +213,11 @@ def benchmark(
             name: attrs.evolve(x, run=found.runs[name]) for name, x in report.results.items()
         }
         report = attrs.evolve(report, results=results)
+        if given.slices and found.answered:
+            sample.add(found.answered)
+        searched = sample if given.slices else None
         failures = Failures(loop, found.evidence, resolved)
-        if given.slices:
-            if found.answered:
-                sample.add(found.answered)
-            report = failures.with_slices(report, sample)
-        copy = errors and partial(failures.write_errors, os.fspath(errors), found.answered)
-        return reporter.deliver(report, copy or None)
+        return failures.deliver(reporter, report, searched, errors, found.answered)
 
 
 def _shared_objective(

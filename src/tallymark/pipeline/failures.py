@@ -1,5 +1,6 @@
 """Where a job's models fail: their weak slices, and a file of the rows that they got wrong."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
@@ -16,10 +17,12 @@ from tallymark.evidence.strata import columns_to_count
 from tallymark.files.atomic import OutputFiles
 from tallymark.files.table import Batch, FileTable
 from tallymark.pipeline.report import Report
+from tallymark.pipeline.reporter import Reporter
 from tallymark.slices.conditions import Slice, all_hold, conditions_on
 from tallymark.slices.halves import Halves
 from tallymark.slices.sample import MOST_ROWS, HeldRows, RowSample
 from tallymark.sources.loop import Loop
+from tallymark.sources.options import Path
 
 _EXAMPLES = 3
 
@@ -32,7 +35,21 @@ class Failures:
     evidence: Evidence
     resolved: ResolvedEvidence
 
-    def with_slices(self, report: Report, sample: RowSample) -> Report:
+    def deliver(
+        self,
+        reporter: Reporter,
+        report: Report,
+        sample: RowSample | None,
+        errors: Path | None,
+        answered: HeldRows | None = None,
+    ) -> Report:
+        """`Reporter.deliver`, with the slices of any `sample` and any file of `errors`."""
+        if sample:
+            report = self._with_slices(report, sample)
+        copy = partial(self._write_errors, os.fspath(errors), answered) if errors else None
+        return reporter.deliver(report, copy)
+
+    def _with_slices(self, report: Report, sample: RowSample) -> Report:
         """The report with each model's slices and regressions, and a note on the search."""
         counts, raw = self.resolved.counts, self.evidence.counts
         roles = self._predictions("slices")
@@ -99,7 +116,7 @@ class Failures:
             results[model] = attrs.evolve(results[model], slices=slices, regressions=regressions)
         return attrs.evolve(report, results=results, notes=(*report.notes, *notes))
 
-    def write_errors(
+    def _write_errors(
         self, name: str, answered: HeldRows | None, report: Report, files: OutputFiles
     ) -> Report:
         """Read the rows again, and copy out each that counted as an error of any model.

@@ -1,5 +1,6 @@
 """The steps that every job takes around its work: its options, its rules and its files."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -14,6 +15,7 @@ from tallymark.errors import (
     quoted,
 )
 from tallymark.files.atomic import OutputFiles, check_outputs
+from tallymark.files.formats import writer_of
 from tallymark.inputs.policy import Ignore, label_set
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.requirements import Checks, Requirement, configured_rules
@@ -71,7 +73,9 @@ class Reporter:
         others: The call's keywords that are no `ReportOptions`.
     """
 
-    def __init__(self, keywords: Mapping[str, Any], outputs: Sequence[Path | None] = ()) -> None:
+    def __init__(self, keywords: Mapping[str, Any], errors: Path | None = None) -> None:
+        if errors:
+            writer_of(os.fspath(errors))
         own = ReportOptions.__annotations__
         self.others = {name: value for name, value in keywords.items() if name not in own}
         self._options = options = keywords
@@ -100,7 +104,7 @@ class Reporter:
             int(min_group),
         )
 
-        self._outputs = [*outputs, options.get("html"), options.get("plot"), options.get("junit")]
+        self._outputs = [errors, options.get("html"), options.get("plot"), options.get("junit")]
         required = options.get("require", ())
         self._source, self._rules = configured_rules(options.get("config", False))
         self._configured = [rule.strip() for rule in self._rules]

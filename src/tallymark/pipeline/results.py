@@ -304,18 +304,12 @@ class Result(Record):
         """
         if not self.by:
             raise InputError("The rows were not grouped.")
-        name, stored = metric_name(metric), self._stored_groups
         with suppress(UnknownKeyError):  # a stored metric of the user's may not be at hand
             if self.groups is not None and isinstance(found := self._settings.find(metric), Metric):
                 return attrs.evolve(self.groups.metric(found), small=self._small)
-        values = [self.value(metric, group) for group in self.group_names]
-        totals = [
-            schema.as_float(stored[x].metrics.get("total")) if x in stored else self._total(x)
-            for x in self.group_names
-        ]
-        return PerGroup(
-            self.by, self.group_names, name, np.array(values), np.array(totals), self._small
-        )
+        values = np.array([self.value(metric, group) for group in self.group_names])
+        name = metric_name(metric)
+        return PerGroup(self.by, self.group_names, name, values, self._totals(), self._small)
 
     def differences_by_group(self, metric: AnyMetric) -> dict[Group, Difference]:
         """The test of this model against the first in each group, with Holm's correction.
@@ -505,13 +499,7 @@ class Result(Record):
             return self._views.group_rows
         if self.groups is not None:
             return np.array(list(self.groups.metric("accuracy").denominators.values()))
-        stored = self._stored_groups
-        return np.array(
-            [
-                schema.as_float(stored[x].metrics.get("total")) if x in stored else self._total(x)
-                for x in self.group_names
-            ]
-        )
+        return self._totals()
 
     @cached_property
     def _compared_by_group(self) -> dict[Group, Difference]:
@@ -533,7 +521,13 @@ class Result(Record):
         """Those that gaps, means and rules speak of."""
         return list(compress(self.group_names, ~self._small)) if self.by else []
 
+    def _totals(self) -> Array:
+        """What each group weighs, where there are no matrices to say it."""
+        return np.array([self._total(group) for group in self.group_names])
+
     def _total(self, group: Group) -> float:
+        if (stored := self._stored_groups.get(group)) is not None:
+            return schema.as_float(stored.metrics.get("total"))
         if (tags := self.multilabel_of(group)) is not None:
             return tags.total
         if isinstance(curves := self.curves_of(group), Curves):

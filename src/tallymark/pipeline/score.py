@@ -1,6 +1,5 @@
 """`score`: predictions that have been made already, in tables or files of any size."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -13,7 +12,6 @@ from tallymark.evidence.evidence import Evidence
 from tallymark.evidence.job import Job
 from tallymark.evidence.strata import columns_to_count
 from tallymark.evidence.tidying import Spelling
-from tallymark.files.formats import writer_of
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.policy import Ignore, Missing, Unlisted
 from tallymark.inputs.values import Label
@@ -118,9 +116,7 @@ def score(
     if scheduler and (truth_file or model_per_file or errors):
         needs = Option("truth_file"), ", ", Option("model_per_file"), " and ", Option("errors")
         raise InputError(needs, " need one machine, not ", Option("scheduler"), ".")
-    if errors:
-        writer_of(os.fspath(errors))
-    reporter = Reporter(options, [errors])
+    reporter, sample = Reporter(options, errors), None
 
     with ExitStack() as stack:
         loop, job, own = open_predictions(data, given, stack)
@@ -169,10 +165,7 @@ def score(
             return reporter.deliver(report)
         from tallymark.pipeline.failures import Failures
 
-        failures = Failures(loop, evidence, resolved)
-        report = failures.with_slices(report, sample) if given.slices else report
-        copy = errors and partial(failures.write_errors, os.fspath(errors), None)
-        return reporter.deliver(report, copy or None)
+        return Failures(loop, evidence, resolved).deliver(reporter, report, sample, errors)
 
 
 def _checked_evidence(batch: RawBatch, job: Job) -> Evidence:

@@ -141,10 +141,11 @@ def conditions_on(name: str, column: Covariate, *, named: bool) -> list[Conditio
         return []
     is_few, of_times = len(values) <= _FEW_NUMBERS, column.kind == "times"
     equal = values.tolist() if is_whole and is_few else []
-    marks = np.unique(ordered[(_QUANTILES * (len(ordered) - 1)).astype(int)])
-    edges = _round_edges(marks.astype(np.float64), of_times=of_times)
     if is_few:
         edges = [time_text(value) if of_times else value for value in values[1:].tolist()]
+    else:
+        marks = np.unique(ordered[(_QUANTILES * (len(ordered) - 1)).astype(int)])
+        edges = _round_edges(marks.astype(np.float64), of_times=of_times)
     return [
         *(Condition(name, "=", value) for value in equal),
         *(Condition(name, side, edge) for edge in edges for side in (">=", "<")),

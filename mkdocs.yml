@@ -36,6 +36,7 @@ nav:
   - Score files and share results:
       - command-line.md
       - files.md
+      - logs.md
       - checks.md
       - reports.md
       - plots.md

@@ -17,7 +17,7 @@ import numpy as np
 from scipy import stats
 
 import tallymark
-from benchmarks import populations, slices
+from benchmarks import populations, power, slices
 from benchmarks.populations import Population
 from benchmarks.summaries import LEAST_COVERAGE, MEDIAN_COVERAGE, MOST_WIDTH, summarise_coverage
 from benchmarks.tables import SIMULATIONS, print_header, print_row, printed, write_block
@@ -416,6 +416,7 @@ STUDIES: dict[str, tuple[str, list[str], Callable[..., Row], list]] = {
         list(product(("precision", "recall"), (0.9, 0.95), (300, 1000, 10_000))),
     ),
     "slices": ("Slices", slices.COLUMNS, slices.slice_row, slices.SETTINGS),
+    "sizes": ("Rows needed", power.COLUMNS, power.power_row, power.SETTINGS),
 }
 
 

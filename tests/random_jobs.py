@@ -76,4 +76,29 @@ def random_job(seed):
     rules = [f"{metric}>=0.6", f"interval({metric})>=0.5"]
     rules += [f"delta({metric})>=-0.2"] * (len(models) > 1)
     rules += [f"gap({metric})<=0.2"] * ("by" in options)
-    return RandomJob(table, options | {"require": rules})
+    return _as_a_log(RandomJob(table, options | {"require": rules}), random.Random(-seed))
+
+
+def _as_a_log(job, chance):
+    """Sometimes rows are filtered, stand for several, or are only right or wrong."""
+    table, options = job
+    rows = len(table["truth"])
+    if chance.random() < 0.25:
+        table["split"] = chance.choices(["test", "test", "Test ", "train", None], k=rows)
+        options["where"] = {"split": "test"}
+    if chance.random() < 0.25:
+        table["w_rows"] = chance.choices([0.0, 1.0, 1.0, 2.0, 7.0], k=rows)
+        options["counts"] = "w_rows"
+    if "predicted" in options and chance.random() < 0.2:
+        right, wrong, suffix = chance.choice(
+            [("1", "0", ""), ("True", "0.0", ""), ("C", "I", "=C")]
+        )
+        models = options.pop("predicted")
+        for name in models:
+            pairs = zip(table["truth"], table[name], strict=True)
+            table[name] = [said and (right if said == true else wrong) for true, said in pairs]
+        for option in ("scores", "multilabel", "labels", "ignore", "metric"):
+            options.pop(option, None)
+        options["correct"] = [name + suffix for name in models]
+        options["require"] = [rule.replace("macro_f1", "accuracy") for rule in options["require"]]
+    return job

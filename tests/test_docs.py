@@ -26,6 +26,7 @@ FLAGS = doctest.ELLIPSIS
 def example_files(paintings_file):
     """The files that the pages name without making them."""
     shutil.copytree(ROOT / "docs/data", "docs/data")
+    runpy.run_path(ROOT / "docs/make_logs.py", run_name="__main__")
     random = np.random.default_rng(0)
     scores = random.random(500)
     truth = np.where(random.random(500) < scores, "spam", "ham")
@@ -61,7 +62,8 @@ def test_a_pages_examples_run_in_order_and_print_what_it_shows(page, cli, write,
             command, _, output = line.partition(" > ")
             ran = cli(*shlex.split(command))
             assert ran.status == 0, (line, ran)
-            assert not shown or doctest.OutputChecker().check_output(shown, ran.out, FLAGS), ran.out
+            flags = FLAGS | doctest.NORMALIZE_WHITESPACE  # since lines wrap at the terminal's width
+            assert not shown or doctest.OutputChecker().check_output(shown, ran.out, flags), ran.out
             if output:
                 write(output, ran.out)
 
@@ -82,7 +84,10 @@ def test_every_study_has_its_table_in_the_appendix_and_counts_in_the_summary():
     for name, (_, columns, _, settings) in coverage.STUDIES.items():
         rows = tables.read_table(tables.SIMULATIONS, name)
         assert (list(rows[0]), len(rows)) == (columns, len(settings)), name
-    assert {"thresholds", "slices", *summaries.FAMILIES.values()} == {"real", *coverage.STUDIES}
+    assert {"thresholds", "slices", "sizes", *summaries.FAMILIES.values()} == {
+        "real",
+        *coverage.STUDIES,
+    }
 
 
 def test_a_summary_reads_every_form_of_cell_and_a_block_spares_its_page(tmp_path, monkeypatch):

@@ -63,6 +63,8 @@ def in_files(frame, options, chance):
 
 
 def joined(frame, options, chance):
+    if "correct" in options:  # there is no truth to join
+        return in_files(frame, options, chance)
     frame = frame.with_row_index("id")
     truth = frame.select("id", "truth").sample(fraction=1, shuffle=True, seed=0)
     predictions = saved(frame.drop("truth"), "predictions", chance)
@@ -90,6 +92,13 @@ def merged(frame, options, chance):
         names.append(f"shard{i}.json")
         Path(names[-1]).write_text(shard.to_json())
     return merge(names, require=options["require"])
+
+
+def written_out(frame, options, chance):
+    """With no `counts`, but each row as many times as it stands for."""
+    if "counts" in options:
+        frame = frame[[i for i, rows in enumerate(frame["w_rows"]) for _ in range(int(rows))]]
+    return score(frame, **{name: value for name, value in options.items() if name != "counts"})
 
 
 def flat(value, path=""):
@@ -129,7 +138,9 @@ def frame_of(table):
     return pl.DataFrame(table, schema=types)
 
 
-@pytest.mark.parametrize("route", [in_batches, in_files, joined, on_dask, stored, merged])
+@pytest.mark.parametrize(
+    "route", [in_batches, in_files, joined, on_dask, stored, merged, written_out]
+)
 def test_every_route_gives_the_outcome_of_one_table(route, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     reports = refusals = 0

@@ -1,5 +1,7 @@
 """The exceptions of tallymark, and the wording that their messages share."""
 
+import importlib
+import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -149,6 +151,20 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"{error.name} is not installed. It comes with tallymark's '{extra}' extra: "
             f'in the tallymark folder, run pip install ".[{extra}]"'
         ) from None
+
+
+def line_of(error: BaseException) -> str:
+    """For an error from a user's code, the last line that ran in the file that we called."""
+    import traceback
+
+    ours = "<frozen", *(os.path.dirname(x) + os.sep for x in (__file__, importlib.__file__))  # noqa: PTH120
+    frames = [
+        x for x in traceback.extract_tb(error.__traceback__) if not x.filename.startswith(ours)
+    ]
+    last = next((x for x in reversed(frames) if x.filename == frames[0].filename), None)
+    if last is None:
+        return ""
+    return f" (at line {last.lineno} of {last.filename}{f': {last.line}' if last.line else ''})"
 
 
 def printable(text: str) -> str:

@@ -28,6 +28,12 @@ MISTAKES = {
     "_two_orders": ([["a|b", "b|a"], ["a", "a"]], {}, "two orders", "keep"),
     "_garbled": ([["café", "cafÃ©"], ["a", "a"]], {}, "saved as utf-8", "keep"),
     "_nothing_in_common": ([["a", "x"], ["b", "y"]], {}, "no label in common", "wrong"),
+    "_other_marks": (
+        [[1, 1], [1, 0], [1, 0.5]],
+        {"correct": "predicted"},
+        "partial credit",
+        "wrong",
+    ),
     "_alike_classes": ([*PLAIN, ["a", "A"]], {}, "one class or two", "keep"),
     "_alike_groups": (
         [["a", "a", "Battery"], ["a", "a", "battery"]],

@@ -104,7 +104,9 @@ def test_the_first_releases_results_open_whole(root):
     added = "clusters", "unseen_cluster", "between"
     written = json.loads(
         report.to_json(),
-        object_hook=lambda x: {k: v for k, v in x.items() if v or k not in added},
+        object_hook=lambda x: {
+            k: v for k, v in x.items() if k != "noise" and (v or k not in added)
+        },
     )
     assert written["results"] == json.loads(text)["results"]
     assert report.results["new"].comparison.verdict == "inconclusive"

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallymark.catalogue.forms import ClassValues, Form, Recounted
 from tallymark.catalogue.influence import Influence, InfluenceByClass
-from tallymark.errors import InputError, quoted
+from tallymark.errors import InputError, line_of, quoted
 
 # The results that metrics read are built on the catalogue, so it cannot import their classes.
 AnyMatrix: TypeAlias = Any
@@ -62,7 +62,7 @@ class _Declared:
         try:
             value = function(result)
         except (Exception, SystemExit) as error:
-            raise self._broken(f"raised {type(error).__name__}: {error}") from error
+            raise self._broken(f"raised {type(error).__name__}: {error}{line_of(error)}") from error
         if getattr(value, "shape", None) == () and hasattr(value, "item"):
             value = value.item()
         if isinstance(value, bool) or not isinstance(value, Real):

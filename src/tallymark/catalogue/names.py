@@ -25,7 +25,7 @@ from tallymark.catalogue.of_counts import (
     support_of,
 )
 from tallymark.catalogue.of_scores import FAMILIES, OF_ONE_CLASS, SCORE_METRICS, of_class
-from tallymark.errors import InputError, UnknownKeyError, listed, quoted
+from tallymark.errors import InputError, UnknownKeyError, line_of, listed, quoted
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -157,7 +157,7 @@ def _loaded(entry: "EntryPoint", name: str) -> Metric | ScoreMetric:
     try:
         found = entry.load()
     except (Exception, SystemExit) as error:
-        raise MetricError(f"{origin} failed to import: {error!r}") from error
+        raise MetricError(f"{origin} failed to import: {error!r}{line_of(error)}") from error
     if not isinstance(found, Metric | ScoreMetric):
         raise MetricError(f"{origin} is {quoted(found)}, not a tallymark.Metric or ScoreMetric.")
     metric = attrs.evolve(found, name=name)

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
-from tallymark.cli.arguments import as_flag, junit_among, parser
+from tallymark.cli.arguments import as_flag, as_flags, junit_among, parser
 from tallymark.errors import InputError, TallymarkError, needs_extra, printable, spelled
 
 BAD_INPUT, UNFORESEEN = 2, 3
@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     if argv is None:  # the process ends with us, so it need not collect its garbage
         atexit.register(gc.freeze)
-    words = sys.argv[1:] if argv is None else argv
+    words = as_flags(sys.argv[1:] if argv is None else argv)
     try:
         options = vars(parser(words).parse_args(words))
     except SystemExit as stop:

@@ -12,7 +12,7 @@ from tallymark.errors import Option
 _FILE = "text, JSON, Parquet, Arrow, NumPy or Excel; a glob or folder too, and - for standard input"
 _MODEL = "NAME, NAME:key=value,key=value, or a saved FILE.json"
 _WRITTEN = ".csv, .tsv, .jsonl or .parquet"
-_FLAGS = {"scores": "score", "weights": "weight", "models": "model", "slices": "slice"}
+_FLAGS = {f"{flag}s": flag for flag in ("score", "weight", "count", "model", "slice")}
 
 
 def as_flag(option: Option) -> str:
@@ -25,6 +25,17 @@ def as_flag(option: Option) -> str:
     if type(option.value) in (str, int):
         return f"--{name} {shlex.quote(str(option.value))}"
     return f"--no-{name}" if option.value is False else f"--{name}"
+
+
+def as_flags(words: Sequence[str]) -> list[str]:
+    """A command line in which Python's spelling of an option, such as --weights, is the flag."""
+    end = words.index("--") if "--" in words else len(words)
+
+    def respelled(word: str) -> str:
+        name, equals, value = word.partition("=")
+        return as_flag(Option(name[2:])) + equals + value if name.startswith("--") else word
+
+    return [*map(respelled, words[:end]), *words[end:]]
 
 
 class _Version(argparse.Action):
@@ -74,6 +85,16 @@ _OPTIONS = {
     "predicted": _option(
         "COLUMN", "predicted labels (default predicted); repeat to compare", action="append"
     ),
+    "correct": _option(
+        "COLUMN[=VALUE]",
+        "in place of labels, a column that marks each row right or wrong; repeat to compare",
+        action="append",
+    ),
+    "where": _option(
+        "COLUMN=VALUE", "count only such rows; repeat for more columns or values", action="append"
+    ),
+    "counts": _option("COLUMN", "how many rows each row stands for, as after a GROUP BY"),
+    "indicators": _option(None, "both files have a column of 0 and 1 for each label"),
     "scores": _option(
         "[MODEL:]LABEL=COLUMN",
         "a class's scores: for one class or all, and again for each further model",
@@ -209,7 +230,8 @@ _REPORTING = {
     "seed"
 }
 _SCORING = (
-    "truth predicted scores threshold logits exact multilabel weights clusters ignore by "
+    "truth predicted correct scores threshold logits exact multilabel indicators where counts "
+    "weights clusters ignore by "
     "missing_group slices all_slices unlisted truth_file id pair_by_row model_per_file errors"
 )
 # What each command does, and its options by group. A name with a star must be given.
@@ -222,7 +244,8 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
     "evaluate": (
         "score models on a labelled table",
         {
-            "": "data truth *models fit groups training_score weights clusters ignore by "
+            "": "data truth *models fit groups training_score where counts weights clusters "
+            "ignore by "
             "missing_group slices all_slices errors positive exact unlisted truth_file id "
             "pair_by_row batch_size scheduler"
         }

@@ -16,7 +16,7 @@ from tallymark.render.tables import Block, Table
 def score(json: bool, scores: list[str], **options: Any) -> int:
     with _progress_bar() as progress:
         columns = _score_columns(scores, options.get("predicted", ()))
-        report = tallymark.score(scores=columns, progress=progress, **_with_slices(**options))
+        report = tallymark.score(scores=columns, progress=progress, **_as_keywords(**options))
     return _show(report, json)
 
 
@@ -26,7 +26,7 @@ def merge(json: bool, **options: Any) -> int:
 
 def evaluate(json: bool, **options: Any) -> int:
     with _progress_bar() as progress:
-        report = _quietly(tallymark.benchmark, _with_slices(progress=progress, **options))
+        report = _quietly(tallymark.benchmark, _as_keywords(progress=progress, **options))
     return _show(report, json)
 
 
@@ -65,7 +65,15 @@ def models(json: bool) -> int:
     return 0
 
 
-def _with_slices(all_slices: bool = False, **options: Any) -> dict[str, Any]:
+def _as_keywords(
+    all_slices: bool = False, where: Sequence[str] = (), **options: Any
+) -> dict[str, Any]:
+    """The options that the library takes in another form."""
+    for spec in where:
+        column, equals, value = spec.partition("=")
+        if not (column and equals) or column.endswith(("!", "<", ">")) or value.startswith("="):
+            raise InputError(f"--where takes COLUMN=VALUE, as in split=test, not {quoted(spec)}.")
+        options.setdefault("where", {}).setdefault(column.strip(), []).append(value)
     if all_slices and "slices" in options:
         raise InputError("--all-slices searches every column, so it takes no --slice. Keep one.")
     return options | {"slices": True} if all_slices else options

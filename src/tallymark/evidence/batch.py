@@ -1,21 +1,24 @@
 """The columns that a job takes from its data, and the batches in which their rows come."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from tallymark._engine.arrays import Array
+from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.precision import Precision
 from tallymark.errors import quoted
 from tallymark.evidence.clusters import Clusters, read_clusters
 from tallymark.evidence.columns import CodedColumn
-from tallymark.evidence.count_table import TRUTH, Role
+from tallymark.evidence.count_table import Role
 from tallymark.evidence.covariates import Covariate, Cut
+from tallymark.evidence.marks import Wanted
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.tables import Feature, joined_feature
+
+_MOST_COPIES_AT_ONCE = 1 << 18
 
 
 class Selection(NamedTuple):
@@ -26,6 +29,8 @@ class Selection(NamedTuple):
         scores: For each model, the column of each class that is scored.
         cuts: For some of the groups, how their column is cut.
         covariates: The columns to make slices of.
+        where: For some columns, what tells whether a value is that of a row to keep.
+        counts: The column that says how many rows each row stands for.
     """
 
     labels: Mapping[Role, str] = {}
@@ -35,6 +40,8 @@ class Selection(NamedTuple):
     features: Sequence[Feature] = ()
     cuts: Mapping[Role, Cut] = {}
     covariates: Sequence[str] = ()
+    where: Mapping[str, Wanted] = {}
+    counts: str | None = None
 
     @property
     def numbers(self) -> list[str]:
@@ -43,10 +50,9 @@ class Selection(NamedTuple):
     @property
     def names(self) -> list[str]:
         """Each column once."""
-        others = [feature.name for feature in self.features], filter(None, [self.clusters])
-        return list(
-            dict.fromkeys(chain(self.labels.values(), self.numbers, *others, self.covariates))
-        )
+        features = [feature.name for feature in self.features]
+        named = *self.labels.values(), *self.numbers, *features, self.clusters, *self.covariates
+        return list(dict.fromkeys(x for x in (*named, *self.where, self.counts) if x is not None))
 
 
 class ScoreColumn(NamedTuple):
@@ -55,6 +61,44 @@ class ScoreColumn(NamedTuple):
     name: str
     values: Array
     precision: Precision | None = None
+
+
+class Chosen(NamedTuple):
+    """Which of the rows that were read a batch has, if it has not just each of them once.
+
+    Attributes:
+        positions: Where each of its rows is among those that were `read`.
+        ignored: How many rows `where` left out.
+        repeats: How many rows each of its own stands for, under `counts`.
+    """
+
+    positions: Array
+    read: int
+    ignored: int = 0
+    repeats: Array | None = None
+
+    def rows(self, some: Array | slice) -> "Chosen":
+        repeats = None if self.repeats is None else self.repeats[some]
+        return self._replace(positions=self.positions[some], repeats=repeats)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Chosen"]) -> "Chosen":
+        starts = np.cumsum([0, *(part.read for part in parts)]).tolist()
+        positions = [part.positions + start for part, start in zip(parts, starts, strict=False)]
+        repeats = [part.repeats for part in parts if part.repeats is not None]
+        return cls(
+            np.concatenate(positions),
+            starts[-1],
+            sum(part.ignored for part in parts),
+            np.concatenate(repeats) if repeats else None,
+        )
+
+
+def copies(repeats: Array, most: int = _MOST_COPIES_AT_ONCE) -> Iterator[Array]:
+    """The position of each row, as many times as it stands for, in runs of a bounded length."""
+    ends, total = repeats.cumsum(), int(repeats.sum())
+    for start in range(0, total or 1, most):
+        yield ends.searchsorted(np.arange(start, min(start + most, total)), "right")
 
 
 class RawBatch(NamedTuple):
@@ -67,6 +111,24 @@ class RawBatch(NamedTuple):
     clusters: Clusters | None = None
     features: Mapping[str, Array] = {}
     covariates: Mapping[str, Covariate] = {}
+    chosen: Chosen | None = None
+
+    @property
+    def read(self) -> int:
+        """How many rows of the source it came from."""
+        return self.chosen.read if self.chosen else self.rows
+
+    @property
+    def repeats(self) -> Array | None:
+        return self.chosen.repeats if self.chosen else None
+
+    def positions(self) -> Array:
+        """Where its rows are among those that were read."""
+        return self.chosen.positions if self.chosen else np.arange(self.rows)
+
+    def as_read(self, marked: Mask) -> Mask:
+        """A mask of its rows, as a mask of those that were read."""
+        return np.bincount(self.positions()[marked], minlength=self.read) > 0
 
     @classmethod
     def empty(cls, selection: Selection) -> "RawBatch":
@@ -87,26 +149,40 @@ class RawBatch(NamedTuple):
             {feature.key: numbers for feature in selection.features},
         )
 
-    def labelled_rows(self, chosen: Array | slice) -> "RawBatch":
-        """Some of the rows, without their scores and features."""
-        labels = {role: column.rows(chosen) for role, column in self.labels.items()}
-        weights = None if self.weights is None else self.weights[chosen]
-        clusters = self.clusters and self.clusters.rows(chosen)
-        covariates = {name: column.rows(chosen) for name, column in self.covariates.items()}
-        return RawBatch(len(labels[TRUTH].keys), labels, {}, weights, clusters, {}, covariates)
+    def take(self, some: Array | slice) -> "RawBatch":
+        """Some of the rows."""
+        labels = {role: column.rows(some) for role, column in self.labels.items()}
+        scores = {
+            model: [column._replace(values=column.values[some]) for column in own]
+            for model, own in self.scores.items()
+        }
+        return RawBatch(
+            len(next(iter(labels.values())).keys),
+            labels,
+            scores,
+            None if self.weights is None else self.weights[some],
+            self.clusters and self.clusters.rows(some),
+            {key: feature[some] for key, feature in self.features.items()},
+            {name: column.rows(some) for name, column in self.covariates.items()},
+            self.chosen and self.chosen.rows(some),
+        )
+
+    def written_out(self, most: int = _MOST_COPIES_AT_ONCE) -> Iterator["RawBatch"]:
+        """Batches of up to `most` rows, with a copy of a row for each that it stands for."""
+        if self.chosen is None or self.repeats is None:
+            yield self
+            return
+        chosen = self.chosen._replace(repeats=None)
+        for some in copies(self.repeats, most):
+            yield self._replace(chosen=chosen).take(some)
+            chosen = chosen._replace(ignored=0)
 
     def copied(self) -> "RawBatch":
         """A batch without scores that lasts, although an iterator may fill its buffers again."""
         labels = {role: CodedColumn.of(x).as_labels() for role, x in self.labels.items()}
         features = {key: feature.copy() for key, feature in self.features.items()}
-        return RawBatch(
-            self.rows,
-            labels,
-            {},
-            *copy.deepcopy((self.weights, self.clusters)),
-            features,
-            self.covariates,
-        )
+        weights, clusters = copy.deepcopy((self.weights, self.clusters))
+        return self._replace(labels=labels, weights=weights, clusters=clusters, features=features)
 
     @classmethod
     def joined(cls, parts: Sequence["RawBatch"]) -> "RawBatch":
@@ -124,4 +200,5 @@ class RawBatch(NamedTuple):
             Clusters.joined([part.clusters for part in parts]),
             {x: joined_feature([part.features[x] for part in parts], x) for x in parts[0].features},
             {x: Covariate.joined([y.covariates[x] for y in parts]) for x in parts[0].covariates},
+            parts[0].chosen and Chosen.joined([part.chosen for part in parts if part.chosen]),
         )

@@ -20,6 +20,7 @@ from tallymark.errors import InputError, Option, Wording, listed, quoted
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import CountTable
 from tallymark.evidence.job import Job
+from tallymark.evidence.marks import as_bit, is_partial_credit
 from tallymark.evidence.spelling import Speller
 from tallymark.evidence.tidying import is_fraction, is_number_or_boolean, spelled_alike
 from tallymark.inputs.numbers import refusal
@@ -303,6 +304,23 @@ def _nothing_in_common(written: Written) -> Doubts:
             )
 
 
+def _other_marks(written: Written) -> Doubts:
+    """Under `correct`, a column has one mark for a right row and one for a wrong row."""
+    for mark, name, column in zip(
+        written.job.correct, written.job.names[1:], written.columns[1:], strict=True
+    ):
+        others = {bit: x for x in column.values if (bit := as_bit(x)) and bit != as_bit(mark)}
+        if partial := [x for x in others.values() if is_partial_credit(x)]:
+            problem = f"{column.name} gives partial credit ({listed(sorted(partial, key=str), 3)})"
+            yield Doubt(problem, "Accuracy needs each row right or wrong.", column.holding(partial))
+        if len(others.keys() | ({"0"} if mark == "1" else set())) > 1:
+            found = listed(sorted(others.values(), key=str), 6)
+            yield Doubt(
+                f"{column.name} has {found} in rows that are not marked {quoted(mark)}",
+                ("Name the mark of a right row, as in ", Option("correct", f"{name}=MARK"), "."),
+            )
+
+
 def _lists_in(written: Written) -> dict[str, list[list[Any]]]:
     return {
         name: [set_values(value) for value in column.values if is_set_text(value)]
@@ -370,14 +388,15 @@ class InputCheck(NamedTuple):
         finds: What it refuses, for the manual.
         find: What finds that.
         scope: What it looks at: cells of one label, the labels of any cells, cells of several
-            labels, or groups. All but lists are judged only where spelling is, as in files.
+            labels, the marks of `correct`, or groups. All but lists and marks are judged only
+            where spelling is, as in files.
         unless: When the input is right after all.
         override: The option that says so.
     """
 
     finds: str
     find: Callable[[Written], Doubts]
-    scope: Literal["cells", "labels", "lists", "groups"]
+    scope: Literal["cells", "labels", "lists", "marks", "groups"]
     unless: str
     override: Option
 
@@ -386,7 +405,9 @@ class InputCheck(NamedTuple):
         job = speller.job
         if _is_given(self.override, job):
             return False
-        if self.scope == "groups" or job.known:
+        if self.scope == "marks":
+            return bool(job.correct)
+        if self.scope == "groups" or job.known or job.correct:
             return self.scope == "groups" and bool(job.spelling)
         if self.scope == "lists":
             return speller.sets
@@ -502,6 +523,13 @@ CHECKS = (
         _nothing_in_common,
         "cells",
         "every row really is wrong",
+        Option("unlisted", "wrong"),
+    ),
+    InputCheck(
+        "Under `correct`: partial credit, or more than one mark beside that of a right row",
+        _other_marks,
+        "marks",
+        "every other mark is a wrong answer",
         Option("unlisted", "wrong"),
     ),
     _ALIKE_CLASSES,

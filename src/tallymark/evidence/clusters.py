@@ -117,16 +117,23 @@ class Clusters(NamedTuple):
         """The keys that some row has, in order."""
         return self.keys[np.bincount(self.codes).nonzero()[0]]
 
-    def described(self) -> str:
-        """How many clusters the rows have, such as "1,502 artists" or "about 9,000 clusters"."""
-        count = len(keys := self.used_keys())
-        if not count or keys[-1] > MOST_CLUSTERS:
-            return counted(count, self.unit)
-        if (empty := MOST_CLUSTERS - count) < _FEWEST_EMPTY_POOLS:
-            return f"over {counted(_SURELY_OVER, self.unit)}"
+    def count_ids(self) -> int:
+        """How many clusters the rows have: roughly if they are pooled, or 0 if too many to tell."""
+        count = len(self.used_keys())
+        if not self.pooled:
+            return count
         # Linear counting: the share of pools that stay empty falls off as exp(-ids / pools).
+        if (empty := MOST_CLUSTERS - count) < _FEWEST_EMPTY_POOLS:
+            return 0
         estimate = round(MOST_CLUSTERS * math.log(MOST_CLUSTERS / empty))
-        return f"about {counted(round(estimate, 2 - len(str(estimate))), self.unit)}"
+        return round(estimate, 2 - len(str(estimate)))
+
+    def described(self) -> str:
+        """That number in words, such as "1,502 artists" or "about 9,000 clusters"."""
+        count = self.count_ids()
+        if not (self.pooled and len(self.codes)):
+            return counted(count, self.unit)
+        return f"{'about' if count else 'over'} {counted(count or _SURELY_OVER, self.unit)}"
 
 
 def example_of(parts: Sequence[Clusters | None]) -> tuple[Clusters | None, ...]:

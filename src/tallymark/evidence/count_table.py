@@ -16,9 +16,9 @@ from tallymark.evidence.columns import CodedColumn
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import is_elementwise
 
-Kind: TypeAlias = Literal["truth", "predicted", "group", "scores"]
+Kind: TypeAlias = Literal["truth", "predicted", "group", "scores", "mark"]
 Role: TypeAlias = tuple[Kind, str]
-"""What a column holds, and the name of its model or of its grouping."""
+"""What a column holds, and the name of its model or of its grouping. `where` reads marks."""
 
 TRUTH: Role = "truth", ""
 PREDICTED: Role = "predicted", ""
@@ -43,7 +43,7 @@ class CountTable(NamedTuple):
         squares: The sum of the squared weights, if that is known.
         elementwise: Whether some rows were the elements of arrays of several dimensions.
         dropped: How many more rows were left out earlier for a missing value.
-        ignored: How many more were left out earlier for a void label.
+        ignored: How many more were left out earlier for a void label, or by `where`.
         lost_strays: Whether some predictions became misses, for being true in none of its rows.
     """
 
@@ -64,10 +64,14 @@ class CountTable(NamedTuple):
         weights: Array | None = None,
         clusters: Clusters | None = None,
         *,
+        repeats: Array | None = None,
         with_rows: bool = True,
         with_squares: bool = True,
     ) -> "CountTable":
-        """Count some rows. With weights, their number and their squares each take another pass."""
+        """Count some rows. With weights, their number and their squares each take another pass.
+
+        A row stands for as many as its `repeats` say.
+        """
         keys = [column.keys for column in columns.values()]
         if len(keys) == 1:
             keys *= 2
@@ -77,11 +81,16 @@ class CountTable(NamedTuple):
                 return count_joint(keys, amounts)
             return count_by_cluster(keys, clusters.codes, clusters.each, amounts)
 
-        axes, counts = count(weights)
-        rows = counts if weights is None else None
-        if weights is not None and with_rows:
-            rows = count(None).counts
-        squares = count(Squares(weights)).counts if weights is not None and with_squares else None
+        amounts: Weights = weights
+        squared: Weights = None if weights is None else Squares(weights)
+        if repeats is not None:
+            repeats = repeats.astype(np.float64)
+            amounts = repeats if weights is None else repeats * weights
+            squared = None if weights is None else repeats * weights * weights
+        axes, counts = count(amounts)
+        rows = counts if weights is None else count(repeats).counts if with_rows else None
+        rows = None if rows is None else rows.astype(np.int64, copy=False)
+        squares = count(squared).counts if squared is not None and with_squares else None
 
         own_clusters = None
         if clusters is not None:

@@ -6,6 +6,7 @@ batch, thread, worker, shard or stored copy can change a number, a verdict or a 
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 from tallymark.errors import InputError, Option, listed
@@ -61,8 +62,12 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, batch: RawBatch, job: Job) -> "Evidence":
+        if batch.scores and batch.repeats is not None:  # scores are held row by row
+            parts = (cls.of(some, job) for some in batch.written_out())
+            return reduce(lambda *both: cls.sum(both), parts)
         columns = columns_to_count(batch, job)
-        counts = CountTable.of(columns, batch.weights, batch.clusters)
+        counts = CountTable.of(columns, batch.weights, batch.clusters, repeats=batch.repeats)
+        counts = counts._replace(ignored=batch.chosen.ignored if batch.chosen else 0)
         if not batch.scores:
             return cls(job, counts)
         strata = strata_of(batch, job, columns[LACKING_SCORE].keys != 0)
@@ -117,7 +122,8 @@ class Evidence(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return self.counts.rows_in()
+        """How many rows it stands for, with those that `where` left out."""
+        return self.counts.rows_in() + self.counts.ignored
 
     def within(self, capacity: int, *, settled: bool = False) -> "Evidence":
         """With its scores pooled, if a model has more than twice the capacity."""

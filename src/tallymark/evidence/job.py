@@ -17,6 +17,7 @@ _MUST_AGREE = (
     "scores",
     "threshold",
     "logits",
+    "correct",
 )
 
 
@@ -33,6 +34,7 @@ class Job:
         known: For models that are run, their own labels, which settle how classes are spelled.
         names: What the truth and the predictions are called in their own files.
         header: Whether those names are a header, which may have been repeated among the rows.
+        correct: For each model, the mark of a right row, if there is no truth.
     """
 
     labels: tuple[Label, ...] | None = None
@@ -52,6 +54,7 @@ class Job:
     names: tuple[str, ...] = ()
     header: bool = False
     labels_of_parts: tuple[Label, ...] = ()
+    correct: tuple[str, ...] = ()
 
     @property
     def named(self) -> tuple[Label, ...]:

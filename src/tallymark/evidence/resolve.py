@@ -226,12 +226,13 @@ def count_and_resolve(
     policy: Policy,
     clusters: Clusters | None = None,
     *,
+    with_rows: bool = False,
     with_squares: bool = True,
 ) -> Resolved:
     """`resolve` for rows that are at hand, so that a refusal names the first of them."""
-    may_lose_rows = policy.missing == "drop" or bool(policy.ignore)
+    with_rows = with_rows or policy.missing == "drop" or bool(policy.ignore)
     table = CountTable.of(
-        columns, weights, clusters, with_rows=may_lose_rows, with_squares=with_squares
+        columns, weights, clusters, with_rows=with_rows, with_squares=with_squares
     )
     try:
         return resolve(table, policy)

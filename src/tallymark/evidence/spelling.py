@@ -12,6 +12,7 @@ from tallymark.errors import InputError, Option, UnknownKeyError, Wording, liste
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import Role
 from tallymark.evidence.job import Job
+from tallymark.evidence.marks import RIGHT, WRONG, as_bit
 from tallymark.evidence.tidying import (
     NEVER_WORDS,
     NO_VALUE,
@@ -20,7 +21,7 @@ from tallymark.evidence.tidying import (
     spelling_one_of,
     tidy,
 )
-from tallymark.inputs.moments import in_utc, one_spelling
+from tallymark.inputs.moments import as_text, in_utc
 from tallymark.inputs.policy import Policy, classes_of
 from tallymark.inputs.set_text import is_set_text, set_items
 from tallymark.inputs.values import Label, as_labels, codes_by_label
@@ -48,9 +49,8 @@ class Speller:
     @cached_property
     def sets(self) -> bool:
         """Whether a row has several labels."""
-        return self.job.multilabel is not None or any(
-            map(is_set_text, chain(*self.classes.values()))
-        )
+        has_lists = any(map(is_set_text, chain(*self.classes.values())))
+        return self.job.multilabel is not None or (has_lists and not self.job.correct)
 
     @cached_property
     def items(self) -> dict[Label, list[Label]]:
@@ -62,7 +62,10 @@ class Speller:
     def spellings(self) -> dict[Role, Spell]:
         """For each column whose values are not their own labels."""
         spellings: dict[Role, Spell] = {}
-        if self.sets:
+        if self.job.correct:
+            marks = zip(list(self.classes)[1:], self.job.correct, strict=True)
+            spellings = {role: _by_mark(mark) for role, mark in marks}
+        elif self.sets:
             sets = {cell: self._as_set(items) for cell, items in self.items.items()}
             spellings = dict.fromkeys(self.classes, sets.get)
         elif self.job.spelling:
@@ -83,6 +86,9 @@ class Speller:
     def policy(self) -> Policy:
         """The job's options, with their labels spelled as the classes are."""
         job, void = self.job, self.named(self.job.ignore)
+        if job.correct:  # there is one class, and a wrong row is a miss
+            policy = Policy.of([RIGHT], job.missing, None, "wrong")
+            return policy._replace(missing_group=job.missing_group)
         labels: Sequence[Label] | None = None if job.labels is None else self.named(job.labels)
         if job.known and job.unlisted == "raise":
             labels = classes_of(job.known, labels or (), void)
@@ -118,6 +124,11 @@ class Speller:
         return labels if labels or not items else None
 
 
+def _by_mark(mark: str) -> Spell:
+    """Spells a row as right if it has this mark."""
+    return lambda value: (bit := as_bit(value)) and (RIGHT if bit == as_bit(mark) else WRONG)
+
+
 def named_speller(truth: CodedColumn, job: Job) -> Spell:
     """Spells the values that stand for a label which the job names, and gives None for the rest.
 
@@ -144,11 +155,6 @@ def may_be_missing(value: object, job: Job) -> bool:
     if value is None or job.spelling is None:
         return value is None
     return not (text := str(value).strip()) or bool(NO_VALUE.fullmatch(text))
-
-
-def as_text(value: object) -> str:
-    """A value as a file would spell it."""
-    return "" if value is None else one_spelling(str(value))
 
 
 def matched_classes(names: Sequence[Label], found: Sequence[Label]) -> tuple[Label, ...]:

@@ -24,6 +24,7 @@ class StoredEvidence(msgspec.Struct):
     counts: stored.StoredTable
     scored_models: tuple[str, ...]
     strata: list[_StoredStratum]
+    ignored: int = 0
 
 
 def store_evidence(evidence: Evidence) -> StoredEvidence | None:
@@ -37,12 +38,12 @@ def store_evidence(evidence: Evidence) -> StoredEvidence | None:
         )
         for (doubts, group), own in scores.items()
     ]
-    return StoredEvidence(job, stored.store_table(counts), scored_models, strata)
+    return StoredEvidence(job, stored.store_table(counts), scored_models, strata, counts.ignored)
 
 
 def read_evidence(kept: StoredEvidence) -> Evidence:
     """Inside `stored.reading`."""
-    job, counts = kept.job, stored.read_table(kept.counts)
+    job, counts = kept.job, stored.read_table(kept.counts)._replace(ignored=kept.ignored)
     stored.need(counts.rows is not None and TRUTH in counts.columns, "the counts")
     strata = {
         Stratum(frozenset(stratum.doubts), stratum.group): {

@@ -16,6 +16,7 @@ from tallymark.evidence.batch import RawBatch, ScoreColumn
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import LACKING_SCORE, TRUTH, Role
 from tallymark.evidence.job import Job
+from tallymark.evidence.marks import RIGHT
 from tallymark.evidence.score_table import ScoreRows, ScoreTable
 from tallymark.evidence.spelling import Spell, matched_classes, may_be_missing, named_speller
 from tallymark.inputs.column import LabelColumn, decoder
@@ -41,6 +42,9 @@ Strata: TypeAlias = Mapping[Stratum, Mapping[str, ScoreTable]]
 
 def columns_to_count(batch: RawBatch, job: Job) -> Mapping[Role, LabelColumn]:
     """A batch's labels, with what its scores predict and which of them each row lacks."""
+    if job.correct:
+        keys = np.zeros(batch.rows, np.int8)
+        return {TRUTH: LabelColumn("truth", keys, keys.shape, decoder([RIGHT])), **batch.labels}
     if not batch.scores:
         return batch.labels
     columns = {TRUTH: batch.labels[TRUTH]}

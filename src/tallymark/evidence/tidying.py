@@ -68,13 +68,14 @@ def tidy(
 
 def spelling_one_of(labels: Sequence[str], spellings: Iterable[str], policy: Spelling) -> list[str]:
     """The spellings that are empty, or that `tidy` would take for one of these labels."""
+    keys = {comparable(label, policy) for label in labels} if spellings else ()
+    return [x for x in spellings if not x.strip() or comparable(x, policy) in keys]
 
-    def key(spelling: str) -> str:
-        text = _cleaned(spelling) if policy == "keep" else _folded(_cleaned(spelling))
-        return _BITS.get(text, text) if policy == "merge" else text
 
-    keys = {*map(key, labels)} if spellings else ()
-    return [spelling for spelling in spellings if not spelling.strip() or key(spelling) in keys]
+def comparable(spelling: str, policy: Spelling) -> str:
+    """What is the same for two spellings if one can be taken for the other."""
+    text = _cleaned(spelling) if policy == "keep" else _folded(_cleaned(spelling))
+    return _BITS.get(text, text) if policy == "merge" else text
 
 
 def is_fraction(text: str) -> bool:

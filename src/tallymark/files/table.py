@@ -121,11 +121,9 @@ class FileTable(ABC):
         return [column for column in self.header if column.strip()]
 
     def readable(self) -> list[str]:
-        """The offered names that `find` does not refuse. A list is one column, with no fields."""
+        """The offered names that `find` does not refuse, without the items of lists."""
         names, header = [], set(self.header)
-        for name in dict.fromkeys(
-            x if x in header else x.partition("[")[0] for x in self.offered()
-        ):
+        for name in dict.fromkeys(x for x in self.offered() if x in header or "[" not in x):
             with suppress(FileError):
                 self.find(name)
                 names.append(name)

@@ -75,3 +75,8 @@ def in_utc(text: str) -> str:
             minute = datetime.fromisoformat(text).astimezone(UTC).isoformat()[:16]
             return f"{minute}{text[16:-6]}+00:00"
     return text
+
+
+def as_text(value: object) -> str:
+    """A value as a file would spell it."""
+    return "" if value is None else one_spelling(str(value))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Array, Codes
 from tallymark._engine.rows import value_range
-from tallymark.errors import InputError, ModelError, TallymarkError, listed, quoted
+from tallymark.errors import InputError, ModelError, TallymarkError, line_of, listed, quoted
 from tallymark.inputs.containers import is_a, native, stacked
 from tallymark.inputs.tables import Feature, FeatureType, column_names
 from tallymark.inputs.values import Label, as_labels
@@ -238,4 +238,6 @@ def _blaming(model: object, action: str) -> Iterator[None]:
     except TallymarkError:
         raise
     except Exception as error:
-        raise ModelError(f"{name_of(model)} failed to {action}: {error!r}") from error
+        raise ModelError(
+            f"{name_of(model)} failed to {action}: {error!r}{line_of(error)}"
+        ) from error

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 import attrs
 
-from tallymark.errors import ModelError, TallymarkError, listed, quoted
+from tallymark.errors import ModelError, TallymarkError, line_of, listed, quoted
 from tallymark.models.protocol import Model, describe
 from tallymark.render.tables import Record
 
@@ -89,11 +89,11 @@ def build_model(name: str, parameters: Mapping[str, object]) -> Model:
     try:
         build = info._entry.load()
     except (Exception, SystemExit) as error:
-        raise ModelError(f"{origin} failed to import: {error!r}") from error
+        raise ModelError(f"{origin} failed to import: {error!r}{line_of(error)}") from error
     try:
         model = build(**parameters)
         describe(model)
     except Exception as error:
         cause = error if isinstance(error, TallymarkError | TypeError) else repr(error)
-        raise ModelError(f"{origin} could not be built: {cause}") from error
+        raise ModelError(f"{origin} could not be built: {cause}{line_of(error)}") from error
     return cast(Model, model)

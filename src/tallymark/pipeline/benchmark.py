@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Unpack
 
 import attrs
 import msgspec
-import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import InputError, Option, check_whole, listed, plural, quoted
@@ -45,7 +44,7 @@ from tallymark.sources.model_runs import (
     spelled,
 )
 from tallymark.sources.model_set import Models, ModelSet
-from tallymark.sources.options import Data, DataOptions, Options, Path, Progress
+from tallymark.sources.options import Data, DataOptions, Options, Path, Progress, Where
 from tallymark.sources.secrets import hiding_secrets
 from tallymark.sources.source import TableSource
 from tallymark.sources.truth import own_name
@@ -69,6 +68,7 @@ class _Outcome(NamedTuple):
     fields: dict[str, Any]
     answered: HeldRows | None
     """The rows of the evidence, if they were held."""
+    repeats: Array | None = None
 
 
 @recorded
@@ -87,6 +87,8 @@ def benchmark(
     training_score: bool = False,
     positive: Label | None = None,
     exact: bool = False,
+    where: Where | None = None,
+    counts: str | None = None,
     by: str | Iterable[str] | None = None,
     missing_group: Label | None = None,
     slices: str | Iterable[str] | bool = False,
@@ -119,6 +121,8 @@ def benchmark(
         positive: Judge only this class's scores, against the rest. The default is 1 where the
             classes are 0 and 1, -1 and 1 or booleans, and otherwise every class is judged.
         exact: Hold every score, whatever the memory, as in `score`.
+        where: Only the rows with these values in these columns count, as in `score`.
+        counts: The column that says how many rows each row stands for.
         by: Columns to report each group of, which may be cut as in `score`.
         missing_group: The group of the rows that have none, which then stay in the results.
         slices: Columns to search for slices in which a model is weak, or worse than the first.
@@ -144,6 +148,8 @@ def benchmark(
     given, model_set = Options.of(locals(), BenchmarkOptions), ModelSet.of(models)
     reporter, fitting = Reporter(options, errors), fit or folds is not None
     shaped = test is not None or validation is not None or balance or groups
+    if errors and scheduler:
+        raise InputError(Option("errors"), " needs one machine, not ", Option("scheduler"), ".")
     objective = _shared_objective(model_set, objective, scheduler) if fitting else None
     if shaped and not fitting:
         shaping = [(Option(name), ", ") for name in ("test", "validation", "balance")]
@@ -166,7 +172,7 @@ def benchmark(
         runs = attrs.evolve(runs, training_rows=_training_rows(model_set))
         reporter.check_outputs(files := [*loop.sources.all_paths, *model_set.files])
         if fitting or errors or (not scheduler and _is_small(loop)):
-            with loop.whole() as batch:
+            with loop.whole(written_out=fitting) as batch:
                 rows = runs.dataset(batch)
                 trained = _training_notes(runs, runs.digests(rows), len(rows), training_score)
                 plan = Plan.whole(rows)
@@ -201,7 +207,8 @@ def benchmark(
             clusters=given.clusters,
             id=given.id,
         )
-        caveats = [*loop.sources.all_notes(), *trained, *found.caveats]
+        caveats = [*loop.sources.all_notes(), *loop.unmatched(found.evidence), *trained]
+        caveats += found.caveats
         if given.missing == "wrong" and scored:
             caveats.append(
                 "Scores are not judged, since a row that counts as a miss would have none."
@@ -214,7 +221,7 @@ def benchmark(
         }
         report = attrs.evolve(report, results=results)
         if given.slices and found.answered:
-            sample.add(found.answered)
+            sample.add(found.answered, found.repeats)
         searched = sample if given.slices else None
         failures = Failures(loop, found.evidence, resolved)
         return failures.deliver(reporter, report, searched, errors, found.answered)
@@ -274,7 +281,8 @@ def _in_turns(
     def answered(chosen: Mask) -> RawBatch:
         some: Array | slice = slice(None) if chosen.all() else chosen
         return runs.answered(
-            batch.labelled_rows(some), {x: y.answers.rows(some) for x, y in turns.items()}
+            batch._replace(features={}).take(some),
+            {x: y.answers.rows(some) for x, y in turns.items()},
         )
 
     void, notes, caveats = rows.void(), [plan.note], []
@@ -290,15 +298,15 @@ def _in_turns(
         if len(plan.turns) == 1 and (plan.dropped | void).any():
             notes.append("Ignored rows, and those with no truth or group, are of the whole table.")
         if len(rows) <= _MOST_LISTED_ROWS:
-            fields["reported_rows"] = tuple(np.flatnonzero(plan.reported).tolist())
+            fields["reported_rows"] = tuple(batch.positions()[plan.reported].tolist())
     if plan.validation is not None:
         validation = Evidence.of(answered(plan.validation), runs.job)
         fields["chosen"] = chosen = _choose(validation, facts, settings)
         notes.append(f"Chosen on the validation rows, by {settings.names[0]}: {chosen}.")
     last, held = answered(read := plan.reported | plan.dropped | void), None
     if options.slices or options.errors:
-        held = HeldRows.of(last, runs.job)._replace(positions=np.flatnonzero(read))
-    return _Outcome(Evidence.of(last, runs.job), facts, notes, caveats, fields, held)
+        held = HeldRows.of(last, runs.job)._replace(positions=batch.positions()[read])
+    return _Outcome(Evidence.of(last, runs.job), facts, notes, caveats, fields, held, last.repeats)
 
 
 @recorded

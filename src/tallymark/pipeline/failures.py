@@ -87,21 +87,18 @@ class Failures:
             first = np.flatnonzero(errors & all_hold(found.conditions, rows.covariates))[:_EXAMPLES]
             names = dict.fromkeys((*found.columns, *(rows.covariates if sample.named else ())))
             texts = [rows.covariates[name].rows(first).as_text() for name in names]
+            said: list[tuple[str, Role]] = [("truth", TRUTH)]
+            said += [(x if models[1:] else "predicted", ("predicted", x)) for x in models]
+            said = [] if self.evidence.job.correct else said  # such rows have no labels
             columns = [
                 list(map(place, rows.positions[first].tolist())),
-                self._labels(rows, TRUTH, first),
-                *(self._labels(rows, ("predicted", model), first) for model in models),
+                *(self._labels(rows, role, first) for _, role in said),
                 *([column.values[code] or "" for code in column.codes] for column in texts),
             ]
             return attrs.evolve(
                 found,
                 rows=found.rows * sample.one_in,
-                example_columns=(
-                    "where",
-                    "truth",
-                    *(models if models[1:] else ["predicted"]),
-                    *names,
-                ),
+                example_columns=("where", *(title for title, _ in said), *names),
                 examples=tuple(zip(*columns, strict=True)),
             )
 
@@ -132,7 +129,8 @@ class Failures:
         entries = self.evidence.counts.take(self.resolved.counts.wrong(*roles))
 
         def find(batch: RawBatch) -> Mask:
-            return entries.matches(columns_to_count(batch, self.evidence.job), batch.clusters)
+            columns = columns_to_count(batch, self.evidence.job)
+            return batch.as_read(entries.matches(columns, batch.clusters))
 
         def as_read(table: FileTable) -> Callable[[Batch], tuple[Mask, Batch]]:
             read = batch_reader(table, loop.selection)
@@ -141,6 +139,7 @@ class Failures:
         choice = Choice(loop.selection.names, (), as_read)
         if answered:
             wrong = answered.take(answered.among(entries))
+            wrong = wrong.at(np.unique(wrong.positions, return_index=True)[1])  # each row once
             answers = {
                 f"predicted by {role[1]}": pa.array(wrong.labels[role].values).take(
                     wrong.labels[role].codes

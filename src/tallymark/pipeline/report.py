@@ -331,7 +331,8 @@ class Report(Shown):
         if self.rows.read == 0:
             raise no_rows_error(self.title, of_files=bool(self.origin and self.origin.files))
         if not self._has_rows:
-            raise InputError("no rows are left to score: all were dropped, void or weightless.")
+            problem = "no rows are left to score: all were dropped, ignored or weightless."
+            raise InputError(" ".join([problem, *self._caveats]))
 
     @property
     def _has_rows(self) -> bool:
@@ -357,6 +358,7 @@ def report_of(
     views, counts = Views(resolved), resolved.counts
     predictions = any(map(views.predicts, resolved.models))
     settings = settings.for_rows(sets=counts.policy.sets, predictions=predictions)
+    settings = attrs.evolve(settings, classes=not raw.job.correct)
     results, refusals = compared(results_of(views, settings), settings.metrics[0])
     notes = (*notes, *views.notes(settings), *settings.notes, *refusals)
     read, kept = raw.rows + sum((set_aside or {}).values()), counts.kept
@@ -395,6 +397,7 @@ def restored(document: object) -> Report:
         stored.usual_metric,
         stored.unseen,
         stored.min_group,
+        classes=not (stored.evidence and stored.evidence.job.correct),
     )
 
     evidence, notes = None, stored.notes or ()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import compress
 from math import comb, isnan
-from typing import NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import attrs
 import numpy as np
@@ -44,6 +44,8 @@ from tallymark.uncertainty.samples import surest_gap
 
 V = TypeVar("V")
 MOST_GROUPS_TESTED = 100
+ABOVE_CHANCE = "mcc", "kappa"
+"""Over groups with their own labels, these credit a model with telling the groups apart."""
 _OF_PAIRS = "roc_auc_one_vs_one"  # which for two classes only repeats the AUC
 _OF_SCORES = tuple(dict.fromkeys((*SCORE_HEADLINES[:2], _OF_PAIRS, *SCORE_HEADLINES)))
 
@@ -131,6 +133,9 @@ class Result(Record):
         0.5
         """
         names = list(HEADLINES if self.matrix else MULTILABEL_HEADLINES if self.multilabel else ())
+        names += ["accuracy"] * (not self._settings.classes)
+        if self._has_tasks:
+            names = [name for name in names if name not in ABOVE_CHANCE]
         names += ["micro_f1"] * bool(self._settings.without)  # as relation extraction reports it
         if self._stored is not None:
             names += [name for name in _OF_SCORES if name in self._stored.metrics]
@@ -285,7 +290,8 @@ class Result(Record):
         if known := stored.get(stored_name(metric)):
             return known._named(stored_name(metric))
         found = self._settings.find(metric)
-        return self._settings.interval(self._subject(found, group), found)
+        span = self._settings.interval(self._subject(found, group), found)
+        return span._of_rows(self._views.rows_of(group)) if self._views else span
 
     def by_group(self, metric: AnyMetric) -> PerGroup:
         """Any metric of each group, those of scores too, with their mean and the largest gap.
@@ -357,11 +363,12 @@ class Result(Record):
         # An earlier release stored the interval of the largest gap, which names no pair.
         if gap and gap.interval and gap.interval.between and gap.metric == stored_name(metric):
             return gap.interval._named(f"gap in {gap.metric}")
-        if self.groups is None or not isinstance(found := self._settings.find(metric), Metric):
+        found = self._settings.find(metric)
+        if not ((self.groups or self._part(None).marks) and isinstance(found, Metric)):
             raise InputError("A gap has an interval only for a metric of predicted labels.")
-        groups = (
-            {x: self.groups[x] for x in self._judged_groups} if self._small.any() else self.groups
-        )
+        groups: Any = self.groups
+        if groups is None or self._small.any():
+            groups = {group: self._counts_of(group) for group in self._judged_groups}
         return surest_gap(groups, found, self._settings.options("cluster"))
 
     def difference(
@@ -460,7 +467,11 @@ class Result(Record):
         return self._parts.get(group, Part())
 
     def _counts_of(self, group: Group | None) -> ConfusionMatrix[Label] | Multilabel[Label] | None:
-        return self.matrix_of(group) or self.multilabel_of(group)
+        return self.matrix_of(group) or self.multilabel_of(group) or self._part(group).marks
+
+    @property
+    def _has_tasks(self) -> bool:
+        return self._views is not None and self._views.groups_have_own_labels
 
     @cached_property
     def _curves(self) -> dict[Group, AnyCurves | None]:
@@ -528,8 +539,8 @@ class Result(Record):
     def _total(self, group: Group) -> float:
         if (stored := self._stored_groups.get(group)) is not None:
             return schema.as_float(stored.metrics.get("total"))
-        if (tags := self.multilabel_of(group)) is not None:
-            return tags.total
+        if (counts := self._counts_of(group)) is not None:
+            return counts.total
         if isinstance(curves := self.curves_of(group), Curves):
             return curves.positives.total + curves.negatives.total
         return np.nan if curves is None else float(curves._rows.support().sum())
@@ -553,7 +564,7 @@ class Result(Record):
 
     def _true_classes(self, group: Group | None) -> Collection[Label]:
         """The classes that have true rows."""
-        if (matrix := self.matrix_of(group)) is not None:
+        if (matrix := self.matrix_of(group) or self._part(group).marks) is not None:
             return {matrix.labels[code] for code in set(matrix.cells.truth.tolist())}
         if (tags := self.multilabel_of(group)) is not None:
             return {label for label, rows in tags.support.items() if rows}

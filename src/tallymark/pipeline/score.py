@@ -18,7 +18,7 @@ from tallymark.inputs.values import Label
 from tallymark.pipeline.origin import origin_of, recorded
 from tallymark.pipeline.report import Report, report_of
 from tallymark.pipeline.reporter import Reporter, ReportOptions
-from tallymark.sources.options import Data, Options, Path, Progress, ReadOptions
+from tallymark.sources.options import Data, Options, Path, Progress, ReadOptions, Where
 from tallymark.sources.predictions import open_predictions
 
 
@@ -32,11 +32,15 @@ def score(
     truth: str | None = None,
     predicted: str | Iterable[str] | None = None,
     *,
+    correct: str | Iterable[str] | None = None,
     scores: Mapping[Any, str | Sequence[str] | Mapping[str, str]] | None = None,
     threshold: float | None = None,
     logits: bool | None = None,
     exact: bool = False,
     multilabel: str | None = None,
+    indicators: bool = False,
+    where: Where | None = None,
+    counts: str | None = None,
     by: str | Iterable[str] | None = None,
     missing_group: Label | None = None,
     slices: str | Iterable[str] | bool = False,
@@ -66,6 +70,9 @@ def score(
         predicted: The column of each model's labels. Later models are compared with the first.
             Without `scores`, the default is `predicted` or, beside a `truth_file`, the only column.
             A file's array of two dimensions is a score for each of the `labels`, or for 0, 1, ...
+        correct: In place of `truth` and `predicted`, each model's column that says whether a row
+            is right: booleans, 0 and 1, or `"COLUMN=VALUE"` for another mark of a right row. The
+            only metric is then accuracy.
         scores: The column of scores of one class, or of every class. For several models, give each
             class a list with a column for each model, or a mapping such as `{"new": "p"}`.
         threshold: Without `predicted`, one class is predicted from this score up. The default is
@@ -75,6 +82,10 @@ def score(
             million scores go into a `ScoreTally`, which pools them and bounds its error.
         multilabel: What stands between the labels of a cell that has several. Lists and sets
             need no option.
+        indicators: The data and the `truth_file` have a column of 0 and 1 for each label.
+        where: Only the rows with these values in these columns count, and the rest are ignored.
+            A list stands for any of its values.
+        counts: The column that says how many rows each row stands for, as after a `GROUP BY`.
         by: Columns to report each group of. Several are crossed. `"age:30,45,60"` cuts numbers
             at those edges, and `"day:week"` cuts times by day, week, month or year.
         missing_group: The group of the rows that have none, which then stay in the results.
@@ -144,14 +155,17 @@ def score(
             sources.all_paths,
             columns,
             sources.truth_paths,
-            truth=job.names[0],
-            predicted=own.predicted,
+            truth=None if job.correct else job.names[0],
+            predicted=None if job.correct else own.predicted,
+            correct=given.correct,
+            where=list(given.wanted),
+            counts=counts,
             by=given.by,
             weights=weights,
             clusters=clusters,
             id=id,
         )
-        notes = tuple(sources.all_notes())
+        notes = (*sources.all_notes(), *loop.unmatched(evidence))
         report = report_of(
             evidence,
             resolved,

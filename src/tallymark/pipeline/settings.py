@@ -11,7 +11,7 @@ from tallymark.catalogue import Metric, ScoreMetric, find_metric
 from tallymark.catalogue.metric import KnownMetric
 from tallymark.catalogue.of_counts import leaving_out
 from tallymark.counts.multilabel import MultilabelMetric, find_multilabel_metric
-from tallymark.errors import InputError, UnknownKeyError, listed, quoted
+from tallymark.errors import InputError, Option, UnknownKeyError, listed, quoted
 from tallymark.uncertainty.bounds import Interval, IntervalOptions, Unseen
 from tallymark.uncertainty.intervals import interval
 
@@ -48,6 +48,8 @@ class Settings:
     """None gives intervals and rules `"cluster"`, and verdicts `"row"`."""
     min_group: int = 0
     """Groups of fewer rows are left out of gaps, means and rules."""
+    classes: bool = True
+    """Whether rows have classes, and are not just right or wrong."""
 
     def __attrs_post_init__(self) -> None:
         own = {x.name: x for x in self.metrics if not isinstance(x, str)}
@@ -66,6 +68,9 @@ class Settings:
         if self.multilabel is None and isinstance(metric, str) and _OF_SETS.match(metric):
             return find_multilabel_metric(metric)
         found = (find_multilabel_metric if self.multilabel else find_metric)(metric)
+        if not self.classes and found.name != "accuracy":
+            problem = f"{found.name} needs classes or scores, and "
+            raise UnknownKeyError(problem, Option("correct"), " gives only accuracy.")
         if self.without and isinstance(found, KnownMetric):
             return leaving_out(found, self.without)
         return found

@@ -16,7 +16,7 @@ from tallymark.evidence.resolve import Group, resolve
 from tallymark.evidence.stored_evidence import STORED_CAPACITY
 from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
-from tallymark.pipeline.results import Result
+from tallymark.pipeline.results import ABOVE_CHANCE, Result
 from tallymark.pipeline.schema import as_number
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
@@ -33,7 +33,7 @@ def store(result: Result, baseline: str, with_scores: bool) -> schema.StoredResu
     if result._stored is not None:
         return result._stored
     matrix, curves, metrics = result.matrix, result.curves, dict(result.metrics)
-    for name in _ALSO_STORED:
+    for name in (x for x in _ALSO_STORED if not (result._has_tasks and "kappa" in x)):
         with suppress(InputError):  # there may be no matrix, or no order for the kappas
             metrics[name] = result.value(name)
     return schema.StoredResult(
@@ -64,7 +64,7 @@ def _columns(columns: Mapping[str, Iterable[object]]) -> schema.Columns:
 def group_figures(result: Result) -> dict[Group, dict[str, float]]:
     """The size and the figures of each group."""
     columns: dict[str, Iterable[float]] = {}
-    for name in result.metrics if result.by else ():
+    for name in (*result.metrics, *ABOVE_CHANCE * result._has_tasks) if result.by else ():
         with suppress(InputError):
             columns[name] = result.by_group(name).array.tolist()
     if columns:
@@ -181,10 +181,10 @@ def _restore_comparison(
     rising = (test.verdict == "better") == (test.difference.estimate > 0)
     higher = test.higher_is_better if test.verdict == "inconclusive" else rising
     found = Difference(test.metric, *values, test.difference, test.p_value, higher, family=family)
-    if not (test.changes and new.matrix):
+    if not (test.changes and (matrix := new.matrix or new._part(None).marks)):
         return found
     labels, *changes = zip(*test.changes, strict=True)
-    support = np.array([new.matrix.support.get(label, 0) for label in labels], float)
+    support = np.array([matrix.support.get(label, 0) for label in labels], float)
     won, lost = (
         PerClass(name, labels, np.array(rows), support, np.sign(support))
         for name, rows in zip(("won", "lost"), changes, strict=True)

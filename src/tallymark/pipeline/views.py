@@ -38,12 +38,14 @@ class Part(NamedTuple):
     Attributes:
         true_classes: The classes that have true rows, where there are no counts to say them.
         lost_classes: The true classes of rows that were dropped, or weigh nothing.
+        marks: For rows that are only right or wrong, a matrix of one class and its misses.
     """
 
     scores: LabelledScores | None = None
     multilabel: Multilabel[Label] | None = None
     true_classes: Collection[Label] = ()
     lost_classes: Collection[Label] = ()
+    marks: ConfusionMatrix[Label] | None = None
 
 
 class Views:
@@ -62,7 +64,7 @@ class Views:
 
     def matrices(self, model: str) -> tuple[ConfusionMatrix[Label] | None, ByGroup[Label] | None]:
         """One model's matrix, and those of the groups."""
-        if self._counts.policy.sets or not self.predicts(model):
+        if self._counts.policy.sets or self.evidence.job.correct or not self.predicts(model):
             return None, None
         if not self.by:
             return matrix_of(self._table(None, model)), None
@@ -76,15 +78,48 @@ class Views:
         kept = counts.groups.codes[~(counts.dropped | counts.ignored)]
         return np.bincount(kept, counts.kept.rows, len(self._groups))
 
+    def rows_of(self, group: Group | None) -> int:
+        """How many rows were counted, in one group or in all."""
+        if group is None:
+            return self._counts.kept.rows_in()
+        return int(self.group_rows[self._groups[group]])
+
     @property
     def groups_have_order(self) -> bool:
         """Whether the groups are one column's, and that declares an order, as ranges do."""
         columns = list(self._counts.table.of_kind("group").values())
         return len(columns) == 1 and any(order.declared for order in columns[0].orders)
 
+    @cached_property
+    def groups_have_own_labels(self) -> bool:
+        """Whether the groups are like tasks, each with labels that mistakes stay within.
+
+        A model that could not tell the groups apart would often give a label of another. If ten
+        such mistakes or more are due, and over a tenth of all, hardly any may have been made.
+        """
+        counts = self._counts
+        if (
+            len(self._groups) < 2
+            or counts.policy.sets
+            or not self.predicts(self.evidence.models[0])
+        ):
+            return False
+        table = counts.coded(("predicted", self.evidence.models[0]), grouped=True)
+        group, truth, said = (x.codes.astype(np.int64) for x in table.columns.values())
+        size, rows = len(table.columns[TRUTH].values), table.rows_in() or 1
+        shares = np.bincount(truth, table.rows, size) / rows
+        own = np.unique(group * size + truth)
+        foreign_share = 1 - np.bincount(own // size, shares[own % size])
+        mistakes = ((truth != said) & (shares[said] > 0)) * np.asarray(table.rows)
+        due = mistakes @ foreign_share[group]
+        made = mistakes @ ~np.isin(group * size + said, own)
+        return bool(due >= max(10, mistakes.sum() / 10) and made < due / 10)
+
     def parts(self, model: str) -> dict[Group | None, Part]:
         """The part of all the rows and, where the matrices do not say it all, of each group."""
         counts, parts = self._counts, {}
+        if self.evidence.job.correct:
+            return {x: Part(marks=matrix_of(self._table(x, model))) for x in (None, *self._groups)}
         sets = counts.policy.sets
         true = {} if self.predicts(model) else self._true
         needed = sets or model in self.evidence.scored_models or self._lost
@@ -127,6 +162,14 @@ class Views:
     def notes(self, settings: Settings) -> Iterator[str]:
         """What a report says of how the predictions were made, and of those that are no class."""
         job, models, counts = self.evidence.job, self.evidence.models, self._counts
+        sums = [x for x in (counts.kept.weights, counts.kept.squares) if x is not None]
+        if sums and sums[0].sum() > counts.kept.rows_in() and not any((x % 1).any() for x in sums):
+            yield (
+                "The weights are whole numbers. If each is a number of rows, the intervals are too "
+                "wide: pass them with --count, or counts= in Python."
+            )
+        if job.correct:
+            return
         if job.from_scores and len(job.scores) > 1:
             yield "Predicted: the class with the highest score."
         elif job.from_scores:

@@ -55,7 +55,7 @@ def report_figure(report: Report) -> Figure:
     if paintings:
         grid = [paintings, [next(iter(thresholds), None), *chain(*counts)]]
     elif max(map(len, grid)) <= 1:
-        grid = [[*chain(*grid)] or [partial(_say, "No curve is defined on these rows.")]]
+        grid = [[*chain(*grid)] or [partial(_draw_intervals, report)]]
     grid = list(filter(None, [*grid, trend_panels(report)]))
     columns = max(map(len, grid))
     many = any(len(x.labels) > 6 for result in results if (x := result.matrix or result.multilabel))
@@ -80,6 +80,19 @@ def _count_panels(report: Report, result: Result) -> list[Panel]:
         return [_named(report, result, partial(confusion_matrix, result.matrix))]
     tags = result.multilabel
     return [] if tags is None else [_named(report, result, partial(draw_label_rates, tags))]
+
+
+def _draw_intervals(report: Report, ax: Axes) -> None:
+    """Each model's metric with its interval, for a report that has no matrix and no curve."""
+    found = {x.name: x.interval for x in report.ranking[:_MOST_OVERLAID] if x.interval}
+    if not found:
+        return _say("No curve is defined on these rows.", ax)
+    value, low, high = np.array([(x.estimate, x.low, x.high) for x in found.values()]).T
+    ax.errorbar(value, range(len(found)), xerr=[value - low, high - value], fmt="o", capsize=4)
+    ax.set_yticks(range(len(found)), literals(found))
+    ax.set_ylim(len(found) - 0.5, -0.5)
+    ax.set_title(f"{literal(report.metric)}, with {report.level * 100:g}% intervals")
+    return None
 
 
 def _say(text: str, ax: Axes) -> None:

@@ -51,7 +51,8 @@ def _change(old: Result, new: Result) -> Iterator[str]:
         f"{number(found.candidate)} against {number(found.baseline)}, a difference of "
         f"{found.difference}."
     )
-    if isinstance(found, Comparison):
+    yield from filter(None, [found._sensitivity()])
+    if isinstance(found, Comparison) and len(found.won) > 1:
         gains = found.won.array - found.lost.array
         for verb, amounts in (("gains", gains), ("loses", -gains)):
             if len(amounts) and amounts.max() > 0:

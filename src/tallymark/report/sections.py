@@ -30,6 +30,10 @@ _SPEEDS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "fit_seconds": ("fit time", lambda x: f"{x:,.1f} s" if x >= 1 else f"{x * 1000:.1f} ms"),
 }
 _VALIDATION = {"validation_score": ("on validation rows", number)}
+_TASKS = (
+    "The groups have labels of their own. Over all the rows, kappa and mcc would credit a model "
+    "with telling the groups apart, so they are left out. Ask for them by group."
+)
 _SHARES_SHOWN = 6
 _VALUES_IN_TEXT = 4
 
@@ -110,7 +114,7 @@ def remarks(report: Report) -> list[str]:
         said += _class_remarks(report, matrix)
     elif (tags := results[0].multilabel) is not None:
         said.append(f"{tags._size_note()}.")
-    elif report.rows.dropped or report.rows.ignored:
+    elif report.rows.dropped or report.rows.ignored or not results[0]._settings.classes:
         said.append(f"{report.rows}.")
     if report.rows.fitted or report.rows.unused or report.rows.read == 0:
         said.append(f"{report.rows}.")
@@ -140,6 +144,8 @@ def _class_remarks(report: Report, matrix: ConfusionMatrix[Label]) -> list[str]:
         for x in report.results.values()
         if x.matrix is not None and x.matrix.missing_predictions.array.any()
     ]
+    if next(iter(report.results.values()))._has_tasks:
+        return [*said, _TASKS]
     said.append(
         f"Always guessing the commonest class scores accuracy {number(shares.max())}, "
         f"balanced_accuracy {number(1 / np.count_nonzero(shares))}."

@@ -9,7 +9,7 @@ import numpy as np
 
 from tallymark._engine.arrays import Array, Mask, scrambled
 from tallymark._engine.total import Total
-from tallymark.evidence.batch import RawBatch
+from tallymark.evidence.batch import RawBatch, copies
 from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import CountTable, Role
@@ -23,19 +23,25 @@ _MOST_TEXTS = 50_000
 
 
 class HeldRows(NamedTuple):
-    """Rows with their labels as they were written, and their positions among all the rows."""
+    """Rows with their labels as they were written, and their positions among all the rows.
+
+    Attributes:
+        draws: A random number for each row, which decides whether a sample keeps it.
+    """
 
     positions: Array
     labels: Mapping[Role, CodedColumn]
     covariates: Mapping[str, Covariate]
     weights: Array | None
     clusters: Clusters | None
+    draws: Array
 
     @classmethod
     def of(cls, batch: RawBatch, job: Job) -> "HeldRows":
         labels = {role: CodedColumn.of(x) for role, x in columns_to_count(batch, job).items()}
         weights = None if batch.weights is None else batch.weights.copy()
-        return cls(np.arange(batch.rows), labels, batch.covariates, weights, batch.clusters)
+        draws = np.zeros(batch.rows, np.uint32)
+        return cls(batch.positions(), labels, batch.covariates, weights, batch.clusters, draws)
 
     @classmethod
     def joined(cls, parts: Sequence["HeldRows"]) -> "HeldRows":
@@ -46,18 +52,20 @@ class HeldRows(NamedTuple):
             {x: Covariate.joined([y.covariates[x] for y in parts]) for x in parts[0].covariates},
             np.concatenate(weights) if weights else None,
             Clusters.joined([part.clusters for part in parts]),
+            np.concatenate([part.draws for part in parts]),
         )
 
     def take(self, chosen: Mask) -> "HeldRows":
-        if chosen.all():
-            return self
-        rows = np.flatnonzero(chosen)
+        return self if chosen.all() else self.at(np.flatnonzero(chosen))
+
+    def at(self, rows: Array) -> "HeldRows":
         return HeldRows(
             self.positions[rows],
             {role: x._replace(codes=x.codes[rows]).pruned() for role, x in self.labels.items()},
             {name: column.rows(rows) for name, column in self.covariates.items()},
             None if self.weights is None else self.weights[rows],
             self.clusters and self.clusters.rows(rows),
+            self.draws[rows],
         )
 
     def among(self, entries: CountTable) -> Mask:
@@ -83,21 +91,27 @@ class RowSample:
         self.one_in = 1
         self._parts: list[HeldRows] = []
         self._texts: dict[str, set[str | None]] = defaultdict(set)
-        self._seen = self._held = 0
+        self._read = self._seen = self._held = 0
 
     def total(self, loop: Loop, work: Callable[[RawBatch], tuple[Any, RawBatch]], job: Job) -> Any:
         """`Loop.total`, for work that also gives back each batch with its predictions."""
         self._clear()  # a job can start again
         total: Total[Any] = Total()
-        for part, rows in loop.each(partial(_with_rows, work, job)):
+        for part, rows, repeats, read in loop.each(partial(_with_rows, work, job)):
             total = total.plus(part)
-            self.add(rows)
+            self.add(rows._replace(positions=rows.positions + self._read), repeats)
+            self._read += read
         return next(iter(total.settled().parts), None)
 
-    def add(self, rows: HeldRows) -> None:
-        rows = rows._replace(positions=rows.positions + self._seen)
-        self._seen += len(rows.positions)
-        rows = self._thinned(rows)
+    def add(self, rows: HeldRows, repeats: Array | None) -> None:
+        """Take in some rows, each of which stands for so many `repeats`."""
+        for some in [rows] if repeats is None else map(rows.at, copies(repeats)):
+            self._add(some)
+
+    def _add(self, rows: HeldRows) -> None:
+        start, self._seen = self._seen, self._seen + len(rows.positions)
+        draws = scrambled(np.arange(start + 1, self._seen + 1, dtype=np.uint64))
+        rows = self._thinned(rows._replace(draws=draws.astype(np.uint32)))
         self._parts.append(rows if self.named else self._without_free_text(rows))
         self._held += len(rows.positions)
         room = min(MOST_ROWS, MOST_CELLS // (len(rows.covariates) + 2))
@@ -114,8 +128,7 @@ class RowSample:
         return HeldRows.joined(parts) if parts else None
 
     def _thinned(self, rows: HeldRows) -> HeldRows:
-        draws = scrambled(rows.positions.astype(np.uint64) + np.uint64(1))
-        return rows.take(draws & np.uint64(self.one_in - 1) == 0)
+        return rows.take(rows.draws & np.uint32(self.one_in - 1) == 0)
 
     def _without_free_text(self, rows: HeldRows) -> HeldRows:
         columns = dict(rows.covariates)
@@ -129,6 +142,6 @@ class RowSample:
 
 def _with_rows(
     work: Callable[[RawBatch], tuple[Any, RawBatch]], job: Job, batch: RawBatch
-) -> tuple[Any, HeldRows]:
+) -> tuple[Any, HeldRows, Array | None, int]:
     part, answered = work(batch)
-    return part, HeldRows.of(answered, job)
+    return part, HeldRows.of(answered, job), batch.repeats, batch.read

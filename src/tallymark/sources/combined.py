@@ -1,6 +1,5 @@
 """Tables made of files: one with more columns, such as its folders name, and several as one."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -24,9 +23,9 @@ class Extended(FileTable):
         self._table, self._names = table, names
         self.header = self._with_added(table.header)
 
-    @abstractmethod
     def _feed(self, added: Sequence[int]) -> Feed:
-        """Some of the added columns, from the first row on."""
+        """Some of the added columns from the first row on, if they come from outside the file."""
+        raise NotImplementedError
 
     def _with_added(self, own: Sequence[str]) -> list[str]:
         return [*(f"{x} (predictions)" if x in self._names else x for x in own), *self._names]

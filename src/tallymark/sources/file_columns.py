@@ -1,7 +1,7 @@
 """A file's columns as the batches that a job takes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -20,12 +20,18 @@ from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.numbers import narrow_precision, read_weights
 from tallymark.inputs.set_text import set_text
 from tallymark.inputs.values import Label
+from tallymark.sources.choosing import Reader, choosing
 
 _CELLS_TRIED_FIRST = 100
 
 
 def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], RawBatch]:
     """What reads the arrays of a selection's `names`. Labels stay spelled as in the file."""
+    read, names = choosing(selection, partial(_reader, table)), selection.names
+    return lambda batch: read(dict(zip(names, batch, strict=True)))
+
+
+def _reader(table: FileTable, selection: Selection) -> Reader:
     numbers, features, describers = {}, {}, {}
     described = [*selection.covariates, *(cut.column for cut in selection.cuts.values())]
     if selection.numbers or selection.features or described:
@@ -37,8 +43,8 @@ def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], Ra
         features = {x: FeatureReader(x, table) for x in selection.features}
         describers = {x: partial(_read_covariate, NumberReader(table, x), x) for x in described}
 
-    def read(batch: Batch) -> RawBatch:
-        arrays, rows = dict(zip(selection.names, batch, strict=True)), len(batch[0])
+    def read(arrays: Mapping[str, Any]) -> RawBatch:
+        rows = len(next(iter(arrays.values())))
         found = {name: reader(arrays[name]) for name, reader in numbers.items()}
         scores = {
             model: [ScoreColumn(x, found[x], narrow_precision(arrays[x])) for x in names]

@@ -12,8 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tallymark._engine.arrays import Array, scrambled
+from tallymark._engine.arrays import Array, Mask, scrambled
 from tallymark.errors import Option, Wording, plural, quoted
+from tallymark.evidence.batch import Selection
+from tallymark.evidence.marks import Wanted
 from tallymark.files.source import FileError
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.text import holds_any, starts_and_octets
@@ -23,6 +25,8 @@ from tallymark.inputs.numbers import refusal
 from tallymark.inputs.set_text import set_text
 from tallymark.sources.combined import Extended, Feed, Stacked, shared_layout
 from tallymark.sources.file_columns import without_fractions
+from tallymark.sources.options import Options
+from tallymark.sources.source import FileSource
 
 _ID = re.compile(
     r"(?i:(.*[-_ ])?(id|idx|index|key|[gu]uid|url|image|img|(file)?(name|path)|file))|.*[a-z]I[dD]"
@@ -174,10 +178,13 @@ class ById(_Paired):
 class _Index:
     """Some columns of a file, and its ids as sorted hashes: 8 bytes each, however long they are.
 
-    Should two of its ids share a hash, all are hashed anew with another seed.
+    Should two of its ids share a hash, all are hashed anew with another seed. Of rows with one id,
+    one that `where` has `kept` comes first.
     """
 
-    def __init__(self, table: FileTable, id: str, names: Mapping[str, str]) -> None:
+    def __init__(
+        self, table: FileTable, id: str, names: Mapping[str, str], kept: Mask | None
+    ) -> None:
         self.table, self.id, self.names = table, id, names
         for self._seed in count():
             hashes, parts = [], []
@@ -189,14 +196,17 @@ class _Index:
             self.columns = list(map(_whole, zip(*parts, strict=True)))
             self._hashes = np.concatenate(hashes)
             del hashes, parts
-            self._rows = self._hashes.argsort().astype(np.min_scalar_type(-len(self._hashes) - 1))
+            order = self._hashes.argsort() if kept is None else np.lexsort((~kept, self._hashes))
+            self._rows = order.astype(np.min_scalar_type(-len(self._hashes) - 1))
+            del order
             self._hashes.sort()
             twins = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
             pair = np.sort(self._rows[twins[0] :][:2]) if len(twins) else twins
             if len({x for ids in _ids_at(table, id, pair) for x in ids.to_pylist()}) < 2:
                 break
-        self.first = np.ones(len(self._rows), bool)
-        """Which rows are the one that their id leads to."""
+        self.first = np.ones(len(self._rows), bool) if kept is None else kept.copy()
+        """Which rows count, and are the one that their id leads to."""
+        twins = twins[self.first[self._rows[twins + 1]]]
         self.first[self._rows[twins + 1]] = False
         self.repeated = self._rows[np.setdiff1d(twins, twins + 1)]
 
@@ -216,28 +226,40 @@ def join(
     other: FileTable,
     id: str,
     names: Mapping[str, str],
+    options: Options,
     *,
-    unanswered: bool,
     of_truth: bool = True,
 ) -> list[FileTable]:
     """The tables with the other file's columns, by their new names. Every id is in both, once.
 
     The other file has the truth and the tables the predictions or, unless `of_truth`, the reverse.
-    With `unanswered`, an id may lack its prediction, which is then missing.
+    Under `missing="wrong"`, an id may lack its prediction. A row that `where` leaves out needs no
+    partner, and may repeat an id.
     """
-    index = _Index(other, id, names)
-    positions = list(map(index.positions, tables))
+    where = options.wanted
+    index = _Index(other, id, names, _kept_rows(other, where))
+    positions, unpaired = [], []
     seen = np.zeros(len(index.first) + 1, np.int32)  # the last counts the ids that are not there
-    for some in positions:
-        np.add.at(seen, some, np.int32(1))
-    absent = np.flatnonzero((seen[:-1] == 0) & index.first)
+    paired = np.zeros(len(seen), bool)
+    for table in tables:
+        some, kept = index.positions(table), _kept_rows(table, where)
+        if kept is not None and all(map(table.has, where)) and all(map(other.has, where)):
+            some = np.where(kept & index.first[some], some, -1)  # both must keep the id
+        positions.append(some)
+        unpaired.append(np.flatnonzero((some < 0) & (True if kept is None else kept)))
+        np.add.at(seen, some if kept is None else some[kept], np.int32(1))
+        paired[some] = True
+    absent = np.flatnonzero(~paired[:-1] & index.first)
+    # Whether an id with no prediction would count shows only if the truth has the deciding columns.
+    may_miss = all(map((other if of_truth else tables[0]).has, where))
+    unanswered = options.missing == "wrong" and may_miss
 
     def counted(table: FileTable, rows: Array, what: str, total: int = 0) -> list[str]:
         examples = (quoted(ids[0].as_py()) for ids in _ids_at(table, id, rows[:1]))
         return [f"{plural(total or len(rows), 'id')} {what} (such as {x})" for x in examples]
 
     def strangers(what: str) -> list[str]:
-        pairs = ((x, np.flatnonzero(some < 0)) for x, some in zip(tables, positions, strict=True))
+        pairs = zip(tables, unpaired, strict=True)
         return next((counted(x, rows, what, int(seen[-1])) for x, rows in pairs if len(rows)), [])
 
     # Each pair is for the truth, and then for the predictions.
@@ -256,7 +278,7 @@ def join(
         hint: Wording = ""
         if len(tables) > 1 and 2 * len(twice[1]) > len(seen) - 1:
             hint = " If each file is one model's, pass ", Option("model_per_file", True), "."
-        elif faults == gaps:
+        elif faults == gaps and may_miss:
             hint = (
                 " To count those as misses, pass ",
                 Option("missing", "wrong"),
@@ -270,6 +292,16 @@ def join(
         )
     rests = [absent[:0]] * (len(tables) - 1) + [absent]
     return [ById(x, index, *rows) for x, *rows in zip(tables, positions, rests, strict=True)]
+
+
+def _kept_rows(table: FileTable, where: Mapping[str, Wanted]) -> Mask | None:
+    """The rows that `where` keeps, as far as this file's own columns say."""
+    if not (own := {name: wanted for name, wanted in where.items() if table.has(name)}):
+        return None
+    batches = FileSource(table).batches(Selection(where=own))
+    with blaming(table.error):
+        masks = [batch.as_read(np.ones(batch.rows, bool)) for batch in batches]
+    return np.concatenate([np.zeros(0, bool), *masks])
 
 
 def refuse_differences(

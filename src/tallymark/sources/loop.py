@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial, reduce
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any, TypeVar
 
 import attrs
@@ -11,8 +11,9 @@ import attrs
 from tallymark._engine import expecting, fan_out
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.total import Total
-from tallymark.errors import InputError, RowError, plural
+from tallymark.errors import InputError, Option, RowError, listed, plural
 from tallymark.evidence.batch import RawBatch, Selection
+from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
 from tallymark.evidence.strata import columns_to_count
 from tallymark.files.table import blaming
@@ -22,6 +23,7 @@ from tallymark.sources.source import Source, TableSource
 from tallymark.sources.sources import Sources
 
 T = TypeVar("T")
+_MOST_WRITTEN_OUT = 20_000_000
 
 
 @attrs.frozen
@@ -76,8 +78,11 @@ class Loop:
         return next(iter(total.settled().parts), None)
 
     @contextmanager
-    def whole(self) -> Iterator[RawBatch]:
-        """Every row. An error about rows in the block names the place of the first."""
+    def whole(self, *, written_out: bool = False) -> Iterator[RawBatch]:
+        """Every row. An error about rows in the block names the place of the first.
+
+        If they are `written_out`, a row that stands for several is there so many times.
+        """
         sources = self.sources
         if sources.frame is not None:
             from tallymark.sources.dask_tasks import planned_once
@@ -92,22 +97,28 @@ class Loop:
                 (x, batch)
                 for x in sources
                 for batch in _each(loop.selection, keep, x)
-                if batch.rows
+                if batch.read
             ]
 
         if not (found := Loop(sources, self.selection).with_types(read)):
             raise sources.no_rows()
-        places = [(source, batch.rows) for source, batch in found]
+        places = [(source, batch.read) for source, batch in found]
         batch = RawBatch.joined([batch for _, batch in found])
         del found
+        if written_out:
+            batch, *more = islice(batch.written_out(_MOST_WRITTEN_OUT), 2)
+            if more:
+                problem = f"Fitting holds each row, and takes up to {_MOST_WRITTEN_OUT:,} under "
+                raise InputError(problem, Option("counts"), ". Pass ", Option("weights"), ".")
         try:
             yield batch
         except RowError as error:
             before, latest, start = 0, None, 0
+            first = int(batch.positions()[error.first])
             for source, rows in places:
                 start, latest = start if source is latest else before, source
-                if error.first < (before := before + rows):
-                    raise source.error(error.at(error.first - start)) from None
+                if first < (before := before + rows):
+                    raise source.error(error.at(first - start)) from None
             raise
 
     def with_types(self, job: Callable[["Loop"], T]) -> T:
@@ -142,7 +153,7 @@ class Loop:
             problem, remedy = error.problem, error.remedy
 
         def find(batch: RawBatch) -> Mask:
-            return bad.matches(columns_to_count(batch, evidence.job), batch.clusters)
+            return batch.as_read(bad.matches(columns_to_count(batch, evidence.job), batch.clusters))
 
         for source in self.sources if self.sources.repeatable else ():
             done = 0
@@ -153,6 +164,15 @@ class Loop:
                     )
                 done += len(rows)
         raise InputError(f"{problem} in {plural(bad.rows_in(), 'row')}. ", remedy)
+
+    def unmatched(self, evidence: Evidence) -> Iterator[str]:
+        """If `where` has kept no row, notes on what its columns hold, since it may be misspelt."""
+        if evidence.counts.size or not (evidence.rows and self.sources.repeatable):
+            return
+        where = Selection({("mark", name): name for name in self.selection.where})
+        for batch in islice(self.sources.first.batches(where), 1):
+            for column in map(CodedColumn.of, batch.labels.values()):
+                yield f"{column.name} holds {listed(column.values)}, and no row was kept."
 
     def _reporter(self) -> Callable[[int], None] | None:
         progress, rows = self.progress, self.sources.rows
@@ -175,10 +195,11 @@ def _each(
             except RowError as error:
                 before = source.first_row()
                 more = error.more or before is not None or _has_more(batches)
-                raise error.at((before or 0) + done + error.first, more=more) from None
-            done += batch.rows
+                first = (before or 0) + done + int(batch.positions()[error.first])
+                raise error.at(first, more=more) from None
+            done += batch.read
             if report:
-                report(batch.rows)
+                report(batch.read)
             yield result
 
 

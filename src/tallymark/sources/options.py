@@ -11,6 +11,7 @@ import attrs
 from tallymark.errors import InputError, Option, check_choice, check_whole, listed, quoted
 from tallymark.evidence.covariates import Cut
 from tallymark.evidence.job import Job
+from tallymark.evidence.marks import Wanted
 from tallymark.evidence.tidying import SPELLINGS, Spelling
 from tallymark.files.layout import FileFormat, Layout, Quoting
 from tallymark.inputs.containers import reusable
@@ -21,10 +22,16 @@ from tallymark.inputs.values import Label, as_labels
 Path: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = Table | Path | Iterable[Table] | Iterable[Path]
 """A table, an iterable of tables, or a path, glob or folder, or a list of them."""
+Where: TypeAlias = Mapping[str, object]
+"""For some columns, the value of the rows to keep, or a list of such values."""
 Progress: TypeAlias = Callable[[int, int | None], None]
 """Called with each number of rows that has been read, and with the total if it is roughly known."""
 
 _DELIMITER = re.compile(r'tab|\\t|space|none|[^"\r\n\0\x80-\U0010ffff]')
+_RIVALS = {
+    "correct": "truth predicted scores threshold multilabel indicators labels ignore truth_file",
+    "indicators": "truth predicted scores multilabel",
+}
 _CHOICES: dict[str, tuple[object, ...]] = {
     "format": get_args(FileFormat),
     "quoting": get_args(Quoting),
@@ -187,11 +194,15 @@ class Options:
 
     truth: str | None = None
     predicted: list[str] = attrs.field(default=None, converter=as_names)
+    correct: list[str] = attrs.field(default=None, converter=as_names)
     scores: Mapping[Label, str | Sequence[str] | Mapping[str, str]] | None = None
     threshold: float | None = None
     logits: bool | None = None
     exact: bool = False
     multilabel: str | None = None
+    indicators: bool = False
+    where: Where | None = None
+    counts: str | None = None
     by: list[str] = attrs.field(default=None, converter=as_names)
     cuts: Mapping[str, Cut] = attrs.Factory(
         lambda self: {name: cut for name in self.by if (cut := Cut.parse(name))}, takes_self=True
@@ -232,9 +243,14 @@ class Options:
         return cls(**given, layout=_layout(more, ""), truth_layout=_layout(more, "truth_"))
 
     def __attrs_post_init__(self) -> None:
-        for name in ("truth", "weights", "clusters", "groups", "id"):
+        for name in ("truth", "weights", "counts", "clusters", "groups", "id"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"With files or several tables, {name} must be a column's name.")
+        if not isinstance(self.where, Mapping | None):
+            raise InputError('where maps a column to a value, as in where={"split": "test"}.')
+        for name, rivals in _RIVALS.items():
+            for rival in (x for x in rivals.split() if getattr(self, name) and getattr(self, x)):
+                raise InputError(Option(name), " does not go with ", Option(rival), ".")
         check_choice("logits", self.logits, (True, False, None))
         check_choice("spelling", self.spelling, (*SPELLINGS, None))
         check_whole(Option("max_classes"), 1 if self.max_classes is None else self.max_classes, 1)
@@ -248,11 +264,21 @@ class Options:
             raise InputError(Option("threshold"), f" must be a number, not {quoted(cut)}.")
 
     @property
+    def wanted(self) -> dict[str, Wanted]:
+        """What `where` keeps of each of its columns."""
+        spelling: Spelling = "keep" if self.spelling == "keep" else "merge"
+        return {
+            name: Wanted(x if isinstance(x, list | tuple | set | range) else [x], spelling)
+            for name, x in (self.where or {}).items()
+        }
+
+    @property
     def extras(self) -> list[str]:
         """The columns that say something of a row, but are neither its truth nor a model's."""
         grouping = (self.cuts[name].column if name in self.cuts else name for name in self.by)
         slices = self.slices if isinstance(self.slices, list) else ()
-        named = *grouping, self.groups, self.weights, self.clusters, *slices
+        named = *grouping, self.groups, self.weights, self.counts, self.clusters, *slices
+        named += tuple(self.wanted)
         return list(dict.fromkeys(filter(None, named)))
 
     @property

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+import attrs
+
 from tallymark.errors import InputError, Option, listed, quoted
 from tallymark.evidence.count_table import TRUTH, Role
 from tallymark.evidence.job import Job
@@ -18,6 +20,7 @@ from tallymark.sources.options import Data, Options, as_names
 from tallymark.sources.sources import Sources, open_sources
 from tallymark.sources.truth import (
     check_pairing,
+    offer_correct,
     open_truth,
     own_name,
     refuse_vector,
@@ -104,10 +107,20 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
     """Open some data, and find the columns of its truth and of its models."""
     outputs = Outputs.of(options)
     wanted: list[Sequence[str]] = [[name] for name in (*outputs.columns, *options.extras_and_id)]
-    if not (options.truth_file and (options.predicted or options.scores or options.id)):
+    if options.correct:
+        wanted[:1] = [[spec, spec.rpartition("=")[0] or spec] for spec in options.correct]
+    elif not (options.truth_file and (options.predicted or options.scores or options.id)):
         wanted.insert(0, truth_names(options.truth))  # else the truth is not looked for there
     sources = open_sources(data, wanted, stack, options)
     options = options.for_columns(sources.first.has)
+    marks = _right_marks(options.correct, sources)
+    if marks:
+        outputs = Outputs(list(marks))
+    elif not (options.truth or options.truth_file or options.indicators):
+        offer_correct(sources.first)
+    if options.indicators and not options.truth_file:
+        problem = " takes the truth from a file with the same columns. Name it with "
+        raise InputError(Option("indicators", True), problem, Option("truth_file"), ".")
     if options.errors:
         sources.need_second_reading("errors")
     if options.model_per_file:
@@ -122,8 +135,9 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
         outputs = own = of_files[0]
         sources, truth = with_truth(sources, options, outputs.columns, stack)
     _check_outputs(sources, truth, outputs, options)
+    options = attrs.evolve(options, labels=sources.labels) if sources.labels else options
 
-    labels: dict[Role, str] = {TRUTH: truth}
+    labels: dict[Role, str] = {} if marks else {TRUTH: truth}
     labels |= {("predicted", name): name for name in outputs.predicted}
     taken = [*outputs.columns, *own.columns, *own.scores]
     if options.model_per_file:  # each file's copy of a column that they all must share
@@ -140,8 +154,20 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
         exact=bool(options.exact or options.errors or options.clusters or sources.at_hand),
         names=names,
         header=bool(sources.paths) and not numbered,
+        correct=tuple(marks.values()) * (len(outputs.predicted) // len(marks)) if marks else (),
     )
     return Predictions(Loop(sources, selection, options.scheduler, options.progress), job, own)
+
+
+def _right_marks(specs: Sequence[str], sources: Sources) -> dict[str, str]:
+    """For each `COLUMN` or `COLUMN=VALUE` of `correct`, the column and the mark of a right row."""
+    marks: dict[str, str] = {}
+    for spec in specs:
+        column, _, mark = spec.rpartition("=")
+        marks |= {column: mark} if column and mark and not sources.first.has(spec) else {spec: "1"}
+    if len(marks) < len(specs):
+        raise InputError(Option("correct"), " takes each column once, with one mark.")
+    return marks
 
 
 def _check_separator(sources: Sources, options: Options) -> None:
@@ -167,7 +193,7 @@ def _check_outputs(sources: Sources, truth: str, outputs: Outputs, options: Opti
         raise InputError(
             Option("logits", options.logits), " says how to read ", scores, ". Pass some."
         )
-    for source in sources if sources.paths else [sources.first]:
+    for source in () if options.correct else sources if sources.paths else [sources.first]:
         if source.find(truth) in map(source.find, outputs.columns):
             raise source.error(
                 "the truth and a prediction name the same column, which would score perfectly."
@@ -176,6 +202,8 @@ def _check_outputs(sources: Sources, truth: str, outputs: Outputs, options: Opti
 
 def _with_arrays(outputs: Outputs, table: FileTable, options: Options) -> Outputs:
     """The outputs in one file, in which an array of two dimensions is a score for each class."""
+    if options.indicators:  # the column is yet to be made
+        return outputs
     names = outputs.predicted
     if names and options.truth_file and not options.predicted:
         names = [usual_or_only(table, names[0], options.extras_and_id)]
@@ -218,16 +246,16 @@ def _model_of_each_file(
     if len(shapes) > 1 or max(len(first.predicted), len(first.scores)) > 1:
         problem = " takes one model from each file, and the same kind of columns from all."
         raise InputError(Option("model_per_file", True), problem)
+    if options.truth_file:
+        used = [name for outputs in of_files for name in outputs.columns]
+        sources, table, truth = open_truth(sources, options, used, stack)
     paths, parts = zip(*_wholes(sources.patterns, sources.paths), strict=True)
     every = sources.files
     files = [
         Stacked(path, [every[i] for i in some]) if some[1:] else every[some[0]]
         for path, some in zip(paths, parts, strict=True)
     ]
-    if options.truth_file:
-        used = [name for outputs in of_files for name in outputs.columns]
-        sources, table, truth = open_truth(sources, options, used, stack)
-    else:
+    if not options.truth_file:
         table, truth = files[0], truth_column(files[0], options.truth)
         refuse_vector(table, truth)
 
@@ -275,21 +303,20 @@ def _beside(
     from tallymark.sources.joins import ByRow, join, refuse_differences
 
     shared = list(options.extras)  # what must be the same in both
-    if not options.truth_file and file.has(truth):
+    if not (options.truth_file or options.correct) and file.has(truth):
         if file.find(truth) in map(file.find, names.values()):
             problem = "the truth and a prediction name the same column."
             raise file.error(problem, " If the truth is apart, pass ", Option("truth_file"), ".")
         shared.append(truth)
     if not (options.id or options.pair_by_row):
-        shared.append("id")
+        shared += ["id", "doc_id", "target"] if options.correct else ["id"]
     shared = [name for name in shared if file is not table and file.has(name) and table.has(name)]
     names = names | {name: name for name in options.extras if not table.has(name)}
     names |= {f"{model}: {name}": name for name in shared}
     if options.id is None:
         table = ByRow(table, file, names)
     else:
-        unanswered = options.missing == "wrong"
-        (table,) = join([table], file, options.id, names, unanswered=unanswered, of_truth=False)
+        (table,) = join([table], file, options.id, names, options, of_truth=False)
     order = " If their orders differ, pass ", Option("id"), "."
     remedy = "Mend the one that is wrong.", "" if options.id else order
     for name in shared:

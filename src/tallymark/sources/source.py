@@ -1,8 +1,9 @@
 """`Source`: a table in memory or a file, as batches of rows."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, Protocol
 
 import attrs
@@ -12,7 +13,9 @@ from tallymark._engine.threads import read_ahead
 from tallymark.errors import InputError, Wording, quoted
 from tallymark.evidence.batch import RawBatch, ScoreColumn, Selection
 from tallymark.evidence.clusters import read_clusters
+from tallymark.evidence.count_table import TRUTH
 from tallymark.evidence.covariates import Covariate
+from tallymark.evidence.marks import as_bit
 from tallymark.files.source import FileError
 from tallymark.files.table import FileTable
 from tallymark.inputs.column import LabelColumn
@@ -23,8 +26,10 @@ from tallymark.inputs.numbers import narrow_precision, read_numbers, read_weight
 from tallymark.inputs.set_text import set_text
 from tallymark.inputs.tables import column_names, column_of, read_features
 from tallymark.inputs.values import Label, as_label
+from tallymark.sources.choosing import choosing
 
 _FEWEST_ROWS_AHEAD = 1 << 17
+_ROWS_LOOKED_AT = 1000
 
 
 class Source(Protocol):
@@ -77,38 +82,7 @@ class TableSource:
     def batches(self, selection: Selection) -> Iterator[RawBatch]:
         columns = {name: column_of(self.table, name) for name in selection.names}
         check_indexes(**{quoted(name): column for name, column in columns.items()})
-        covariates = {x: Covariate.of(columns[x], quoted(x)) for x in selection.covariates}
-        labels = {}
-        for role, name in selection.labels.items():
-            if cut := selection.cuts.get(role):
-                labels[role] = cut.groups(Covariate.of(columns[name], quoted(name)))
-            else:
-                read = read_groups if role[0] == "group" else _read_classes
-                labels[role] = read(columns[name], quoted(name))
-        numbers = {
-            x: read_numbers(columns[x], quoted(x)) for own in selection.scores.values() for x in own
-        }
-        features = read_features(self.table, selection.features) if selection.features else {}
-
-        shapes = {column.name: column.shape for column in labels.values()}
-        shapes |= {quoted(name): array.shape for name, array in numbers.items()}
-        shapes |= {name: array.shape[:1] for name, array in features.items()}
-        shapes |= {quoted(name): column.values.shape for name, column in covariates.items()}
-        check_shapes(**shapes)
-        name, shape = next(iter(shapes.items()))
-        if shape[0] != np.prod(shape):
-            raise InputError(f"{name} must have one value for each row, not the shape {shape}.")
-
-        scores = {
-            model: [ScoreColumn(x, native(numbers[x]), narrow_precision(columns[x])) for x in names]
-            for model, names in selection.scores.items()
-        }
-        weights = read_weights(
-            columns.get(selection.weights or ""), shape, quoted(selection.weights)
-        )
-        ids = read_clusters(columns.get(selection.clusters or ""), shape, selection.clusters)
-        ids = ids and ids._replace(numbered=False)  # the ids of a column are taken at their word
-        yield RawBatch(shape[0], labels, scores, weights, ids, features, covariates)
+        yield choosing(selection, lambda some: partial(_read_columns, some))(columns)
 
     def error(self, *problem: Wording) -> InputError:
         if self.number is not None:
@@ -167,6 +141,65 @@ class FileSource:
         yield from table.mapped(batch_reader(table, selection), arrays, self.pieces)
         if selection.covariates:  # the search needs the room that Arrow would keep for itself
             pyarrow.default_memory_pool().release_unused()
+
+
+def columns_of_bits(
+    source: Source, names: Sequence[str], marks: Set[str] = frozenset("01")
+) -> list[str]:
+    """The named columns whose first rows hold only 0 and 1, or booleans, or else these `marks`."""
+    first = next(source.batches(Selection(covariates=names)), None) if names else None
+    found = []
+    for name, column in first.covariates.items() if first else ():
+        bits = set(map(as_bit, column.rows(slice(_ROWS_LOOKED_AT)).as_text().values)) - {None}
+        found += [name] if bits and bits <= marks else []
+    return found
+
+
+def _read_columns(selection: Selection, columns: Mapping[str, Any]) -> RawBatch:
+    """A batch from the columns of a table in memory."""
+    covariates = {x: Covariate.of(columns[x], quoted(x)) for x in selection.covariates}
+    labels = {}
+    for role, name in selection.labels.items():
+        if cut := selection.cuts.get(role):
+            labels[role] = cut.groups(Covariate.of(columns[name], quoted(name)))
+        elif role[0] == "group":
+            labels[role] = read_groups(columns[name], quoted(name))
+        elif TRUTH in selection.labels:
+            labels[role] = _read_classes(columns[name], quoted(name))
+        else:
+            labels[role] = _read_marks(columns[name], quoted(name))
+    numbers = {
+        x: read_numbers(columns[x], quoted(x)) for own in selection.scores.values() for x in own
+    }
+    features = read_features(columns, selection.features) if selection.features else {}
+
+    shapes = {column.name: column.shape for column in labels.values()}
+    shapes |= {quoted(name): array.shape for name, array in numbers.items()}
+    shapes |= {name: array.shape[:1] for name, array in features.items()}
+    shapes |= {quoted(name): column.values.shape for name, column in covariates.items()}
+    if selection.weights and not shapes:  # only counts are read
+        shapes = {quoted(selection.weights): (len(columns[selection.weights]),)}
+    check_shapes(**shapes)
+    name, shape = next(iter(shapes.items()))
+    if shape[0] != np.prod(shape):
+        raise InputError(f"{name} must have one value for each row, not the shape {shape}.")
+
+    scores = {
+        model: [ScoreColumn(x, native(numbers[x]), narrow_precision(columns[x])) for x in names]
+        for model, names in selection.scores.items()
+    }
+    weights = read_weights(columns.get(selection.weights or ""), shape, quoted(selection.weights))
+    ids = read_clusters(columns.get(selection.clusters or ""), shape, selection.clusters)
+    ids = ids and ids._replace(numbered=False)  # the ids of a column are taken at their word
+    return RawBatch(shape[0], labels, scores, weights, ids, features, covariates)
+
+
+def _read_marks(column: Any, name: str) -> LabelColumn:
+    """A column for `correct` or `where`, which unlike classes may hold fractions."""
+    with suppress(InputError):
+        return read_groups(column, name)
+    numbers = Covariate.of_numbers(read_numbers(column, name))
+    return numbers.as_text()._replace(name=name).as_labels()
 
 
 def _read_classes(column: Any, name: str) -> LabelColumn:

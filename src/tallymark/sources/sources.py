@@ -33,6 +33,7 @@ class Sources:
         opened: Every file as it is on its own, those of the truth too.
         frame: A Dask frame whose partitions are the rows. `first` then has only its columns.
         elsewhere: What Dask's workers have found of each file, by its name.
+        labels: Under `indicators`, the labels that have columns.
     """
 
     first: Source
@@ -46,6 +47,7 @@ class Sources:
     opened: Sequence[FileTable] = ()
     frame: Any = None
     elsewhere: dict[str, Remarks] = attrs.Factory(dict)
+    labels: Sequence[str] = ()
 
     def __iter__(self) -> Iterator[Source]:
         return chain([self.first], self.rest)
@@ -102,10 +104,12 @@ class Sources:
         if covariates is True:
             first, others = self.first, self.rest if self.repeatable else ()
             roles = *labels.values(), *taken, options.weights, options.clusters, options.id
+            roles += options.counts, *options.wanted
             used = {first.find(name) for name in roles if name and first.has(name)}
             free = (name for name in first.columns() if first.find(name) not in used)
             covariates = [name for name in free if all(other.has(name) for other in others)]
         more |= {"weights": options.weights, "clusters": options.clusters}
+        more |= {"where": options.wanted, "counts": options.counts}
         return Selection({**labels, **groups}, cuts=cuts, covariates=covariates, **more)
 
     def need_second_reading(self, option: str) -> None:

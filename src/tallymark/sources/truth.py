@@ -1,19 +1,21 @@
 """Where a job's truth is: in a column of its data, or in another file that is paired with it."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 
 import attrs
 
-from tallymark.errors import InputError, Option, quoted
+from tallymark.errors import InputError, Option, listed, quoted
 from tallymark.files.table import FileTable, NoSuchPartError
 from tallymark.inputs.tables import matches
 from tallymark.sources.options import Options, as_paths
-from tallymark.sources.source import Source
+from tallymark.sources.source import Source, columns_of_bits
 from tallymark.sources.sources import Sources, open_files
 
 _USUAL_NAMES = "truth", "label"
+_RIGHT_OR_WRONG = re.compile(r"(?i)acc|correct|match|right|pass|score|success|(\b|_)(ok|em)(\b|_)")
 _APART = " (truth)"
 """What tells a truth file's column from one of the same name in the data."""
 
@@ -49,7 +51,7 @@ def with_truth(
     from tallymark.sources.joins import ByRow, join, refuse_differences
 
     sources, key, truth = open_truth(sources, options, used, stack)
-    extras, unanswered = options.extras, options.missing == "wrong"
+    extras = options.extras
     name = truth + _APART if matches([*used, *extras], truth) else truth
     names = {name: truth} | {x: x for x in extras if key.has(x) or not sources.first.has(x)}
     if options.slices is True:
@@ -58,7 +60,7 @@ def with_truth(
     # A column that both files have is the truth file's, and the other must say the same.
     tables: Sequence[FileTable]
     if options.id is not None:
-        tables = join(sources.files, key, options.id, names, unanswered=unanswered)
+        tables = join(sources.files, key, options.id, names, options)
     elif len(sources.paths) == 1:
         tables = [paired := ByRow(sources.files[0], key, names)]
         if paired.differ_in("id"):
@@ -79,6 +81,23 @@ def with_truth(
             remedy = "Remove or rename the one that is not meant."
             refuse_differences(table, *both, column, key.name, options.id, remedy)
     return sources.with_files(tables), name
+
+
+def offer_correct(source: Source) -> None:
+    """Refuse data that has no truth, if some column may say which rows are right."""
+    if any(map(source.has, _USUAL_NAMES)):
+        return
+    names = list(filter(_RIGHT_OR_WRONG.search, columns := source.columns()))
+    lettered = (f"{name}=C" for name in columns_of_bits(source, names, {*"cinp"}))
+    if likely := [*columns_of_bits(source, names), *lettered]:
+        raise source.error(
+            f"there is no column 'truth' or 'label'. The columns are {listed(columns, 40)}. Name "
+            "the true labels with ",
+            Option("truth"),
+            " or, if each row is just marked right or wrong, pass ",
+            Option("correct", likely[0]),
+            ".",
+        )
 
 
 def check_pairing(options: Options) -> None:
@@ -130,10 +149,19 @@ def open_truth(
         key = open_files(paths, request._replace(layout=own), stack)
 
     table = Stacked(paths[0], key.files) if key.files[1:] else key.files[0]
+    if options.indicators:
+        from tallymark.sources.indicators import IndicatorFile, indicator_labels
+
+        labels = indicator_labels([table, *sources.files], options)
+        table = IndicatorFile(table, "truth", labels)
+        sources = sources.with_files([IndicatorFile(x, "predicted", labels) for x in sources.files])
+        sources = attrs.evolve(sources, labels=labels)
     truth = options.truth or usual_or_only(table, truth_column(table, None), others)
     refuse_vector(table, truth)
     theirs = _identities(key)
     for file, identity in zip(sources.files, _identities(sources), strict=True):
+        if identity in theirs and options.indicators:
+            raise file.error("it is paired with itself, which would score perfectly.")
         if identity in theirs and file.has(truth):
             _refuse_own_truth(file, truth, used)
     notes, opened = [*sources.notes, *key.notes], [*sources.opened, *key.opened]

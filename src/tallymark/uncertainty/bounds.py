@@ -2,6 +2,7 @@
 
 import math
 import sys
+from bisect import bisect_left
 from collections.abc import Callable
 from numbers import Real
 from statistics import NormalDist
@@ -23,7 +24,46 @@ UNSEEN_CLUSTER = (
     Option("unseen", "row"),
     ".",
 )
+FEWEST = 10
+"""How many rows a sample needs, how many clusters, and for a ranking how many of each class."""
+_NO_SAMPLE_SIZE = (
+    "The size of this sample is not known. That is so for a gap or two samples, for over 15,000 "
+    "clusters, for figures that 0.2 stored, and for a weighted matrix outside the report of score."
+)
 _LARGEST_Z, _HALVINGS = 37.5, 30
+
+
+@attrs.frozen
+class Noise:
+    """How much an estimate varies, from which that of a sample of any other size follows.
+
+    Attributes:
+        units: How many rows the sample has, or clusters if it has those. 0 if that is not known.
+        error: The standard error, which falls with the root of the units.
+        step: How far one more unit could move the estimate, which falls with the units themselves.
+    """
+
+    units: int = 0
+    error: float = 0.0
+    step: float = 0.0
+
+    def reach(self, units: int, tail: float, power: float) -> float:
+        """The least true value that so many units would tell from zero, with this chance."""
+        share = self.units / units
+        error, step = (self.error or self.step) * math.sqrt(share), self.step * share
+        return step + z_value(tail) * math.hypot(error, step) + z_value(1 - power) * error
+
+    def units_needed(self, distance: float, tail: float, power: float) -> int:
+        """The fewest units whose `reach` is within a distance."""
+        check_level(power, "power")
+        if not (isinstance(distance, Real) and 0 < abs(distance) < math.inf):
+            raise InputError(f"Pass a number other than 0, such as 0.01, not {quoted(distance)}.")
+        if not self.units:
+            raise InputError(_NO_SAMPLE_SIZE)
+        sizes = range(FEWEST, sys.maxsize)
+        return FEWEST + bisect_left(
+            sizes, True, key=lambda units: self.reach(units, tail, power) <= abs(distance)
+        )
 
 
 @attrs.frozen(slots=False)
@@ -40,6 +80,7 @@ class Interval(Record):
         unseen_cluster: Whether an end is set by a whole cluster that is unlike any seen. With
             `unseen="row"` the interval would then be narrower.
         between: For a gap, the group with the higher value and the one with the lower.
+        noise: The size of the sample and the standard error, for `rows_needed`.
 
     >>> import tallymark
     >>> matrix = tallymark.ConfusionMatrix.from_counts([[90, 10], [30, 70]])
@@ -56,6 +97,28 @@ class Interval(Record):
     unseen_cluster: bool = False
     between: tuple[GroupKey, ...] = ()
     _metric: str = attrs.field(default="", eq=False, repr=False)
+    noise: Noise = attrs.field(default=Noise(), eq=False, repr=False)
+
+    def rows_needed(self, margin: float) -> int:
+        """How many rows like these would give an interval of plus or minus a margin.
+
+        Args:
+            margin: Half of the width that is wanted, such as 0.01.
+
+        Returns:
+            The rows in all or, if the sample has clusters, the number of clusters.
+
+        >>> matrix = ConfusionMatrix.from_counts([[400, 100], [100, 400]])
+        >>> interval(matrix, "accuracy").rows_needed(0.01)
+        6136
+        """
+        return self.noise.units_needed(margin, (1 - self.level) / 2, power=0.5)
+
+    def _of_rows(self, rows: int) -> "Interval":
+        """The same, with the number of rows that sums of weights do not show."""
+        if self.clusters or not self.noise.error + self.noise.step:
+            return self
+        return attrs.evolve(self, noise=attrs.evolve(self.noise, units=rows))
 
     def _named(self, metric: str) -> "Interval":
         """The same, which shows in Jupyter under the name of its metric."""
@@ -115,11 +178,17 @@ class ConfidenceCurve(NamedTuple):
     method: str
     clusters: str = ""
     unseen_cluster: bool = False
+    noise: Noise = Noise()
 
     def interval(self, level: float) -> Interval:
         """Its ends always include the estimate."""
         low, *_, high = sorted(map(float, (*self.ends((1 - level) / 2), self.estimate)))
-        return Interval(self.estimate, low, high, self.method, level, *self[3:])
+        noise = self.noise
+        if noise.units and not noise.error + noise.step:
+            # A classical interval has only its width to go by.
+            noise = Noise(noise.units, (high - low) / 2 / z_value((1 - level) / 2))
+        sampling = self.clusters, self.unseen_cluster
+        return Interval(self.estimate, low, high, self.method, level, *sampling, noise=noise)
 
     def p_value(self, level: float) -> float:
         """1 less the level at which the interval just reaches zero."""

@@ -227,7 +227,7 @@ def compare(
             columns, row_weights, ids = read_columns(weights, clusters, **named)
             OneHotRows.of(*columns, void=policy.ignore).refuse()
             roles = dict(zip((TRUTH, *_MODELS), columns, strict=True))
-            resolved = count_and_resolve(roles, row_weights, policy, ids)
+            resolved = count_and_resolve(roles, row_weights, policy, ids, with_rows=True)
             return compare_table(resolved.coded(*_MODELS), found, chosen)
         options = weights, cast(MissingScores, missing), logits, ignore, clusters
         if by_class:
@@ -295,7 +295,7 @@ def compare_scores(
     models = fan_out(_paired_model, [baseline, candidate], pays=baseline.table.rows > 1 << 15)
     before, after = (metric(model.scores) for model in models)
     with refusing(metric.name, before, after):
-        tested = paired_test(ScoreSample.of(metric, models), metric, options)
+        tested = paired_test(ScoreSample.of(metric, models), metric, options, baseline.table.rows)
     left_out = baseline.left_out.dropped, baseline.left_out.ignored
     return Difference(metric.name, before, after, *tested, metric.higher_is_better, *left_out)
 
@@ -326,6 +326,7 @@ def compare_table(
     For one group's table, `classes` are the true classes of all the rows.
     """
     refuse_elements(table.elementwise and table.clusters is None)
+    rows = table.rows_in()
     table, models = table.filled(), table.of_kind("predicted")
     old, new = (matrix_of(table.only(TRUTH, model)) for model in models)
     form = metric._form(old)
@@ -349,7 +350,7 @@ def compare_table(
         sample = CountSample.of(
             form, len(old.labels), codes, table.counts, table.squares, table.clusters
         )
-        tested = paired_test(sample, metric, options)
+        tested = paired_test(sample, metric, options, rows)
     direction, left_out = metric.higher_is_better, (old.dropped, old.ignored)
     return Comparison(metric.name, *values, *tested, direction, *left_out, won=won, lost=lost)
 
@@ -366,7 +367,9 @@ def compare_rows(
     refuse_unlike_classes(old, new, metric, classes)
     values = metric(old), metric(new)
     with refusing(metric.name, *values):
-        tested = paired_test(multilabel_sample(metric, [old, new], rows), metric, options)
+        tested = paired_test(
+            multilabel_sample(metric, [old, new], rows), metric, options, rows.rows
+        )
     # Where the models disagree on a label, just one of them is right.
     weights = None if rows.amounts is None else rows.amounts[0]
     differ = rows.pair(candidate, baseline).by_label(weights)[1:].sum(axis=0)

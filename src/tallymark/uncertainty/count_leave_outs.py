@@ -14,11 +14,10 @@ from tallymark.evidence.clusters import Clusters
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells, as_codes
 from tallymark.metrics.formulas import Outcomes
-from tallymark.uncertainty.bounds import ConfidenceCurve
+from tallymark.uncertainty.bounds import FEWEST, ConfidenceCurve, Noise
 from tallymark.uncertainty.classical import mcnemar, wilson
 from tallymark.uncertainty.rule import LeaveOuts
 from tallymark.uncertainty.sampling import (
-    FEWEST,
     SampledRows,
     for_class_sizes,
     refuse_weights,
@@ -66,7 +65,9 @@ class CountSample(NamedTuple):
         def ends(tail: float) -> tuple[float, float] | None:
             return self.form.ends(outcomes, lambda x, y: wilson(x / each, y / each, tail))
 
-        return ConfidenceCurve(estimate, ends, "wilson") if ends(0.25) else None  # type: ignore[arg-type]
+        noise = Noise(round(self.rows.repeats.sum()))
+        curve = ConfidenceCurve(estimate, ends, "wilson", noise=noise)  # type: ignore[arg-type]
+        return curve if ends(0.25) else None
 
     def exact_test(self, difference: LeaveOuts) -> tuple[str, float] | None:
         """For plain rows, McNemar's test of a difference in the share that are right."""

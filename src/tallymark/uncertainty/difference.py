@@ -83,6 +83,37 @@ class Difference(Shown):
         """
         return self.difference.clusters
 
+    def rows_needed(self, difference: float, power: float = 0.8) -> int:
+        """How many rows like these would show a true difference of some size.
+
+        The answer rests on how much these two models disagree here. It is for the same level, and
+        allows for as many candidates.
+
+        Args:
+            difference: The smallest difference in the metric that matters, such as 0.01.
+            power: The chance with which the verdict should find it.
+
+        Returns:
+            The rows in all or, if the sample has clusters, the number of clusters.
+
+        >>> old, new = [1, 0, 1, 1, 1] * 40, [0, 1, 1, 1, 1] * 40
+        >>> compare([1] * 200, old, new).rows_needed(0.05)
+        1304
+        """
+        return self.difference.noise.units_needed(difference, self._tail, power)
+
+    @property
+    def _tail(self) -> float:
+        return (1 - self.difference.level) / 2 / self.family
+
+    def _sensitivity(self) -> str:
+        """For an inconclusive verdict, what difference the sample could have shown."""
+        noise = self.difference.noise
+        if self.verdict != "inconclusive" or not noise.units:
+            return ""
+        reach = number(noise.reach(noise.units, self._tail, 0.8))
+        return f"This sample would show a true difference of {reach} or more, 4 times in 5."
+
     def _tables(self) -> list[Table]:
         rows = [
             ["baseline", number(self.baseline)],
@@ -96,7 +127,8 @@ class Difference(Shown):
                 f"p-value with Holm's correction for {self.family:,} candidates. {UNCORRECTED}"
             )
         title = f"{self.metric}: {self.verdict}"
-        return [Table([], rows, title=title, note=", ".join(notes), prose=True)]
+        note = "\n".join(filter(None, [", ".join(notes), self._sensitivity()]))
+        return [Table([], rows, title=title, note=note, prose=True)]
 
 
 @attrs.frozen(repr=False, unsafe_hash=False)

@@ -65,12 +65,12 @@ def _sample_of(result: Result, metric: Any) -> Sample:
 
 
 def paired_test(
-    sample: Sample, metric: Metric | ScoreMetric, options: IntervalOptions
+    sample: Sample, metric: Metric | ScoreMetric, options: IntervalOptions, rows: int
 ) -> tuple[Interval, float]:
-    """The interval and the p-value of the second model's value less the first's."""
+    """The interval and the p-value of the second model's value less the first's, on `rows`."""
     old, new = sample.leave_outs((metric.low, metric.high), options.seed)
     curve = confidence_curve(difference := new.less(old), options.unseen)
-    found = curve.interval(options.level)
+    found = curve.interval(options.level)._of_rows(rows)
     if (test := sample.exact_test(difference)) is None:
         return found, curve.p_value(options.level)
 
@@ -80,4 +80,6 @@ def paired_test(
     sign = -1 if found.estimate < 0 else 1
     clear = p_value < 1 - options.level
     ends[0] = sign * (max(sign * ends[0], _JUST_PAST_ZERO) if clear else min(sign * ends[0], 0))
-    return attrs.evolve(found, low=min(ends), high=max(ends), method=method), p_value
+    # McNemar's exact test costs about one row, as the rule does. DeLong's allows for no such row.
+    noise = attrs.evolve(found.noise, step=0.0) if method == "delong" else found.noise
+    return attrs.evolve(found, low=min(ends), high=max(ends), method=method, noise=noise), p_value

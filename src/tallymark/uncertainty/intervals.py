@@ -10,7 +10,7 @@ from tallymark.errors import InputError, Option, check_choice
 from tallymark.inputs.values import L
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
-from tallymark.uncertainty.bounds import Interval, IntervalOptions, Unseen
+from tallymark.uncertainty.bounds import Interval, IntervalOptions, Noise, Unseen
 from tallymark.uncertainty.classical import delong_curve
 from tallymark.uncertainty.estimates import RESULTS, Estimate
 from tallymark.uncertainty.samples import surest_gap
@@ -75,5 +75,6 @@ def interval(
         if error is None:
             problem = " is for the AUC of one class, on rows without weights or clusters."
             raise InputError(Option("method", method), problem)
-        curve = delong_curve(curve.estimate, error)
-    return curve.interval(level)._named(found.metric.name)
+        curve = delong_curve(curve.estimate, error)._replace(noise=Noise(curve.noise.units, error))
+    span = curve.interval(level)._named(found.metric.name)
+    return span._of_rows(result.rows) if isinstance(result, Multilabel) else span

@@ -23,7 +23,7 @@ from tallymark.counts.multilabel import Multilabel, MultilabelMetric, RowFractio
 from tallymark.evidence.clusters import Clusters
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
-from tallymark.uncertainty.bounds import ConfidenceCurve
+from tallymark.uncertainty.bounds import ConfidenceCurve, Noise
 from tallymark.uncertainty.classical import mcnemar, wilson
 from tallymark.uncertainty.count_leave_outs import CountSample
 from tallymark.uncertainty.rule import LeaveOuts, Units
@@ -107,7 +107,10 @@ class SetSample(NamedTuple):
             return None
         rows = round(self.rows.repeats.sum())
         return ConfidenceCurve(
-            estimate, lambda tail: wilson(round(estimate * rows), rows, tail), "wilson"
+            estimate,
+            lambda tail: wilson(round(estimate * rows), rows, tail),
+            "wilson",
+            noise=Noise(rows),
         )
 
     def exact_test(self, difference: LeaveOuts) -> tuple[str, float] | None:

@@ -13,7 +13,7 @@ import numpy as np
 from tallymark._engine.arrays import Array
 from tallymark.errors import TooFewRowsError
 from tallymark.evidence.clusters import Clusters
-from tallymark.uncertainty.bounds import ConfidenceCurve, Unseen, z_value
+from tallymark.uncertainty.bounds import ConfidenceCurve, Noise, Unseen, z_value
 
 NO_MOVES = np.zeros(0)
 _MOST_UNDEFINED = 0.01
@@ -99,7 +99,10 @@ def confidence_curve(moves: LeaveOuts, unseen: Unseen) -> ConfidenceCurve:
         )
 
     described = clusters.described() if clusters else ""
-    return ConfidenceCurve(moves.estimate, ends, moves.method, described, unseen_cluster)
+    # Weights that differ within an entry leave its number of rows unknown, and so no whole number.
+    units = clusters.count_ids() if clusters else round(repeats.sum()) * (not (repeats % 1).any())
+    noise = Noise(int(units), error, float(steps[1] - steps[0]) / 2)
+    return ConfidenceCurve(moves.estimate, ends, moves.method, described, unseen_cluster, noise)
 
 
 def kish(sizes: Array, repeats: Array) -> float:

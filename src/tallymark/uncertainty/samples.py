@@ -16,7 +16,7 @@ from tallymark.counts.multilabel import Multilabel
 from tallymark.counts.stricter import refuse_flattered
 from tallymark.errors import InputError, Option, TooFewRowsError, listed, quoted
 from tallymark.evidence.clusters import Clusters
-from tallymark.uncertainty.bounds import ConfidenceCurve, Interval, IntervalOptions, Unseen
+from tallymark.uncertainty.bounds import ConfidenceCurve, Interval, IntervalOptions, Noise, Unseen
 from tallymark.uncertainty.difference import Difference
 from tallymark.uncertainty.estimates import RESULTS, Estimate, Result
 from tallymark.uncertainty.rule import LeaveOuts, Units, confidence_curve
@@ -148,7 +148,7 @@ def surest_gap(
     curve = _through_shared_clusters(lower, higher, options.unseen) or mover(
         lower.curve, higher.curve
     )
-    gap = curve.interval(1 - (1 - options.level) / math.comb(len(found), 2))
+    gap = curve._replace(noise=Noise()).interval(1 - (1 - options.level) / math.comb(len(found), 2))
     return attrs.evolve(gap, level=options.level, between=between, metric=f"gap in {metric.name}")
 
 

@@ -15,11 +15,10 @@ from tallymark.evidence.clusters import Clusters
 from tallymark.inputs.numbers import seeded
 from tallymark.metrics import formulas
 from tallymark.metrics.formulas import Outcomes
+from tallymark.uncertainty.bounds import FEWEST
 from tallymark.uncertainty.rule import Units, kish
 
 F = TypeVar("F", bound=Form)
-FEWEST = 10
-"""How many rows a sample needs, how many clusters, and for a ranking how many of each class."""
 RESAMPLES = 500
 _FEWEST_ROWS_A_CLASS = 3
 _MOST_LONE_ROWS, _MOST_JUMPS = 3, 0.5

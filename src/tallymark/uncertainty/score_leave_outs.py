@@ -21,11 +21,10 @@ from tallymark.errors import TooFewRowsError, quoted
 from tallymark.metrics.class_scores import ClassScores
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
-from tallymark.uncertainty.bounds import two_sided_p
+from tallymark.uncertainty.bounds import FEWEST, two_sided_p
 from tallymark.uncertainty.classical import delong_error
 from tallymark.uncertainty.rule import NO_MOVES, LeaveOuts
 from tallymark.uncertainty.sampling import (
-    FEWEST,
     SampledRows,
     refuse_elements,
     refuse_weights,

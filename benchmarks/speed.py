@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks.fresh_install import fresh_install
 from benchmarks.growth import growth
+from benchmarks.options import FORMATS, time_options
 from benchmarks.summaries import summarise_speed
 from benchmarks.tables import (
     TIMINGS,
@@ -27,7 +28,7 @@ from benchmarks.timing import Race, duration
 from benchmarks.workloads import LIBRARY_TARGET, SWEEPS, TARGETS
 from tallymark._engine import jit, thread_count
 
-PARTS = ("fresh", "targets", "sweep", "growth")
+PARTS = ("fresh", "targets", "options", "sweep", "growth")
 PACKAGES = (
     "numpy numba scikit-learn torchmetrics torch pandas polars polars-ds duckdb pyarrow "
     "rapidstats fast-stats dask pysubgroup sliceline"
@@ -145,16 +146,19 @@ def main() -> int:
     parser.add_argument(
         "--only", default="", metavar="PATTERN", help="workloads whose name has this"
     )
-    parser.add_argument("--most-rows", type=float, help="for the sweep")
+    parser.add_argument("--most-rows", type=float, help="for the options and the sweep")
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, help="for the options")
     parser.add_argument("--no-write", action="store_true", help="only print the results")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)!r}; choose from {', '.join(PARTS)}")
     print(here := machine())
     jit.PATIENCE = 0  # the races are of a process that has run long enough to have compiled
+    most_rows = options.most_rows or float("inf")
     parts = {
         "targets": lambda: targets(options.only),
-        "sweep": lambda: sweep(options.only, options.most_rows or float("inf")),
+        "sweep": lambda: sweep(options.only, most_rows),
+        "options": lambda: time_options(options.only, most_rows, options.formats or FORMATS),
         "growth": growth,
         "fresh": lambda: fresh_install(options.only),
     }
@@ -163,8 +167,8 @@ def main() -> int:
         missed += (some := parts[part]())
         blocks[part] = f"{printed[-1].markdown()}\n\n{missed_list(some)}"
     print(f"\n{missed_list(missed)}\n")
-    if options.no_write or options.only or options.most_rows:
-        print("The manual is unchanged, as it is with --no-write, --only or --most-rows.")
+    if options.no_write or options.only or options.most_rows or options.formats:
+        print("The manual is unchanged, as it is with --no-write or after part of a run.")
     elif set(options.parts) != set(PARTS) and here != read_block(TIMINGS, "machine"):
         print("The manual is unchanged, since its other parts are of another machine or versions.")
     else:

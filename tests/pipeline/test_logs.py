@@ -279,3 +279,33 @@ def test_the_answer_is_in_clusters_or_else_in_rows_whatever_they_weigh():
     assert weighted == pytest.approx(2.8**2 * variance / 0.02**2, rel=0.06)
     result = score({"ok": old, "w": weights}, correct="ok", weights="w").results["ok"]
     assert result.intervals["accuracy"].rows_needed(0.01) == pytest.approx(9604 * kish, rel=0.2)
+
+
+@pytest.mark.parametrize("container", [np.array, pd.Series, pd.Index, pl.Series, dict.fromkeys])
+def test_where_takes_any_collection_of_values(container):
+    table = {"ok": [1, 0, 1, 1], "subject": ["art", "law", "law", "maths"]}
+    report = score(table, correct="ok", where={"subject": container(["art", "law"])})
+    assert (report.rows.counted, report.results["ok"].metrics["accuracy"]) == (3, 2 / 3)
+
+
+def test_a_mark_that_no_row_has_gets_a_note():
+    report = score({"grade": ["C", "C"]}, correct="grade=Correct")
+    assert "no row has the mark 'Correct'" in str(report)
+
+
+def test_a_stray_value_does_not_hide_a_column_of_indicators(write):
+    write("truth.csv", "id,a,b,c\n1,1,0,1\n2,0,1,0\n3,1,-1,0\n")
+    write("said.csv", "id,a,b,c\n1,1,1,1\n2,0,1,0\n3,1,-1,0\n")
+    options = {"truth_file": "truth.csv", "id": "id", "indicators": True}
+    with pytest.raises(InputError, match="'b' is neither 0 nor 1"):
+        score("said.csv", **options)
+    report = score("said.csv", ignore=-1, errors="wrong.jsonl", **options)
+    assert (report.rows.ignored, report.results["predicted"].metrics["exact_match"]) == (1, 0.5)
+    wrong = pd.read_json("wrong.jsonl", lines=True)
+    assert (wrong.truth.tolist(), wrong.predicted.tolist()) == ([["a", "c"]], [["a", "b", "c"]])
+
+
+def test_too_many_scores_to_write_out_are_refused_at_once():
+    table = {"truth": [0, 1], "p": [0.2, 0.7], "n": [10**12] * 2}
+    with pytest.raises(InputError, match="up to 200,000,000 rows"):
+        score(table, scores={1: "p"}, counts="n")

@@ -317,7 +317,7 @@ def _other_marks(written: Written) -> Doubts:
             found = listed(sorted(others.values(), key=str), 6)
             yield Doubt(
                 f"{column.name} has {found} in rows that are not marked {quoted(mark)}",
-                ("Name the mark of a right row, as in ", Option("correct", f"{name}=MARK"), "."),
+                ("If another is a right row's, pass ", Option("correct", f"{name}=MARK"), "."),
             )
 
 

@@ -25,6 +25,7 @@ from tallymark.inputs.values import Label, as_labels
 
 MOST_CLASSES = 1_000_000
 _MOST_POOLS_OF_A_GROUP = 1 << 14
+_MOST_SCORES_WRITTEN_OUT = 200_000_000
 _FEWEST_SCORES_TO_POOL = 1 << 12
 """Fewer scores take less room as they are than their pools and sums would."""
 
@@ -63,6 +64,9 @@ class Evidence(NamedTuple):
     @classmethod
     def of(cls, batch: RawBatch, job: Job) -> "Evidence":
         if batch.scores and batch.repeats is not None:  # scores are held row by row
+            if batch.repeats.sum() > _MOST_SCORES_WRITTEN_OUT:
+                problem = f"With scores, a table stands for up to {_MOST_SCORES_WRITTEN_OUT:,} rows"
+                raise InputError(problem, ". Pass larger counts as ", Option("weights"), ".")
             parts = (cls.of(some, job) for some in batch.written_out())
             return reduce(lambda *both: cls.sum(both), parts)
         columns = columns_to_count(batch, job)

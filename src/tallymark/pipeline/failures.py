@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
+from tallymark._engine.sums import run_starts
 from tallymark.errors import InputError, Option, listed, plural
 from tallymark.evidence.batch import RawBatch
 from tallymark.evidence.count_table import TRUTH, Role
@@ -84,7 +85,8 @@ class Failures:
         place = partial(self._place, cache(lambda file: file.count_rows()))
 
         def shown(found: Slice, errors: Mask, *models: str) -> Slice:
-            first = np.flatnonzero(errors & all_hold(found.conditions, rows.covariates))[:_EXAMPLES]
+            among = np.flatnonzero(errors & all_hold(found.conditions, rows.covariates))
+            first = among[run_starts(rows.positions[among])[:_EXAMPLES]]  # no copy of a row twice
             names = dict.fromkeys((*found.columns, *(rows.covariates if sample.named else ())))
             texts = [rows.covariates[name].rows(first).as_text() for name in names]
             said: list[tuple[str, Role]] = [("truth", TRUTH)]

@@ -16,6 +16,7 @@ from tallymark.counts.stricter import with_strays_as_misses
 from tallymark.errors import Option, TooFewRowsError, for_any_reader, plural, quoted
 from tallymark.evidence.count_table import TRUTH, CountTable, Role
 from tallymark.evidence.evidence import ResolvedEvidence
+from tallymark.evidence.marks import RIGHT
 from tallymark.evidence.resolve import Group
 from tallymark.evidence.score_table import ScoreTable
 from tallymark.inputs.column import Order
@@ -168,6 +169,9 @@ class Views:
                 "The weights are whole numbers. If each is a number of rows, the intervals are too "
                 "wide: pass them with --count, or counts= in Python."
             )
+        for model, mark in zip(models, job.correct, strict=False):
+            if counts.kept.size and RIGHT not in counts.kept.columns["predicted", model].values:
+                yield f"{model}: no row has the mark {quoted(mark)}, so every row counts as wrong."
         if job.correct:
             return
         if job.from_scores and len(job.scores) > 1:

@@ -1,7 +1,6 @@
 """`indicators`: a file with a column of 0 and 1 for each label, as one with a column of sets."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,27 @@ from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.marks import as_bit
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.inputs.numbers import refusal
-from tallymark.inputs.set_text import set_text
 from tallymark.inputs.tables import matches
 from tallymark.sources.combined import Extended
 from tallymark.sources.file_columns import read_spellings
 from tallymark.sources.options import Options
 from tallymark.sources.source import FileSource, columns_of_bits
 
+_OTHER_VALUES = (
+    ("Cut any scores at a threshold, pass a mark of an unknown label as ", Option("ignore")),
+    (", or name the columns of labels with ", Option("labels"), "."),
+)
+
 
 class IndicatorFile(Extended):
-    """A file with one more column, which has the set of the labels that are 1 in each row."""
+    """A file with one more column, which lists the labels that are 1 in each row.
 
-    def __init__(self, table: FileTable, name: str, labels: Sequence[str]) -> None:
+    A void value, such as -1, is listed too, so that its row is ignored like any with a void label.
+    """
+
+    def __init__(self, table: FileTable, name: str, labels: Sequence[str], void: Set[str]) -> None:
         super().__init__(table, [name])
+        self._void = void
         self._labels, self._columns = labels, list(map(table.find, labels))
 
     def _extended(
@@ -43,29 +50,31 @@ class IndicatorFile(Extended):
             yield from self._table.mapped(with_sets, read(own))
 
     def _sets(self, arrays: Batch) -> Any:
-        ones = np.empty((len(arrays[0]), len(arrays)), bool)
-        missing = np.zeros(len(ones), bool)
+        items = [*self._labels, *self._void]
+        holds = np.zeros((len(arrays[0]), len(items)), bool)
+        missing = np.zeros(len(holds), bool)
         for i, (label, array) in enumerate(zip(self._labels, arrays, strict=True)):
             bits = CodedColumn.of(read_spellings(array, label)).mapped(as_bit)
-            if others := sorted(set(bits.values) - {"0", "1", None}):
+            if others := sorted(set(bits.values) - {"0", "1", None, *self._void}):
                 problem = f"{quoted(label)} is neither 0 nor 1 ({listed(others, 3)})"
-                raise refusal(bits.holding(others), problem, "Cut any scores at a threshold.")
-            ones[:, i] = bits.holding(["1"])
+                raise refusal(bits.holding(others), problem, _OTHER_VALUES)
+            holds[:, i] = bits.holding(["1"])
             missing |= bits.holding([None])
-        packed = np.packbits(ones, axis=1)
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
-        _, examples, codes = np.unique(keys, return_index=True, return_inverse=True)
-        texts = [set_text(list(compress(self._labels, row))) for row in ones[examples].tolist()]
-        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=missing), pa.array(texts))
+            for place, void in enumerate(self._void, len(self._labels)):
+                holds[:, place] |= bits.holding([as_bit(void)])
+        starts = np.append(0, holds.sum(axis=1).cumsum())
+        listed_items = pa.array(items).take(holds.nonzero()[1])
+        return pa.LargeListArray.from_arrays(starts, listed_items, mask=pa.array(missing))
 
 
 def indicator_labels(tables: Sequence[FileTable], options: Options) -> list[str]:
-    """The labels: those listed, or else every column that holds only 0 and 1 in some file."""
+    """The labels: those listed, or else every column that holds mostly 0 and 1 in some file."""
     if options.labels is not None:
         return list(map(str, options.labels))
     labels: list[str] = []
+    marks = {"0", "1", "-1", *map(str, options.policy.ignore)}
     for table in tables:
-        for name in columns_of_bits(FileSource(table), table.readable()):
+        for name in columns_of_bits(FileSource(table), table.readable(), marks):
             taken = matches([name], "id") or matches([*options.extras_and_id, *labels], name)
             labels += [] if taken else [name]
     for table in tables:

@@ -284,7 +284,15 @@ def join(
                 Option("missing", "wrong"),
                 ". Scores and sets of labels have no misses: for them, remove those ids.",
             )
-        sides = (other.name, "the predictions") if of_truth else (tables[0].name, other.name)
+        elif not of_truth and (len(twice[0]) or len(twice[1])):
+            by_row = Option("pair_by_row", True), " and ", Option("clusters", id)
+            hint = " If an id has several rows, in the same order in each file, pass ", by_row, "."
+        elif not (of_truth or gaps or options.truth_file):
+            hint = " The first file stands for the truth, so name one with every id first."
+        sides: Sequence[str] = (
+            (other.name, "the predictions") if of_truth else (tables[0].name, other.name)
+        )
+        sides = ("The models' files",) if len(set(sides)) == 1 else sides
         raise FileError(
             f"{' and '.join(sides)} do not pair up by {quoted(id)}: {'; '.join(faults)}. "
             "Every id must be in both, once.",

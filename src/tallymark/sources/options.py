@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias, TypedDict, get_args
 
 import attrs
+import numpy as np
 
 from tallymark.errors import InputError, Option, check_choice, check_whole, listed, quoted
 from tallymark.evidence.covariates import Cut
@@ -16,7 +17,7 @@ from tallymark.evidence.tidying import SPELLINGS, Spelling
 from tallymark.files.layout import FileFormat, Layout, Quoting
 from tallymark.inputs.containers import reusable
 from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
-from tallymark.inputs.tables import Table
+from tallymark.inputs.tables import Table, column_names
 from tallymark.inputs.values import Label, as_labels
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -147,16 +148,23 @@ def as_paths(paths: Path | Iterable[Path]) -> list[str]:
 
 def as_names(names: str | Iterable[str] | None) -> list[str]:
     """The name of one column, or of several."""
-    if isinstance(names, set | frozenset):
-        raise InputError(
-            f"Columns go in a list, since their order matters, not in {quoted(names)}."
-        )
+    if isinstance(names, set | frozenset | dict):
+        raise InputError(f"Columns go in a list, in their order, not in {quoted(names)}.")
     several = [] if names is None else [names] if isinstance(names, str) else list(names)
     if strangers := [name for name in several if not isinstance(name, str)]:
         raise InputError(f"A column is named by text, not by {quoted(strangers[0])}.")
     if len(set(several)) < len(several):
         raise InputError(f"The same column is given twice in {quoted(several)}.")
     return list(map(str, several))
+
+
+def _as_values(wanted: Any) -> list[object]:
+    """One value of `where`, or any collection of them."""
+    if callable(wanted):
+        raise InputError(Option("where"), " takes a value or a list of values, not a function.")
+    values = wanted.tolist() if hasattr(wanted, "tolist") and np.ndim(wanted) else wanted
+    is_one = isinstance(values, str | bytes) or not isinstance(values, Collection)
+    return [values] if is_one else list(values)
 
 
 def _as_names_or_all(names: str | Iterable[str] | bool | None) -> list[str] | bool:
@@ -246,6 +254,8 @@ class Options:
         for name in ("truth", "weights", "counts", "clusters", "groups", "id"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"With files or several tables, {name} must be a column's name.")
+        if column_names(self.truth_file) is not None:
+            raise InputError(Option("truth_file"), " is a path. Join tables in memory yourself.")
         if not isinstance(self.where, Mapping | None):
             raise InputError('where maps a column to a value, as in where={"split": "test"}.')
         for name, rivals in _RIVALS.items():
@@ -267,10 +277,7 @@ class Options:
     def wanted(self) -> dict[str, Wanted]:
         """What `where` keeps of each of its columns."""
         spelling: Spelling = "keep" if self.spelling == "keep" else "merge"
-        return {
-            name: Wanted(x if isinstance(x, list | tuple | set | range) else [x], spelling)
-            for name, x in (self.where or {}).items()
-        }
+        return {name: Wanted(_as_values(x), spelling) for name, x in (self.where or {}).items()}
 
     @property
     def extras(self) -> list[str]:

@@ -146,12 +146,13 @@ class FileSource:
 def columns_of_bits(
     source: Source, names: Sequence[str], marks: Set[str] = frozenset("01")
 ) -> list[str]:
-    """The named columns whose first rows hold only 0 and 1, or booleans, or else these `marks`."""
+    """The named columns whose first rows mostly hold 0 and 1, or booleans, or other `marks`."""
     first = next(source.batches(Selection(covariates=names)), None) if names else None
     found = []
     for name, column in first.covariates.items() if first else ():
-        bits = set(map(as_bit, column.rows(slice(_ROWS_LOOKED_AT)).as_text().values)) - {None}
-        found += [name] if bits and bits <= marks else []
+        bits = column.rows(slice(_ROWS_LOOKED_AT)).as_text().mapped(as_bit)
+        if 2 * bits.holding(marks).sum() > (~bits.holding([None])).sum():
+            found.append(name)
     return found
 
 

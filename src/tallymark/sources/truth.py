@@ -153,9 +153,10 @@ def open_truth(
         from tallymark.sources.indicators import IndicatorFile, indicator_labels
 
         labels = indicator_labels([table, *sources.files], options)
-        table = IndicatorFile(table, "truth", labels)
-        sources = sources.with_files([IndicatorFile(x, "predicted", labels) for x in sources.files])
-        sources = attrs.evolve(sources, labels=labels)
+        void = set(map(str, options.policy.ignore)).difference(labels)
+        table = IndicatorFile(table, "truth", labels, void)
+        files = [IndicatorFile(file, "predicted", labels, void) for file in sources.files]
+        sources = attrs.evolve(sources.with_files(files), labels=labels)
     truth = options.truth or usual_or_only(table, truth_column(table, None), others)
     refuse_vector(table, truth)
     theirs = _identities(key)

@@ -111,8 +111,10 @@ class Difference(Shown):
         noise = self.difference.noise
         if self.verdict != "inconclusive" or not noise.units:
             return ""
-        reach = number(noise.reach(noise.units, self._tail, 0.8))
-        return f"This sample would show a true difference of {reach} or more, 4 times in 5."
+        reach = noise.reach(noise.units, self._tail, 0.8)
+        if reach > max(1, abs(self.baseline)):
+            return "This sample is too small to show a difference."
+        return f"This sample would show a true difference of {number(reach)} or more, 4 times in 5."
 
     def _tables(self) -> list[Table]:
         rows = [

@@ -30,7 +30,7 @@ _SHARED = [
     "--by day:month",
     "--slice site --slice width",
     "--truth-file truth.{} --pair-by-row",
-    "--truth-file truth.{} --id id",
+    "--truth-file reversed.{} --id id",
     "--errors wrong.parquet",
     "--errors wrong.csv",
 ]
@@ -57,13 +57,13 @@ OPTIONS = {
 }
 _JOB = """
 import contextlib, io, json, os, sys, time
-os.chdir(sys.argv[1])
+os.chdir(sys.argv.pop(1))
 
 def seconds():
     start = time.perf_counter()
     from tallymark.cli import main
     with contextlib.redirect_stdout(io.StringIO()):
-        if status := main(sys.argv[2:]):
+        if status := main():
             sys.exit(status)
     return time.perf_counter() - start
 
@@ -112,7 +112,8 @@ def write_files(rows: int, ending: str, folder: Path) -> None:
     frame = frame.with_columns(p=chances.round(8), ok=pl.col("truth") == pl.col("predicted"))
     write = {"parquet": "write_parquet", "csv": "write_csv", "jsonl": "write_ndjson"}[ending]
     getattr(frame, write)(folder / f"all.{ending}")
-    getattr(frame.select("id", "truth").reverse(), write)(folder / f"truth.{ending}")
+    getattr(frame.select("truth"), write)(folder / f"truth.{ending}")
+    getattr(frame.select("id", "truth").reverse(), write)(folder / f"reversed.{ending}")
 
 
 def cost(command: str, ending: str, folder: str, cache: str) -> Cost:

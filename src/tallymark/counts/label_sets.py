@@ -19,7 +19,6 @@ from tallymark.counts.label_sums import ClusterSums, Counted
 from tallymark.counts.multilabel import Multilabel
 from tallymark.errors import InputError, Option, Wording, listed, plural, quoted
 from tallymark.evidence.clusters import Clusters, read_clusters
-from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import CountTable
 from tallymark.inputs.column import Order
 from tallymark.inputs.containers import (
@@ -73,11 +72,12 @@ class SetRows(NamedTuple):
     @classmethod
     def of(cls, table: CountTable) -> "SetRows":
         """From a coded table of sets. Its sides are `"truth"`, `"1"`, `"2"` and so on."""
-        columns = list(table.pruned().columns.values())
+        columns = list(table.columns.values())
         (order,) = columns[0].orders
         names = ["truth", *map(str, range(1, len(columns)))]
         sides = {
-            name: _flat_positions(x, order.labels) for name, x in zip(names, columns, strict=True)
+            name: column.values.take(column.codes).ones(order.labels)
+            for name, column in zip(names, columns, strict=True)
         }
         sums = [table.counts] if table.squares is None else [table.counts, table.squares]
         shape, rows = (
@@ -113,19 +113,6 @@ class SetRows(NamedTuple):
                     rows[slice(None) if self.kept is None else self.kept] = stray.any(axis=1)
                     raise _not_indicators(name, side[stray][0], rows) from None
             raise
-
-
-def _flat_positions(sets: CodedColumn, labels: tuple[Label, ...]) -> Array:
-    """Where the ones are in a matrix of rows by labels. Each distinct set is looked at once."""
-    position = codes_by_label(labels)
-    members = [sorted(position[x] for x in value if x in position) for value in sets.values]
-    sizes = np.fromiter(map(len, members), np.intp, len(members))
-    flat = np.fromiter(chain.from_iterable(members), np.intp)
-    row = np.arange(len(sets.codes)).repeat(sizes[sets.codes])
-    # A row's ones end where its set's members do.
-    shifts = sizes.cumsum()[sets.codes] - sizes[sets.codes].cumsum()
-    positions: Array = row * len(labels) + flat[np.arange(len(row)) + shifts[row]]
-    return positions
 
 
 def _not_indicators(name: str, value: Any, rows: Mask) -> InputError:

@@ -19,12 +19,13 @@ from tallymark._engine.arrays import Mask
 from tallymark.errors import InputError, Option, Wording, listed, quoted
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import CountTable
+from tallymark.evidence.item_lists import ItemLists
 from tallymark.evidence.job import Job
 from tallymark.evidence.marks import as_bit, is_partial_credit
 from tallymark.evidence.spelling import Speller
 from tallymark.evidence.tidying import is_fraction, is_number_or_boolean, spelled_alike
 from tallymark.inputs.numbers import refusal
-from tallymark.inputs.set_text import is_set_text, set_values
+from tallymark.inputs.set_text import is_set_text
 from tallymark.inputs.tables import matches
 from tallymark.inputs.values import Label
 
@@ -76,11 +77,8 @@ class Written:
     @cached_property
     def labels(self) -> list[set[Label]]:
         """The labels of the truth, and then of each column of predictions."""
-        found = []
-        for role, values in self.speller.classes.items():
-            labels = set(map(self.speller.spellings[role], values)) - {None}
-            found.append(set(chain(*labels)) if self.speller.sets else labels)
-        return found
+        spelled = self.speller.spelled
+        return [set(spelled[role].all_values()) - {None} for role in self.speller.classes]
 
     @cached_property
     def unnamed(self) -> dict[str, None]:
@@ -124,7 +122,8 @@ def _headers(written: Written) -> Doubts:
 
     def holding(name: str, column: CodedColumn) -> Mask:
         # The first name of a file that was appended to another still has its byte-order mark.
-        texts = (x for x in column.values if isinstance(x, str) and len(x) < 2 * len(name) + 9)
+        word = max(re.findall(r"[^\W_]+", name.casefold()), key=len, default="")
+        texts = (x for x in column.values if isinstance(x, str) and word in x.casefold())
         return column.holding({x for x in texts if matches([x.strip('\ufeff"')], name)})
 
     if written.job.header and predictions:
@@ -240,10 +239,9 @@ def _two_orders(written: Written) -> Doubts:
 
 def _garbled(written: Written) -> Doubts:
     """A label whose bytes, read in another encoding, are another label."""
-    columns = written.table.of_kind("truth", "predicted", "group").values()
-    every = chain(*(column.values for column in columns), written.job.named)
-    if written.speller.sets:
-        every = chain(every, *written.speller.items.values())
+    columns, lists = written.table.of_kind("truth", "predicted", "group"), written.speller.lists
+    values = (lists[x].items if x in lists else column.values for x, column in columns.items())
+    every = chain(*values, written.job.named)
     suspects = {x.strip() for x in every if type(x) is str and (not x.isascii() or "\\x" in x)}
     if len(suspects) < 2:
         return
@@ -275,7 +273,7 @@ def _alike_classes(written: Written) -> Doubts:
 
 def _alike_groups(written: Written) -> Doubts:
     for role, column in written.table.of_kind("group").items():
-        groups = map(written.speller.spellings[role], column.all_values())
+        groups = written.speller.spelled[role].all_values()
         yield from (doubt for doubt, _ in _alike(groups, "groups", "group", f" of {column.name}"))
 
 
@@ -321,47 +319,54 @@ def _other_marks(written: Written) -> Doubts:
             )
 
 
-def _lists_in(written: Written) -> dict[str, list[list[Any]]]:
-    return {
-        name: [set_values(value) for value in column.values if is_set_text(value)]
-        for name, column in written.by_name()
-    }
+def _lists_in(written: Written) -> dict[str, ItemLists]:
+    """The cells of each column that has lists, by the column's name."""
+    named = zip(written.by_name(), written.speller.lists.values(), strict=False)
+    return {name: x for (name, column), x in named if any(map(is_set_text, column.values))}
 
 
-def _are_marks(lists: Collection[Collection[Any]]) -> bool:
+def _repeats(cells: ItemLists) -> Mask:
+    """Which cells have an item twice."""
+    keys = np.sort(cells.owners * len(cells.items) + cells.codes)
+    owners = keys[1:][keys[1:] == keys[:-1]] // (len(cells.items) or 1)
+    return np.bincount(owners, minlength=len(cells)) > 0
+
+
+def _are_marks(columns: Collection[ItemLists]) -> bool:
     """Whether lists hold only 0 and 1, and repeat one or are all of one length above 1."""
-    if not all(_MARK.fullmatch(str(item)) for item in chain(*lists)):
+    if not all(_MARK.fullmatch(str(item)) for cells in columns for item in cells.used()):
         return False
-    lengths = set(map(len, lists))
-    return any(len({*x}) < len(x) for x in lists) or (len(lengths) == 1 and lengths != {1})
+    lengths = {size for cells in columns for size in cells.sizes.tolist()} - {0}
+    return any(_repeats(x).any() for x in columns) or (len(lengths) == 1 and lengths != {1})
 
 
 def _sequences(written: Written) -> Doubts:
-    for name, lists in _lists_in(written).items():
-        for items in lists if not _are_marks(lists) else ():
-            if any(isinstance(x, float) and 0 < x % 1 < 1 for x in items):
-                ends = f", from {quoted(f'{name}[0]')} to {quoted(f'{name}[{len(items) - 1}]')}."
-                advice = "Name each class's with ", Option("scores"), ends
-                yield Doubt(f"{quoted(name)} holds a list of scores in each row", advice)
-            if len({*map(repr, items)}) < len(items):
-                yield Doubt(
-                    f"{quoted(name)} has a list that repeats a label ({listed(items, 6)}), so it "
-                    "is a sequence and no set",
-                    "Save a row for each item, as pandas' explode does given both columns.",
-                )
+    for name, cells in _lists_in(written).items():
+        if _are_marks([cells]):
+            continue
+        if (scored := cells.holding(lambda x: isinstance(x, float) and 0 < x % 1 < 1)).any():
+            first, last = (quoted(f"{name}[{i}]") for i in (0, cells.sizes[scored][0] - 1))
+            advice = "Name each class's with ", Option("scores"), f", from {first} to {last}."
+            yield Doubt(f"{quoted(name)} holds a list of scores in each row", advice)
+        for items in cells.take(np.flatnonzero(_repeats(cells))[:1]):
+            yield Doubt(
+                f"{quoted(name)} has a list that repeats a label ({listed(items or (), 6)}), so it "
+                "is a sequence and no set",
+                "Save a row for each item, as pandas' explode does given both columns.",
+            )
 
 
 def _lists_of_one(written: Written) -> Doubts:
     lists = _lists_in(written)
-    beside_plain = written.job.spelling and not all(lists.values())
-    if beside_plain and all(len(items) <= 1 for items in chain(*lists.values())):
-        name = next(filter(lists.get, lists))
+    beside_plain = written.job.spelling and len(lists) < len(written.columns)
+    if beside_plain and all((cells.sizes <= 1).all() for cells in lists.values()):
+        name = next(iter(lists))
         advice = f"Name that label as {quoted(name + '[0]')}."
         yield Doubt(f"{quoted(name)} holds a list of one label in each row", advice)
 
 
 def _marks(written: Written) -> Doubts:
-    if _are_marks(list(filter(None, written.speller.items.values()))):
+    if _are_marks(written.speller.lists.values()):
         yield Doubt(
             "the lists hold only 0 and 1, so they may mark labels and not name them",
             "List the names of each row's labels, or pass the marks to tallymark.multilabel.",
@@ -370,6 +375,8 @@ def _marks(written: Written) -> Doubts:
 
 def _printed_lists(written: Written) -> Doubts:
     for name, column in written.by_name() if written.job.labels is None else ():
+        if not _PRINTED.fullmatch(str(next(filter(None, column.values), ""))):
+            continue
         texts = [x for x in column.values if isinstance(x, str) and x and not is_set_text(x)]
         are_tags = all(re.fullmatch(r"\W[\w-]+\W", text) for text in texts)  # such as [bug]
         if not are_tags and all(map(_PRINTED.fullmatch, texts)):

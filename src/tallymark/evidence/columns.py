@@ -1,17 +1,18 @@
 """A column as its distinct values and a code for each row, in a form that joins to others."""
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.sums import distinct
+from tallymark.evidence.item_lists import ItemLists
 from tallymark.inputs.column import LabelColumn, Order, decoder
 from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.policy import DEFAULTS
-from tallymark.inputs.values import codes_by_label
+from tallymark.inputs.values import numbered
 
 
 class CodedColumn(NamedTuple):
@@ -19,12 +20,13 @@ class CodedColumn(NamedTuple):
 
     Attributes:
         name: What messages call the column.
+        values: A sequence or, once cells of several labels are spelled, their `ItemLists`.
         orders: The lists of categories that its containers had.
     """
 
     name: str
     codes: Array
-    values: Sequence[Any]
+    values: Any
     orders: tuple[Order, ...] = ()
 
     @classmethod
@@ -37,22 +39,25 @@ class CodedColumn(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["CodedColumn"]) -> "CodedColumn":
         """The rows of one part after another. Equal values get one code."""
-        keys = [_told_apart(part.values) for part in parts]
-        places = codes_by_label(dict.fromkeys(chain.from_iterable(keys)))
-        codes = [
-            np.fromiter(map(places.get, own), np.int32, len(own)).take(part.codes)
-            for own, part in zip(keys, parts, strict=True)
-        ]
-        values: list[Any] = [key[0] if type(key) is tuple else key for key in places]
+        new_codes, values = numbered([part.values for part in parts])
+        starts = accumulate((len(part.values) for part in parts), initial=0)
+        codes = [new_codes[x:].take(part.codes) for part, x in zip(parts, starts, strict=False)]
         orders = tuple(dict.fromkeys(chain.from_iterable(part.orders for part in parts)))
         return cls(parts[0].name, np.concatenate(codes), values, orders)
 
+    def used_values(self) -> Sequence[Any]:
+        """The values or, with several in a row, the items. One may come more than once."""
+        return self.values.used() if isinstance(self.values, ItemLists) else self.values
+
     def all_values(self) -> list[Any]:
-        """The values, and any categories that no row has."""
-        return [*self.values, *(label for order in self.orders for label in order.labels)]
+        """The `used_values`, and any categories that no row has."""
+        return [*self.used_values(), *(label for order in self.orders for label in order.labels)]
 
     def holding(self, wanted: Collection[object]) -> Mask:
-        """Which rows hold one of these values."""
+        """Which rows hold one of these values, alone or among several."""
+        if isinstance(cells := self.values, ItemLists):
+            held = cells.holding(wanted.__contains__) | (cells.missing & (None in wanted))
+            return held.take(self.codes)
         return np.fromiter(map(wanted.__contains__, self.values), bool).take(self.codes)
 
     def mapped(self, new_value: Callable[[Any], Any]) -> "CodedColumn":
@@ -66,16 +71,11 @@ class CodedColumn(NamedTuple):
     def pruned(self) -> "CodedColumn":
         """Without the values that no row has."""
         used, codes = distinct(self.codes.astype(np.int64), len(self.values))
+        if isinstance(self.values, ItemLists):
+            return self._replace(codes=codes, values=self.values.take(used))
         return self._replace(codes=codes, values=[self.values[code] for code in used.tolist()])
 
     def as_labels(self) -> LabelColumn:
         """The column in the form that containers are read into."""
         order = DEFAULTS.arrange((), self.orders) if self.orders else None
         return LabelColumn(self.name, self.codes, self.codes.shape, decoder(self.values), order)
-
-
-def _told_apart(values: Sequence[Any]) -> Sequence[Any]:
-    """Whether True and 1 are one class is decided later, since files spell them differently."""
-    if bool not in map(type, values):
-        return values
-    return [(value,) if type(value) is bool else value for value in values]

@@ -14,9 +14,9 @@ from tallymark.evidence.batch import RawBatch
 from tallymark.evidence.checks import run_checks
 from tallymark.evidence.count_table import LACKING_SCORE, TRUTH, CountTable, Role
 from tallymark.evidence.job import Job
-from tallymark.evidence.resolve import Group, Resolved, Spellings, resolve
+from tallymark.evidence.resolve import Group, Resolved, resolve
 from tallymark.evidence.score_table import CAPACITY, FEWEST_POOLS, ScoreTable
-from tallymark.evidence.spelling import Speller, scored_classes
+from tallymark.evidence.spelling import Spell, Speller, scored_classes
 from tallymark.evidence.strata import BELOW, Strata, Stratum, columns_to_count, strata_of
 from tallymark.evidence.tidying import Spelling
 from tallymark.inputs.column import Order
@@ -165,7 +165,7 @@ class Evidence(NamedTuple):
         if job.from_scores and len(scored) == 1:
             counts = _cut_at_threshold(table, speller, scored[0])
         else:
-            counts = resolve(table, speller.policy, speller.spellings)
+            counts = resolve(table, speller.policy, speller.spelled)
         if len(scored) > 1:
             true = counts.labels_in(counts.kept.columns[TRUTH])
             scored = scored_classes(scored, true, true)
@@ -181,7 +181,9 @@ class Evidence(NamedTuple):
             self._kept_scores(speller.spellings),
         )
 
-    def _kept_scores(self, spellings: Spellings) -> dict[Group | None, dict[str, ScoreTable]]:
+    def _kept_scores(
+        self, spellings: Mapping[Role, Spell]
+    ) -> dict[Group | None, dict[str, ScoreTable]]:
         job, roles = self.job, list(self.counts.of_kind("group"))
 
         def label(role: Role, value: object) -> Any:
@@ -240,9 +242,9 @@ def _capacities(strata: Collection[Stratum], capacity: int) -> dict[Stratum, int
 
 def _cut_at_threshold(table: CountTable, speller: Speller, positive: Label) -> Resolved:
     """Below its threshold, one score predicts the other class, which only all the rows can name."""
-    policy, spellings = speller.policy, speller.spellings
+    policy = speller.policy
     columns = table.of_kind("truth", "group", "scores")
-    alone = resolve(table._replace(columns=columns), policy, spellings)
+    alone = resolve(table._replace(columns=columns), policy, speller.spelled)
     others = [label for label in alone.classes().labels if label != positive]
     if len(others) > 1 and speller.job.threshold is not None:
         problem = f" needs two classes, and the truth has {listed(alone.classes().labels)}."
@@ -251,4 +253,4 @@ def _cut_at_threshold(table: CountTable, speller: Speller, positive: Label) -> R
         counted = column._replace(codes=column.codes[~(alone.dropped | alone.ignored)])
         if {0, BELOW}.issuperset(counted.pruned().values):
             columns[role] = column.mapped(lambda bits: others[0] if bits else positive)
-    return resolve(table._replace(columns=columns), policy, spellings)
+    return resolve(table._replace(columns=columns), policy, speller.spelled)

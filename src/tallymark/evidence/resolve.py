@@ -1,6 +1,6 @@
 """`resolve`: the one place that decides which counted rows are missing, void or unlisted."""
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
-from tallymark._engine.sums import distinct, packed
+from tallymark._engine.sums import distinct, packed, run_starts
 from tallymark.errors import FILL_OR_DROP, Option, RowError, Wording, listed, quoted
 from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.columns import CodedColumn
@@ -21,9 +21,6 @@ from tallymark.inputs.values import Label, codes_by_label, of_one_kind
 
 Group: TypeAlias = Label | tuple[Label, ...]
 """What names a group: its value, or a value for each of several columns."""
-
-Spellings: TypeAlias = Mapping[Role, Callable[[Any], Any]]
-"""For some columns, the label that each value stands for, or None if it marks a missing one."""
 
 _FILL_DROP_OR_MISS = (
     "Fill them in, or pass ",
@@ -69,13 +66,11 @@ class Resolved:
 
     def labels_in(self, column: CodedColumn) -> list[Label]:
         """The labels that a column holds, but for void ones. A label may come more than once."""
-        values = list(column.values)
-        if None in values:
-            values = [value for value in values if value is not None]
-        if self.policy.sets:
-            values = list(chain.from_iterable(values))
         void = self.policy.ignore
-        return [label for label in values if label not in void] if void else values
+        values = list(column.used_values())
+        if void or None in values:
+            return [label for label in values if label is not None and label not in void]
+        return values
 
     def classes(self, *models: Role) -> Order:
         """The classes of some models: the listed ones, or else the truth's and the models' own."""
@@ -97,22 +92,22 @@ class Resolved:
     def coded(self, *models: Role, grouped: bool = False) -> CountTable:
         """The kept entries of the truth and some models, with every column coded by their classes.
 
-        The code past the last class is a miss. With several labels a row, the codes are those of
-        the distinct sets. If the table is `grouped`, its first column is the `GROUP`.
+        The code past the last class is a miss. With several labels a row, the codes stay those of
+        the cells. If the table is `grouped`, its first column is the `GROUP`.
         """
         order, kept = self.classes(*models), self.kept
         columns = {role: kept.columns[role] for role in (TRUTH, *models)}
         if len(set(models)) < len(models):  # a model may be compared with itself
             columns["predicted", f"{models[-1][1]} again"] = columns[models[-1]]
         values: list[Any] = [*order.labels, None]
-        if self.policy.sets:
-            listed_sets = chain.from_iterable(column.values for column in columns.values())
-            values = list(dict.fromkeys(listed_sets))
         position: dict[Any, int] = {}
 
         # The entries stay distinct and in order if no column is lost, and no codes swap or merge.
         in_order = list(columns) == list(kept.columns)
         for role, column in columns.items():
+            if self.policy.sets:
+                columns[role] = column._replace(orders=(order,))
+                continue
             new_codes = np.arange(len(column.values), dtype=np.int32)
             if column.values != values[: len(new_codes)]:  # which spares a look at each of many
                 position = position or codes_by_label(values)
@@ -164,46 +159,51 @@ class Resolved:
 
     def true_classes(self, chosen: Mask) -> dict[Group | None, set[Label]]:
         """The true classes of some entries, in each group that has any and, under None, in all."""
-        truth = self.table.columns[TRUTH]
-        grouped = bool(self.table.of_kind("group"))
-        groups = self.groups.codes[chosen].astype(np.int64) if grouped else np.int64(-1)
+        truth, grouped = self.table.columns[TRUTH], bool(self.table.of_kind("group"))
+        codes, labels = truth.codes[chosen], truth.values
+        groups = self.groups.codes[chosen] + 1 if grouped else np.zeros(len(codes), int)
+        if self.policy.sets:
+            cells = truth.values.take(codes)
+            codes, labels, groups = cells.codes, cells.items, groups[cells.owners]
         names = [None, *(self.groups.names if grouped else ())]
-        keys = (groups + 1) * len(truth.values) + truth.codes[chosen]
-        pairs, _ = distinct(keys.astype(np.int64), len(names) * len(truth.values))
+        pairs, _ = distinct(groups.astype(np.int64) * len(labels) + codes, len(names) * len(labels))
+        group_of, code_of = np.divmod(pairs, len(labels) or 1)
+        starts = run_starts(group_of)
         found: dict[Group | None, set[Label]] = {}
-        for pair in pairs.tolist():
-            group, code = divmod(pair, len(truth.values))
-            labels = self.labels_in(truth._replace(values=[truth.values[code]]))
-            for name in (None, names[group]):
-                found.setdefault(name, set()).update(labels)
+        for group, own in zip(group_of[starts], np.split(code_of, starts[1:]), strict=False):
+            classes = set(map(labels.__getitem__, own.tolist())) - {None, *self.policy.ignore}
+            for name in {None, names[group]}:
+                found.setdefault(name, set()).update(classes)
         return found
 
     def wrong(self, *models: Role) -> Mask:
         """Which entries are kept, and wrong for any of some models."""
-        void, wrong = self.policy.ignore, np.zeros(self.table.size, bool)
-        position: dict[object, int] = {}
-
-        def codes(column: CodedColumn) -> Array:
-            values = (x - void if isinstance(x, frozenset) else x for x in column.values)
-            return np.array([position.setdefault(x, len(position)) for x in values])[column.codes]
-
-        for role in models:
-            wrong |= codes(self.table.columns[role]) != codes(self.table.columns[TRUTH])
+        truth, *answers = (self.table.columns[role] for role in (TRUTH, *models))
+        wrong = np.zeros(self.table.size, bool)
+        for answer in answers:
+            if self.policy.sets:
+                labels = list({*self.labels_in(truth), *self.labels_in(answer)})
+                ones = (column.values.take(column.codes).ones(labels) for column in (truth, answer))
+                wrong[np.setxor1d(next(ones), next(ones), True) // len(labels)] = True
+            else:
+                position = codes_by_label(dict.fromkeys([*truth.values, *answer.values]))
+                true, said = (x.mapped(position.get) for x in (truth, answer))
+                wrong |= np.take(true.values, true.codes) != np.take(said.values, said.codes)
         return wrong & ~(self.dropped | self.ignored)
 
 
-def resolve(raw: CountTable, policy: Policy, spellings: Spellings | None = None) -> Resolved:
+def resolve(
+    raw: CountTable, policy: Policy, spelled: Mapping[Role, CodedColumn] | None = None
+) -> Resolved:
     """Decide what becomes of each entry, or refuse those that the policy does not allow.
 
+    Any `spelled` columns have the labels that the raw values stand for, and None for a missing one.
     A refusal is a `RowError` whose `rows` mark the entries. `CountTable.matches` finds their rows.
     """
-    table = raw
-    if spellings:
-        spelled = {role: raw.columns[role].mapped(spell) for role, spell in spellings.items()}
-        table = raw._replace(columns={**raw.columns, **spelled})
+    table = raw._replace(columns={**raw.columns, **spelled}) if spelled else raw
     ignored = dropped = np.zeros(table.size, bool)
     if policy.ignore:
-        ignored = _holding_labels(table.columns[TRUTH], policy.ignore, policy)
+        ignored = table.columns[TRUTH].holding(policy.ignore)
     if lacks := list(_lacks(raw, table, policy)):
         dropped = policy.dropped(ignored, lacks)
 
@@ -241,13 +241,6 @@ def count_and_resolve(
         raise refusal(rows, error.problem, error.remedy) from None
 
 
-def _holding_labels(column: CodedColumn, labels: Set[Label], policy: Policy) -> Mask:
-    """Which entries hold one of these labels, alone or in a set."""
-    if policy.sets:
-        return column.holding({value for value in column.values if value and value & labels})
-    return column.holding(labels)
-
-
 def _lacks(raw: CountTable, table: CountTable, policy: Policy) -> Iterator[Lack]:
     """The entries that lack a label, a group, a score or the id of their cluster."""
     for role, column in table.columns.items():
@@ -256,9 +249,9 @@ def _lacks(raw: CountTable, table: CountTable, policy: Policy) -> Iterator[Lack]
             for name in sorted(filter(None, column.values)):
                 yield Lack(f"{quoted(name)} is missing", column.holding([name]))
         elif None in column.values and (kind != "group" or policy.missing_group is None):
-            pairs = zip(raw.columns[role].values, column.values, strict=True)
-            markers = {str(value or "").strip() for value, label in pairs if label is None} - {""}
             problem, rows = f"{column.name} is missing", column.holding([None])
+            written = raw.columns[role]._replace(codes=column.codes[rows]).pruned().values
+            markers = {str(value or "").strip() for value in written} - {""}
             problem += f" (written {listed(sorted(markers))})" if markers else ""
             if kind == "group":
                 yield Lack(problem, rows, _FILL_OR_NAME)
@@ -288,9 +281,7 @@ def _refuse_unlisted(resolved: Resolved) -> None:
     for role, labels in found.items():
         if strangers := labels.difference(labels if classes is None else classes):
             column = resolved.table.columns[role]
-            rows = _holding_labels(column, strangers, policy) & ~(
-                resolved.dropped | resolved.ignored
-            )
+            rows = column.holding(strangers) & ~(resolved.dropped | resolved.ignored)
             known = listed(resolved.classes().labels)
             remedy: Wording = (
                 f"The labels are {known}. Respell it, or list it in ",

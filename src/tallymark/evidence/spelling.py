@@ -1,7 +1,7 @@
 """`Speller`: the label that each counted value stands for, decided on all the values at once."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from tallymark.catalogue import code_of_text
 from tallymark.errors import InputError, Option, UnknownKeyError, Wording, listed
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import Role
+from tallymark.evidence.item_lists import ItemLists
 from tallymark.evidence.job import Job
 from tallymark.evidence.marks import RIGHT, WRONG, as_bit
 from tallymark.evidence.tidying import (
@@ -23,8 +24,8 @@ from tallymark.evidence.tidying import (
 )
 from tallymark.inputs.moments import as_text, in_utc
 from tallymark.inputs.policy import Policy, classes_of
-from tallymark.inputs.set_text import is_set_text, set_items
-from tallymark.inputs.values import Label, as_labels, codes_by_label
+from tallymark.inputs.set_text import is_set_text
+from tallymark.inputs.values import Label, as_label, as_labels, codes_by_label
 
 Spell: TypeAlias = Callable[[Any], Any]
 """Gives the label of a value, or None if the value marks a missing one."""
@@ -49,26 +50,36 @@ class Speller:
     @cached_property
     def sets(self) -> bool:
         """Whether a row has several labels."""
-        has_lists = any(map(is_set_text, chain(*self.classes.values())))
-        return self.job.multilabel is not None or (has_lists and not self.job.correct)
+        if self.job.multilabel is not None:
+            return True
+        return not self.job.correct and any(map(is_set_text, chain(*self.classes.values())))
 
     @cached_property
-    def items(self) -> dict[Label, list[Label]]:
-        """With several labels a row, those of each cell as they were written."""
-        cells = (cell for cell in chain(*self.classes.values()) if cell is not None)
-        return {cell: _items(cell, self.job.multilabel) for cell in cells}
+    def lists(self) -> dict[Role, ItemLists]:
+        """With several labels a row, the items of each column's cells as they were written."""
+        roles = self.classes if self.sets else ()
+        return {x: ItemLists.of(self.columns[x].values, self.job.multilabel) for x in roles}
+
+    @cached_property
+    def spelled(self) -> dict[Role, CodedColumn]:
+        """The columns whose values are not their own labels, with those labels."""
+        columns = {role: self.columns[role].mapped(x) for role, x in self.spellings.items()}
+        for role, written in self.lists.items():
+            cells = written.mapped(lambda item: item if item is None else self._of_item(item))
+            # A cell that holds only `NaN` or the like is missing, and an empty one is no labels.
+            missing = cells.missing | ((cells.sizes == 0) & (written.sizes > 0))
+            cells = attrs.evolve(cells, missing=missing)
+            columns[role] = self.columns[role]._replace(values=cells, orders=())
+        return columns
 
     @cached_property
     def spellings(self) -> dict[Role, Spell]:
-        """For each column whose values are not their own labels."""
+        """For each column of single values that are not their own labels."""
         spellings: dict[Role, Spell] = {}
         if self.job.correct:
             marks = zip(list(self.classes)[1:], self.job.correct, strict=True)
             spellings = {role: _by_mark(mark) for role, mark in marks}
-        elif self.sets:
-            sets = {cell: self._as_set(items) for cell, items in self.items.items()}
-            spellings = dict.fromkeys(self.classes, sets.get)
-        elif self.job.spelling:
+        elif self.job.spelling and not self.sets:
             spellings = dict(zip(self.classes, self._of_classes, strict=False))
         for role, column in self.columns.items():
             if role[0] == "group" and self.job.spelling:
@@ -99,7 +110,8 @@ class Speller:
     def _of_classes(self) -> list[Spell]:
         """For the truth and then for each model, which share all but their missing values."""
         job, policy = self.job, self.job.spelling or "ask"
-        columns = [chain(*self.items.values())] if self.sets else list(self.classes.values())
+        items = (_as_item(item) for cells in self.lists.values() for item in cells.used())
+        columns = [items] if self.sets else list(self.classes.values())
         truth, *predictions = ({*map(as_text, values)} for values in columns or [[]])
         void, known = list(map(as_text, job.ignore)), set(map(as_text, job.known))
         named = [*map(as_text, job.named), *void]
@@ -118,10 +130,9 @@ class Speller:
         labels = tidy(present, job.known, policy, named=named)
         return [_by_text(labels, some) for some in gaps]
 
-    def _as_set(self, items: Sequence[Label]) -> frozenset[Label] | None:
-        """A cell that holds only `NaN` or the like is missing, and an empty one is no labels."""
-        labels = frozenset(self.named(items)) - {None}
-        return labels if labels or not items else None
+    def _of_item(self, item: object) -> Label | None:
+        label = _as_item(item)
+        return None if label is None else self.named([label])[0]
 
 
 def _by_mark(mark: str) -> Spell:
@@ -194,7 +205,6 @@ def _in_one_zone(groups: Mapping[str, Label | None]) -> dict[str, Label | None]:
 
 
 def _by_text(labels: Mapping[str, Label | None], gaps: Collection[str]) -> Spell:
-    @lru_cache(maxsize=None, typed=True)  # the labels of sets come again and again
     def spell(value: object) -> Label | None:
         text = as_text(value)
         return None if text in gaps else labels.get(text, _UNLISTED)
@@ -202,9 +212,5 @@ def _by_text(labels: Mapping[str, Label | None], gaps: Collection[str]) -> Spell
     return spell
 
 
-def _items(cell: Label, separator: str | None) -> list[Label]:
-    if is_set_text(cell):
-        return set_items(str(cell))
-    if separator is None or not isinstance(cell, str):
-        return [cell]
-    return [item for item in map(str.strip, cell.split(separator)) if item]
+def _as_item(item: object) -> Label | None:
+    return as_label(item, "A list of labels")

@@ -47,7 +47,7 @@ class Policy(NamedTuple):
 
     Attributes:
         allowed: The `labels`, as a set.
-        sets: Whether each value of the truth and of the predictions is a frozenset of labels.
+        sets: Whether each value of the truth and of the predictions holds several labels.
     """
 
     order: Order | None = None

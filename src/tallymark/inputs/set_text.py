@@ -1,30 +1,31 @@
-"""A cell that holds a list, as one text, so that it is counted as it was written."""
+"""A cell that holds a list, as one text, so that it is counted as it was written.
+
+Each item is its JSON after two control characters. JSON has none of those, so the text splits.
+"""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
-from tallymark.inputs.values import Label, as_label
-
-_SET_MARK = "\x1f\x1e"
+ITEM_BREAK, _JSON_MARK = "\x1f", "\x1e"
+SET_MARK = ITEM_BREAK + _JSON_MARK
+as_json = json.JSONEncoder(default=str).encode
 
 
 def set_text(items: Sequence[object]) -> str:
     """A row's several labels as one text, so that such rows are counted like any others."""
-    return _SET_MARK + json.dumps(items, default=str)
+    return SET_MARK + SET_MARK.join(map(as_json, items))
 
 
 def is_set_text(value: object) -> bool:
     """Whether a value is the `set_text` of some labels."""
-    return isinstance(value, str) and value.startswith(_SET_MARK)
+    return isinstance(value, str) and value.startswith(SET_MARK)
 
 
-def set_values(text: str) -> list[Any]:
-    """The items of a `set_text` that are not null, whether or not they are labels."""
-    return [item for item in json.loads(text[len(_SET_MARK) :]) if item is not None]
-
-
-def set_items(text: str) -> list[Label]:
-    """The labels of a `set_text`."""
-    items = [as_label(item, "A list of labels") for item in set_values(text)]
-    return [item for item in items if item is not None]
+def item_of(piece: object) -> Any:
+    """The item that a piece of a split cell stands for, or None if it is empty or null."""
+    if not isinstance(piece, str):
+        return piece
+    if piece.startswith(_JSON_MARK):
+        return json.loads(piece[1:] or "null")
+    return piece.strip() or None

@@ -3,14 +3,15 @@
 import enum
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
-from itertools import count
+from itertools import chain, count
 from typing import Any, TypeAlias
 
 import numpy as np
 from typing_extensions import TypeVar
 
+from tallymark._engine.arrays import Array
 from tallymark.errors import InputError, listed, quoted
 
 Label: TypeAlias = str | int | bool
@@ -111,3 +112,20 @@ def of_one_kind(labels: Collection[Label]) -> tuple[Label, ...]:
         f"The labels mix text ({listed(text, 5)}) with numbers ({listed(numbers, 5)}), "
         "which never match. Convert them to one kind."
     )
+
+
+def numbered(parts: Sequence[Sequence[Any]]) -> tuple[Array, list[Any]]:
+    """A code for each value of some lists, and the distinct values in order of appearance.
+
+    Whether True and 1 are one class is decided later, so here they get different codes.
+    """
+    values: Iterable[Any] = chain(*parts)
+    if has_booleans := bool in map(type, chain(*parts)):
+        values = ((value,) if type(value) is bool else value for value in values)
+    # One look at each value gives the place where it first appeared.
+    firsts: dict[Any, int] = {}
+    total = sum(map(len, parts))
+    places = np.fromiter(map(firsts.setdefault, values, range(total)), np.int32, total)
+    codes = (np.cumsum(places == np.arange(total), dtype=np.int32) - 1)[places]
+    found = [x[0] if type(x) is tuple else x for x in firsts] if has_booleans else list(firsts)
+    return codes, found

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any
 
 import attrs
 import numpy as np
@@ -165,12 +164,13 @@ class Failures:
 
     def _labels(self, rows: HeldRows, role: Role, chosen: Array) -> list[str]:
         """The labels of some rows as text, spelled as the report spells them."""
-        tables = self.evidence.counts, self.resolved.counts.table
-        spelled = dict(zip(*(table.columns[role].values for table in tables), strict=True))
-        column = rows.labels[role]
-        labels = (spelled[column.values[code]] for code in column.codes[chosen])
-        sets: Any = (x if isinstance(x, frozenset) else {x} - {None} for x in labels)
-        return [", ".join(sorted(map(str, own))) for own in sets]
+        written, column = self.evidence.counts.columns[role].values, rows.labels[role]
+        codes = np.array([written.index(column.values[code]) for code in column.codes[chosen]], int)
+        labels = self.resolved.counts.table.columns[role].values
+        cells = (
+            labels.take(codes) if self.resolved.counts.policy.sets else ([labels[x]] for x in codes)
+        )
+        return [", ".join(sorted({str(x) for x in cell or () if x is not None})) for cell in cells]
 
     def _place(self, count_rows: Callable[[FileTable], int], row: int) -> str:
         """Where a row is. Finding a line takes a pass over the file, so far down it is a row."""

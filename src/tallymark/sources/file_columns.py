@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from tallymark._engine.arrays import Array
@@ -18,7 +19,7 @@ from tallymark.files.table import NOT_ONE_LABEL, Batch, FileTable
 from tallymark.inputs.arrow import decoded, read_arrow
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.numbers import narrow_precision, read_weights
-from tallymark.inputs.set_text import set_text
+from tallymark.inputs.set_text import SET_MARK, as_json
 from tallymark.inputs.values import Label
 from tallymark.sources.choosing import Reader, choosing
 
@@ -95,13 +96,24 @@ def read_spellings(column: Any, name: str) -> LabelColumn:
     """Key a batch's column. Whatever its type in the file, it can be spelled as text."""
     kind = _value_type(column)
     if is_list(kind) and not pa.types.is_nested(kind.value_type):
-        texts = [x if x is None else set_text(x) for x in column.to_pylist()]
-        column = pa.array(texts, pa.string())
+        column = _set_texts(decoded(column))
     elif pa.types.is_nested(kind):
         raise InputError(f"{quoted(name)} holds a {kind} in each row, {NOT_ONE_LABEL}")
     elif pa.types.is_temporal(kind):
         column = column.cast(pa.string())
     return read_arrow(without_fractions(column), quoted(name))
+
+
+def _set_texts(lists: Any) -> Any:
+    """The `set_text` of each list. Only the distinct items go through Python."""
+    import pyarrow.compute as pc
+
+    items = decoded(lists.flatten()).dictionary_encode("encode")
+    texts = pa.array(map(as_json, items.dictionary.to_pylist()), pa.large_string())
+    starts = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
+    spelled = pa.LargeListArray.from_arrays(starts, texts.take(items.indices), mask=lists.is_null())
+    joined = pc.binary_join(spelled, pa.scalar(SET_MARK, pa.large_string()))
+    return pc.binary_replace_slice(joined, 0, 0, SET_MARK)
 
 
 def without_fractions(column: Any) -> Any:

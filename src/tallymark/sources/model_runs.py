@@ -191,7 +191,7 @@ def spelled(role: Role, column: LabelColumn, job: Job) -> LabelColumn:
         raise InputError(f"{column.name} holds lists, and a model predicts one label for each row.")
     if not job.spelling:
         return column
-    coded = coded.mapped(speller.spellings[role])
+    coded = speller.spelled[role]
     if role[0] == "group" and job.spelling == "ask":
         check_spellings(coded.values, of_groups=True)
     return coded.as_labels()

@@ -27,7 +27,7 @@ _SHARED = [
     "--by site",
     "--by site --by split",
     "--by width:500,1000",
-    "--by day:month",
+    "--by time:month",
     "--slice site --slice width",
     "--truth-file truth.{} --pair-by-row",
     "--truth-file reversed.{} --id id",
@@ -104,7 +104,8 @@ def write_files(rows: int, ending: str, folder: Path) -> None:
             "site": [f"site {x}" for x in random.integers(24, size=some)],
             "artist": random.integers(2000, size=some),
             "split": random.choice(["test", "train"], some),
-            "day": np.datetime64("2024-01-01") + random.integers(700, size=some),
+            "time": np.datetime64("2024-01-01", "ms")
+            + 1000 * random.integers(6 * 10**7, size=some),
         }
     )
     frame = pl.concat([frame] * (rows // some)).with_row_index("id")

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
+from tallymark._engine.sums import distinct
 from tallymark.errors import InputError, quoted
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.tidying import NO_VALUE
@@ -182,8 +183,10 @@ class Cut(NamedTuple):
         names: Sequence[Label]
         if isinstance(self.at, str):
             values = covariate.measured("times", self.column)
-            days, keys = np.unique(np.nan_to_num(values) // (24 * 60), return_inverse=True)
-            names = [_period(day, self.at) for day in days.astype("M8[D]").tolist()]
+            days = np.nan_to_num(values).astype(np.int64) // (24 * 60)
+            first = days.min(initial=0)
+            days, keys = distinct(days - first, days.max(initial=0) - first + 1)
+            names = [_period(day, self.at) for day in (days + first).astype("M8[D]").tolist()]
         else:
             values = covariate.measured("numbers", self.column)
             keys = np.searchsorted(self.at, values, "right")
@@ -191,10 +194,10 @@ class Cut(NamedTuple):
             between = (f"{low} to under {high}" for low, high in pairwise(edges))
             names = [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
         order = None if isinstance(self.at, str) else Order(tuple(names), declared=True)
-        distinct = codes_by_label(dict.fromkeys(names))
-        codes = np.array([distinct[name] for name in names], np.int32).take(keys)
+        places = codes_by_label(dict.fromkeys(names))
+        codes = np.array([places[name] for name in names], np.int32).take(keys)
         codes[np.isnan(values)] = MISSING_KEY
-        return LabelColumn(quoted(self.column), codes, codes.shape, decoder([*distinct]), order)
+        return LabelColumn(quoted(self.column), codes, codes.shape, decoder([*places]), order)
 
 
 def _period(day: Any, period: str) -> Label:

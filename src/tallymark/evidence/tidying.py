@@ -46,11 +46,11 @@ def tidy(
         cleaned = {spelling: _BITS.get(text.lower(), text) for spelling, text in cleaned.items()}
     texts = list(dict.fromkeys(filter(None, cleaned.values())))
     exact = {_cleaned(str(label)): label for label in known}
-    folded = _by_fold(exact)
+    folded = _by_fold(exact if policy != "keep" else ())
     unknown = []
     labels: dict[str, Label | None] = {"": None}
     for text in texts:
-        alike = [text] if text in exact else folded.get(_folded(text), []) * (policy != "keep")
+        alike = [text] if text in exact else folded.get(_folded(text), []) if folded else []
         if len(alike) == 1:
             labels[text] = exact[alike[0]]
         else:
@@ -155,7 +155,8 @@ def _by_fold(texts: Iterable[str]) -> dict[str, list[str]]:
 
 def _merged(texts: Sequence[str], policy: Spelling, named: set[str]) -> dict[str, str]:
     merged = {text: text for text in texts}
-    for fold, alike in _by_fold(texts if policy != "keep" else ()).items():
+    may_merge = policy == "merge" or (policy == "ask" and named)
+    for fold, alike in _by_fold(texts if may_merge else ()).items():
         chosen = named.intersection(alike)
         if policy == "merge" or len(chosen) == 1:
             name = min(chosen or ([fold] if fold in alike else alike))

@@ -18,7 +18,7 @@ from tallymark.files.json_lines import JsonLines
 from tallymark.files.layout import Layout
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.writing import as_text, write_rows
-from tallymark.inputs.arrow import decoded
+from tallymark.inputs.arrow import decoded, filtered
 from tallymark.inputs.containers import is_a
 from tallymark.inputs.tables import column_names, column_of, matches
 from tallymark.inputs.values import Label
@@ -111,24 +111,30 @@ def copy_rows(
     done = written = 0
 
     def read(table: FileTable, place: list[int]) -> Iterator[Batch]:
-        """The columns that the change needs, and then those to be copied."""
+        """The columns that the change needs, and then those to be copied, or whole objects."""
         lead = [table.find(column) for column in change.columns]
         if as_objects and isinstance(table, JsonLines):
-            yield from _objects(table, lead, new)
-            return
+            return _objects(table, lead, new)
         refuse_taken(table, filter(new.__contains__, table.header))
-        for batch in table.verbatim([*lead, *range(len(place))], needed):
-            own = dict(zip(place, batch[needed:], strict=True))
-            columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
-            yield [*batch[:needed], *(map(_as_kind, columns, kinds) if kinds else columns)]
+        if isinstance(table, JsonLines):
+            return table.with_objects(lead)
+        return table.verbatim([*lead, *range(len(place))], needed)
+
+    def laid_out(table: FileTable, place: list[int], batch: Batch) -> Batch:
+        """Rows that will be written, with the columns of all the tables."""
+        copied, added = batch[: len(batch) - len(new)], batch[len(batch) - len(new) :]
+        if isinstance(table, JsonLines):
+            copied = table.taken_apart(copied[0])
+        own = dict(zip(place, copied, strict=True))
+        columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
+        return [*(map(_as_kind, columns, kinds) if kinds else columns), *added]
 
     def chosen(choose: Callable[[Batch], tuple[Mask, Batch]], batch: Batch) -> Batch:
         nonlocal done
         start, done = done, done + len(batch[0])
         wanted, added = choose(batch[:needed])
         numbers = [pa.array(np.flatnonzero(wanted) + start + 1)] if numbered else []
-        kept = pa.array(wanted)
-        return [*(column.filter(kept) for column in batch[needed:]), *added, *numbers]
+        return [*(filtered(column, wanted) for column in batch[needed:]), *added, *numbers]
 
     def extended(extend: Callable[[Batch, int], Batch], batch: Batch) -> Batch:
         return [*batch[needed:], *extend(batch[:needed], len(batch[0]))]
@@ -143,7 +149,7 @@ def copy_rows(
             with blaming(table.error):
                 for batch in table.mapped(changed, read(table, place)):
                     written += len(batch[0])
-                    yield batch
+                    yield batch if as_objects else laid_out(table, place, batch)
 
     write_rows(outputs, name, [*header, *new], batches())
     return written
@@ -186,11 +192,13 @@ def _shared_kinds(tables: Sequence[FileTable], places: list[list[int]], width: i
     found: list[set[Any]] = [set() for _ in range(width)]
     for table, place in zip(tables, places, strict=True):
         for i, column in zip(place, next(table.verbatim(range(len(place))), []), strict=False):
-            found[i].add(decoded(column).type)
+            found[i].add(decoded(column[:0]).type)
     return [kinds.pop() if len(kinds) == 1 else pa.string() for kinds in found]
 
 
 def _as_kind(column: Any, kind: Any) -> Any:
+    if pa.types.is_dictionary(column.type) and column.type.value_type == kind:
+        return column  # which the writer decodes a few rows at a time
     return (as_text(decoded(column)) if kind == pa.string() else decoded(column)).cast(kind)
 
 

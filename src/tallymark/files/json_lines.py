@@ -1,11 +1,13 @@
 """JSON Lines."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from functools import reduce
+from itertools import chain, islice
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
@@ -32,6 +34,7 @@ _decode = json.JSONDecoder(parse_constant=_CONSTANTS.get).decode
 _decode_as_spelled = json.JSONDecoder(
     parse_float=str, parse_int=str, parse_constant=_CONSTANTS.get
 ).decode
+_decode_keys = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode_lines
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -44,27 +47,42 @@ class JsonLines(Nested, TextTable):
 
     def __init__(self, source: ByteSource, layout: Layout) -> None:
         super().__init__(source, layout)
-        values: dict[str, list[object]] = {}
-        for record in islice(self._records(), _SAMPLE_ROWS):
-            for key, value in record.items():
-                values.setdefault(key, []).append(_sketch(value))
-        self.header = list(values)
+        self._sample = list(islice(self._records(), _SAMPLE_ROWS))
+        self.header = list(dict.fromkeys(chain(*self._sample)))
+        self._kinds: dict[Steps, Any] = {}
         if not source.request.found(self.header) and layout.header is False:
             self.hint = " If it is no JSON, pass ", source.request.option("format", "csv"), "."
-        self._kinds = {key: _kind_of(some) for key, some in values.items()}
 
     def _holds(self, column: int, steps: Steps) -> bool:
-        records, key = islice(self._records(), _SAMPLE_ROWS), self.header[column]
-        return any(value_at(record, (key, *steps)) is not None for record in records)
+        return any(value_at(x, (self.header[column], *steps)) is not None for x in self._sample)
 
     def offered(self) -> list[str]:
-        records = islice(self._records(), 20)
-        return list({x: None for record in records for x in leaves(record)}) or self.header
+        return (
+            list({x: None for record in self._sample[:20] for x in leaves(record)}) or self.header
+        )
 
     def all_columns(self) -> list[str]:
+        def records(block: Block) -> Iterable[dict[str, Any]]:
+            with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):  # such as for NaN
+                return _decode_keys(block.data)
+            return (record for *_, record in self._objects(block, _decode))
+
         with naming_lines(self._source):
-            self.header = list({key: None for record in self._records() for key in record})
+            every = chain.from_iterable(map(records, self._blocks()))
+            self.header = list(dict.fromkeys(chain.from_iterable(every)))
         return self.header
+
+    def _steps(self, column: int) -> Steps:
+        """What leads from an object to a column or a field."""
+        root, steps = self._path(column)
+        return self.header[root], *steps
+
+    def _kind(self, path: Steps) -> Any:
+        """The Arrow type of what the first objects hold there, if Arrow can read it."""
+        if path not in self._kinds:
+            kind = _kind_of([_sketch(value_at(record, path)) for record in self._sample])
+            self._kinds[path] = None if int in map(type, path) else kind
+        return self._kinds[path]
 
     def verbatim(self, columns: Sequence[int], usual: int = 0) -> Iterator[Batch]:
         def parse(block: Block) -> Batch:
@@ -90,6 +108,11 @@ class JsonLines(Nested, TextTable):
 
         return self._parsed(parse)
 
+    def taken_apart(self, objects: Any) -> Batch:
+        """Every column of some objects from `with_objects`, spelled as in the file."""
+        block = Block("\n".join(objects.to_pylist()).encode(), 0)
+        return self._as_text(range(len(self.header)), block, nested=True)
+
     def _blocks(self) -> Iterator[Block]:
         offset = 0
         for data in self._source.lines():
@@ -102,50 +125,44 @@ class JsonLines(Nested, TextTable):
     def _parse(self, columns: Sequence[int], block: Block) -> Batch:
         if not columns:
             return []
-        names = [self.header[column] for column in columns if column >= 0]
-        kinds = {name: self._kinds.get(name) for name in names}
-        if min(columns) >= 0 and all(kinds.values()) and block.data.startswith(b"{"):
+        paths = list(map(self._steps, columns))
+        if all(map(self._kind, paths)) and block.data.startswith(b"{"):
             with suppress(pa.ArrowException):
+                schema = pa.schema(_nested({path: self._kind(path) for path in paths}))
                 table = pyarrow.json.read_json(
                     pa.BufferReader(block.data),
                     pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.data) + 1),
-                    pyarrow.json.ParseOptions(pa.schema(kinds), False, "ignore"),
+                    pyarrow.json.ParseOptions(schema, False, "ignore"),
                 )
-                batch = [joined(table[name]) for name in names]
+                batch = [reduce(_field, steps, joined(table[root])) for root, *steps in paths]
                 if not any(map(_may_be_rounded, batch)) and self._is_whole(block, len(table)):
                     return [x.cast(pa.string()) if x.type == pa.bool_() else x for x in batch]
-        return list(map(self._with_floats, columns, self._as_text(columns, block)))
+        return list(map(self._with_floats, paths, self._as_text(columns, block)))
 
-    def _with_floats(self, column: int, text: Any) -> Any:
+    def _with_floats(self, path: Steps, text: Any) -> Any:
         """Floats as Arrow gives them, so that `1.0` has one spelling whatever is read beside it."""
-        if column >= 0 and self._kinds.get(self.header[column]) == pa.float64():
+        if self._kind(path) == pa.float64():
             with suppress(pa.ArrowException):
                 if not _may_be_rounded(floats := text.cast(pa.float64())):
                     return floats
         return text
 
     def _as_text(self, columns: Sequence[int], block: Block, nested: bool = False) -> Batch:
-        paths = [(self.header[root], *steps) for root, steps in map(self._path, columns)]
-        cells: list[list[Any]] = [[] for _ in paths]
-        for offset, line, record in self._objects(block, _decode_as_spelled):
-            for path, column in zip(paths, cells, strict=True):
-                value = value_at(record, path)
-                if isinstance(value, bool):
-                    value = _encode(value)
-                elif isinstance(value, list | dict):
-                    value = value_at(json.loads(line), path)
-                    if not nested and (
-                        isinstance(value, dict) or {list, dict} & {*map(type, value)}
-                    ):
-                        name = "".join(f"[{x}]" if type(x) is int else f".{x}" for x in path)[1:]
-                        raise Fault(
-                            offset,
-                            f"has something nested in {quoted(name)}, {NOT_ONE_LABEL} Name one of "
-                            f"its fields: {listed(list(leaves({name: value})))}.",
-                        )
-                    value = _encode(value) if nested else value
-                column.append(value)
-        return list(map(_as_column, cells))
+        objects = list(self._objects(block, _decode_as_spelled))
+        batch = []
+        for path in map(self._steps, columns):
+            key = str(path[0])
+            cells: list[Any] = [record.get(key) for _, _, record in objects]
+            cells = [value_at(cell, path[1:]) for cell in cells] if path[1:] else cells
+            if bool in (kinds := set(map(type, cells))):
+                cells = ["true" if x is True else "false" if x is False else x for x in cells]
+            for row, cell in enumerate(cells) if kinds & {list, dict} else ():
+                if isinstance(cell, list | dict):
+                    offset, line, _ = objects[row]
+                    value = value_at(json.loads(line), path)  # in which numbers are numbers
+                    cells[row] = _encode(value) if nested else _flat_list(value, path, offset)
+            batch.append(_as_column(cells))
+        return batch
 
     def _objects(
         self, block: Block, decode: Callable[[str], object]
@@ -172,6 +189,32 @@ class JsonLines(Nested, TextTable):
             offset += len(data)
 
 
+def _nested(kinds: Mapping[Steps, Any]) -> list[tuple[Any, Any]]:
+    """The names and types of a schema that has these fields, and no others."""
+    fields = []
+    for key in dict.fromkeys(path[0] for path in kinds):
+        inner = {path[1:]: kind for path, kind in kinds.items() if path[0] == key}
+        fields.append((key, inner.get(()) or pa.struct(_nested(inner))))
+    return fields
+
+
+def _field(objects: Any, key: object) -> Any:
+    """One field of some structs, which is null where they are."""
+    return objects.flatten()[objects.type.get_field_index(key)]
+
+
+def _flat_list(value: Any, path: Steps, offset: int) -> Any:
+    """Refuse an object, or a list that has lists or objects in it."""
+    if isinstance(value, dict) or {list, dict} & {*map(type, value)}:
+        name = "".join(f"[{x}]" if type(x) is int else f".{x}" for x in path)[1:]
+        raise Fault(
+            offset,
+            f"has something nested in {quoted(name)}, {NOT_ONE_LABEL} Name one of its fields: "
+            f"{listed(list(leaves({name: value})))}.",
+        )
+    return value
+
+
 def _sketch(value: object) -> object:
     """A value's type or, for a list, the types of its items."""
     return frozenset(map(type, value)) if isinstance(value, list) else type(value)
@@ -188,8 +231,9 @@ def _kind_of(sketches: Sequence[Any]) -> Any:
 
 def _as_column(values: Sequence[Any]) -> Any:
     """Texts as a column of text, and lists as one of lists if their items are of one kind."""
-    if any(isinstance(x, list) for x in values) and (kind := _kind_of([*map(_sketch, values)])):
-        with suppress(pa.ArrowException, OverflowError, UnicodeError):
+    kind = _kind_of([*map(_sketch, values)]) if list in map(type, values) else pa.string()
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        if kind:
             return pa.array(values, kind)
     texts = (set_text(x) if isinstance(x, list) else x for x in values)
     return pa.array([x and x.encode(errors="backslashreplace") for x in texts], pa.string())

@@ -4,9 +4,10 @@ import gzip
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
+from itertools import chain
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from pyarrow.csv import WriteOptions, write_csv
 from tallymark._engine import over_rows
 from tallymark.files.atomic import OutputFiles
 from tallymark.files.formats import loaded, writer_of
-from tallymark.files.table import Batch, refuse_repeats
+from tallymark.files.table import BATCH_BYTES, Batch, refuse_repeats
 from tallymark.files.text import holds_any, starts_and_octets
 from tallymark.inputs.arrow import decoded, is_text, retyped
 
@@ -36,7 +37,16 @@ def write_rows(
     with outputs.open(name) as target:
         zipped = name.lower().endswith(".gz")
         with gzip.GzipFile("", "wb", 6, target) if zipped else nullcontext(target) as file:
-            write(file, header, ([decoded(column) for column in batch] for batch in batches))
+            write(file, header, chain.from_iterable(map(_decoded_runs, batches)))
+
+
+def _decoded_runs(batch: Batch) -> Iterator[Batch]:
+    """A batch without dictionaries, in runs that stay small however long their texts are."""
+    texts = (x.dictionary for x in batch if pa.types.is_dictionary(x.type))
+    longest = sum(pc.max(pc.binary_length(x)).as_py() or 0 for x in texts if is_text(x))
+    rows = max(BATCH_BYTES // max(longest, 1), 1)
+    for start in range(0, len(batch[0]) or 1, rows):
+        yield [decoded(column[start : start + rows]) for column in batch]
 
 
 def json_lines(file: BinaryIO, header: Sequence[str], batches: Iterable[Batch]) -> None:
@@ -84,15 +94,21 @@ def _json_values(column: Any) -> Any:
     elif _is_number(column) and pc.all(pc.is_finite(column)).as_py():
         values = as_text(column)
     else:
-        values = pa.array(map(_as_json, _portable_values(column)), _TEXT)
+        values = _spelled(column, _as_json)
     return values.fill_null("null")
 
 
-def _portable_values(column: Any) -> list[Any]:
-    """Python has no nanoseconds, so Arrow spells times that have them."""
-    if "[ns" in str(column.type):
+def _spelled(column: Any, spell: Callable[[Any], str]) -> Any:
+    """Values that Python must spell. Booleans and dates repeat, so each is spelled once."""
+    if "[ns" in str(column.type):  # Python has no nanoseconds
         column = column.cast(retyped(column.type, lambda x: _TEXT if "[ns" in str(x) else x))
-    return list(map(_portable, column.to_pylist()))
+    codes = None
+    if pa.types.is_boolean(column.type) or pa.types.is_temporal(column.type):
+        coded = column.dictionary_encode()
+        column, codes = coded.dictionary, coded.indices
+    values = map(_portable, column.to_pylist())
+    texts = pa.array((None if x is None else spell(x) for x in values), _TEXT)
+    return texts if codes is None else texts.take(codes)
 
 
 def _portable(value: Any) -> Any:
@@ -137,12 +153,11 @@ def _is_plain(text: Any) -> bool:
 
 def as_text(column: Any) -> Any:
     """A column of any type as text. A whole float keeps its `.0`, so that it stays a float."""
+    if pa.types.is_timestamp(column.type) and not column.type.tz and column.type.unit != "ns":
+        with suppress(pa.ArrowInvalid):  # Arrow spells whole seconds as Python does, and faster
+            return column.cast(pa.timestamp("s")).cast(_TEXT)
     if not (is_text(column) or _is_number(column)):
-        cells = _portable_values(column)
-        texts = (
-            _as_json(x) if isinstance(x, list | dict) else x if x is None else str(x) for x in cells
-        )
-        return pa.array(texts, _TEXT)
+        return _spelled(column, lambda x: _as_json(x) if isinstance(x, list | dict) else str(x))
     text = column.cast(_TEXT)
     if pa.types.is_floating(column.type):
         return pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-")), _joined(text, ".0"), text)

@@ -203,6 +203,12 @@ def decoded(column: Any) -> Any:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
+def filtered(column: Any, kept: Mask) -> Any:
+    """Some rows of a column. Given the mask itself, Arrow would import pandas to look at it."""
+    bits = pa.py_buffer(np.packbits(kept, bitorder="little"))
+    return column.filter(pa.Array.from_buffers(pa.bool_(), len(kept), [None, bits]))
+
+
 def is_text(column: Any) -> bool:
     """Whether a column holds text."""
     return column.type in _TEXT

@@ -31,12 +31,15 @@ def choosing(selection: Selection, reader_of: Callable[[Selection], Reader]) -> 
         kept = np.ones(every.rows, bool)
         for name, wanted in selection.where.items():
             kept &= wanted.rows(every.labels["mark", name])
-        ignored, repeats = int((~kept).sum()), None
+        ignored, repeats = every.rows - int(np.count_nonzero(kept)), None
         if every.weights is not None:
             repeats = _as_repeats(every.weights, selection.counts)
             ignored = int(repeats[~kept].sum())
             kept &= repeats > 0
-        chosen = Chosen(np.arange(every.rows), every.rows, ignored, repeats).rows(kept)
+        positions = np.flatnonzero(kept)
+        chosen = Chosen(
+            positions, every.rows, ignored, None if repeats is None else repeats[positions]
+        )
         if not kept.any():
             return RawBatch.empty(selection)._replace(chosen=chosen)
         check_shapes(**{quoted(name): (len(column),) for name, column in columns.items()})
@@ -50,13 +53,19 @@ def choosing(selection: Selection, reader_of: Callable[[Selection], Reader]) -> 
 
 
 def _as_repeats(numbers: Array, name: str | None) -> Array:
-    if (bad := (numbers % 1 > 0) | (numbers.cumsum(dtype=float) > MOST_REPEATS)).any():
+    if (bad := (numbers != np.floor(numbers)) | (numbers.cumsum(dtype=float) > MOST_REPEATS)).any():
         problem = f"{quoted(name)} is no whole number, or takes the total past {MOST_REPEATS:.0e},"
         raise refusal(bad, problem, ("If these are weights, pass ", Option("weights"), "."))
     return numbers.astype(np.int64)
 
 
 def _filtered(column: Any, kept: Mask) -> Any:
-    if is_a(column, "pyarrow", "Array", "ChunkedArray") or is_a(column, "polars", "Series"):
+    if kept.all():
+        return column
+    if is_a(column, "pyarrow", "Array", "ChunkedArray"):
+        from tallymark.inputs.arrow import filtered
+
+        return filtered(column, kept)
+    if is_a(column, "polars", "Series"):
         return column.filter(kept)
     return column[kept] if hasattr(column, "shape") else list(compress(column, kept))

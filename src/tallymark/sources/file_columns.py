@@ -18,7 +18,7 @@ from tallymark.files.fields import is_list
 from tallymark.files.table import NOT_ONE_LABEL, Batch, FileTable
 from tallymark.inputs.arrow import decoded, read_arrow
 from tallymark.inputs.column import LabelColumn
-from tallymark.inputs.numbers import narrow_precision, read_weights
+from tallymark.inputs.numbers import narrow_precision, read_numbers, read_weights
 from tallymark.inputs.set_text import SET_MARK, as_json
 from tallymark.inputs.values import Label
 from tallymark.sources.choosing import Reader, choosing
@@ -72,15 +72,31 @@ def _reader(table: FileTable, selection: Selection) -> Reader:
     return read
 
 
-def _read_covariate(read_numbers: Callable[[Any], Array], name: str, column: Any) -> Covariate:
+def _read_covariate(as_numbers: Callable[[Any], Array], name: str, column: Any) -> Covariate:
     kind = _value_type(column)
     if pa.types.is_nested(kind) or re.search(r"binary|duration|time\d", str(kind)):
         return Covariate.of_other(len(column))
     if not pa.types.is_boolean(kind):
         with suppress(InputError):
-            read_numbers(column[:_CELLS_TRIED_FIRST])  # words are slow to refuse
-            return Covariate.of_numbers(read_numbers(column))
+            as_numbers(column[:_CELLS_TRIED_FIRST])  # words are slow to refuse
+            return Covariate.of_numbers(as_numbers(column))
+    with suppress(pa.ArrowException):  # nearly every time is distinct, and Python would be slow
+        _as_minutes(column[:_CELLS_TRIED_FIRST])
+        return Covariate("times", _as_minutes(column))
     return Covariate.of_labels(read_spellings(column, name))
+
+
+def _as_minutes(column: Any) -> Array:
+    """Times in the form of ISO 8601, as their clocks showed them. A missing one is NaN."""
+    import pyarrow.compute as pc
+
+    times = decoded(column)
+    if not pa.types.is_temporal(times.type):
+        times = pc.utf8_slice_codeunits(times, 0, len("2026-01-31T09:30")).cast(pa.timestamp("s"))
+    elif getattr(times.type, "tz", None):
+        times = pc.local_timestamp(times)
+    times = pc.floor_temporal(times, unit="minute").cast(pa.timestamp("s"))
+    return read_numbers(times.cast(pa.int64()).cast(pa.float64()), "times") // 60
 
 
 def _read_ids(column: Any, name: str) -> Clusters | None:

@@ -129,7 +129,7 @@ def surest_gap(
     found, refusal = {}, ""
     for group, matrix in groups.items():
         try:
-            found[group] = Estimate.of(matrix, metric, options)
+            found[group] = Estimate.of(matrix, metric, options).curve.interval(options.level)
         except TooFewRowsError as error:
             refusal = f" In the group {quoted(group_name(group))}: {error}"
     if len(found) < 2:
@@ -137,13 +137,12 @@ def surest_gap(
             f"A gap needs two groups that have an interval of {metric.name}.{refusal}"
         )
 
-    each = (x.curve.interval(options.level) for x in found.values())
-    value, low, high = np.array([(x.estimate, x.low, x.high) for x in each]).T
+    value, low, high = np.array([(x.estimate, x.low, x.high) for x in found.values()]).T
     reach = np.hypot((value - low)[:, None], high - value)
     sureness = (value[:, None] - value) / np.maximum(reach, np.finfo(float).eps)
     np.fill_diagonal(sureness, -np.inf)
     between = tuple(list(found)[i] for i in divmod(int(sureness.argmax()), len(found)))
-    higher, lower = (found[group] for group in between)
+    higher, lower = (Estimate.of(groups[group], metric, options) for group in between)
 
     curve = _through_shared_clusters(lower, higher, options.unseen) or mover(
         lower.curve, higher.curve

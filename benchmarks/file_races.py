@@ -67,10 +67,12 @@ def score(rows: int, ending: str) -> Race:
     path = write(rows, ending)
 
     query = f"SELECT count(*) FROM '{path}' GROUP BY truth, predicted"
-    return Race(
-        Contender("tallymark", partial(in_process, "score", path, "--json"), cells),
-        [Contender("DuckDB", lambda: duckdb.sql(query).fetchall(), filled, False)],
-    )
+    others = [Contender("DuckDB", lambda: duckdb.sql(query).fetchall(), filled, False)]
+    # On CSV, polars lets bad rows through, and so does less than the job.
+    if scan := {"parquet": pl.scan_parquet, "jsonl": pl.scan_ndjson}.get(ending):
+        counted = scan(path).group_by("truth", "predicted").len().collect
+        others.append(Contender("polars", counted, lambda x: filled(x["len"]), False))
+    return Race(Contender("tallymark", partial(in_process, "score", path, "--json"), cells), others)
 
 
 def score_auc(rows: int) -> Race:

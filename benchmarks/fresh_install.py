@@ -12,13 +12,10 @@ import numpy as np
 import pandas as pd
 
 import tallymark
-from benchmarks import samples
+from benchmarks import samples, shaped_files
 from benchmarks.file_races import DATA, FOLDER, run
 from benchmarks.tables import print_header, print_row, times
 from benchmarks.timing import duration
-
-RELEASED_DEMO = 3.4
-"""The seconds that `tallymark demo` took when every count was compiled."""
 
 _LOAD = "import sys, numpy as np\nt, p, s, g, w, h = (np.load(x, 'r') for x in sys.argv[1:])\n"
 _WORDS = f"t, p = (np.array({samples.WORDS})[x] for x in (t, p))\n"
@@ -33,6 +30,14 @@ import sys, pandas, sklearn.metrics
 frame = pandas.read_csv(sys.argv[1])
 print(sklearn.metrics.classification_report(frame.obs, frame.pred))
 sys.exit(bool(sklearn.metrics.f1_score(frame.obs, frame.pred, average="macro") < 0.5))
+"""
+_TAGS = """
+import sys, polars as pl
+frame = pl.read_csv(sys.argv[1]).select(pl.all().str.split(";"))
+frame = frame.with_columns(hits=pl.col("truth").list.set_intersection("predicted"))
+true, called, hits = (frame[name].explode().value_counts()["count"] for name in frame.columns)
+hits = frame["hits"].list.len().sum()
+print(f"{2 * hits / (true.sum() + called.sum()):.3f}")
 """
 
 
@@ -56,7 +61,7 @@ def _job(name: str, rows: int, ours: str, theirs: str, start: str = "") -> Scrip
     return Script(
         name,
         rows,
-        2 if rows <= 10**6 else 1,
+        2 if rows > 10**6 else 3 if "interval" in name else 4,
         f"{start}import tallymark\nprint([float({ours})])",
         f"{start}from sklearn import metrics\nprint([float({theirs})])",
     )
@@ -65,8 +70,8 @@ def _job(name: str, rows: int, ours: str, theirs: str, start: str = "") -> Scrip
 _ACCURACY = "tallymark.confusion(t, p).accuracy", "metrics.confusion_matrix(t, p).trace() / len(t)"
 _AUC = "tallymark.curves(t == 1, s).roc_auc", "metrics.roc_auc_score(t == 1, s)"
 SCRIPTS = [
-    *(_five("five drop-in metrics", rows, 5) for rows in (10**3, 10**5, 10**6)),
-    _five("five drop-in metrics, NumPy strings", 10**5, 5, _WORDS),
+    *(_five("five drop-in metrics", rows, 6) for rows in (10**3, 10**5, 10**6)),
+    _five("five drop-in metrics, NumPy strings", 10**5, 6, _WORDS),
     _job("`confusion`, NumPy strings", 10**6, *_ACCURACY, _WORDS),
     _job("`confusion`, lists of strings", 10**6, *_ACCURACY, _LISTS),
     _job(
@@ -86,7 +91,7 @@ SCRIPTS = [
         Script(
             f"`fit`, {name}, against a tree of {leaves} leaves",
             10**6,
-            2,
+            4,
             "import tallymark\n"
             f"model = tallymark.load_model('{name}', labels=[0, 1, 2])\n"
             "table = {'width': w, 'height': h, 'label': t}\n"
@@ -162,9 +167,18 @@ def fresh_install(pattern: str) -> list[str]:
         path, options = _predictions(), ["--truth=obs", "--predicted=pred"]
         ours, _ = _timed(["-m", "tallymark", "score", path, *options, "--require=macro_f1>=0.5"])
         show(name, ours, "pandas and scikit-learn", _timed(["-c", _GATE, path])[0], 3)
-    if re.search(pattern, name := "`tallymark demo`"):
-        show(name, _timed(["-m", "tallymark", "demo"])[0], "the last release", RELEASED_DEMO, 6)
+    if re.search(pattern, name := "`tallymark score`, 300,000 rows of three tags"):
+        path = shaped_files.tags(300_000)
+        ours, found = _timed(["-m", "tallymark", "score", path, "--multilabel=;"])
+        theirs, expected = _timed(["-c", _TAGS, path])
+        if not re.search(rf"micro_f1 +{expected.strip()}", found):
+            raise RuntimeError(f"polars gives a micro F1 of {expected}, and we give:\n{found}")
+        show(name, ours, "polars", theirs, 1)
+    if re.search(pattern, name := "`tallymark score --clusters`, 10,000 classes, 2,000 clusters"):
+        plain = ["-m", "tallymark", "score", shaped_files.labels(10**5, 10**4, 2000)]
+        ours, _ = _timed([*plain, "--clusters=group"])
+        show(name, ours, "the same without clusters", _timed(plain)[0], 1 / 2)
     if re.search(pattern, name := "`import tallymark`"):
         ours, theirs = (_timed(["-c", f"import {x}"])[0] for x in ("tallymark", "numpy"))
-        show(name, ours, "`import numpy`", theirs, 1 / 2)
+        show(name, ours, "`import numpy`", theirs, 1)
     return missed

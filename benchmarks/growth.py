@@ -9,7 +9,7 @@ import numpy as np
 
 import tallymark
 from benchmarks import file_races as files
-from benchmarks import samples
+from benchmarks import samples, shaped_files
 from benchmarks.tables import print_header, print_row
 from benchmarks.timing import duration
 
@@ -114,25 +114,52 @@ print(time.perf_counter() - start, int(peak) * 1024)
 """
 
 
-def _scoring(ending: str, copies: int) -> list[str]:
-    return ["score", files.write(2 * 10**7, ending, copies)]
+def _scoring(ending: str, rows: int) -> list[str]:
+    return ["score", files.write(2 * 10**7, ending, rows // (2 * 10**7))]
 
 
-def _evaluating(copies: int) -> list[str]:
-    return ["evaluate", files.paintings(2 * 10**7 * copies), "--model=ratio", "--model=bumpy"]
+def _evaluating(rows: int) -> list[str]:
+    return ["evaluate", files.paintings(rows), "--model=ratio", "--model=bumpy"]
 
 
-def _predicting(copies: int) -> list[str]:
-    path = files.paintings(2 * 10**7 * copies)
+def _predicting(rows: int) -> list[str]:
+    path = files.paintings(rows)
     return ["predict", path, "--model=bumpy", f"--out={path}.labelled.parquet"]
 
 
-COMMANDS: dict[str, Callable[[int], list[str]]] = {
-    "`score`, parquet": partial(_scoring, "parquet"),
-    "`score`, csv": partial(_scoring, "csv"),
-    "`evaluate`, two models, parquet": _evaluating,
-    "`predict`, parquet": _predicting,
-}
+def _shaped(way: str, *options: str, rows: int = 10**6) -> Callable[[int], list[str]]:
+    return lambda size: ["score", shaped_files.labels(rows, **{way: size}), *options]
+
+
+def _comparing(models: int) -> list[str]:
+    names = ["predicted", *(f"m{i}" for i in range(1, models))]
+    return [*_shaped("models", rows=10**5)(models), *(f"--predicted={x}" for x in names)]
+
+
+def _tagging(rows: int, labels: int) -> list[str]:
+    return ["score", shaped_files.tags(rows, labels), "--multilabel=;"]
+
+
+def _copying(length: int) -> list[str]:
+    path = shaped_files.long_texts(200_000, length)
+    return ["score", path, f"--errors={path}.wrong.parquet"]
+
+
+# Each command, what grows, from what size, and whether its memory has a limit.
+COMMANDS: list[tuple[str, Callable[[int], list[str]], int, bool]] = [
+    ("`score`, Parquet: rows", partial(_scoring, "parquet"), 2 * 10**7, True),
+    ("`score`, CSV: rows", partial(_scoring, "csv"), 2 * 10**7, True),
+    ("`evaluate`, two models, Parquet: rows", _evaluating, 2 * 10**7, True),
+    ("`predict`, Parquet: rows", _predicting, 2 * 10**7, True),
+    ("`score` of 1e6 rows: classes", _shaped("classes"), 10**4, False),
+    ("`score --by` of 1e6 rows: groups", _shaped("groups", "--by=group"), 1000, False),
+    ("`score --clusters` of 1e6 rows: clusters", _shaped("groups", "--clusters=group"), 400, False),
+    ("`score` of 1e5 rows: models", _comparing, 5, False),
+    ("`score --multilabel`, 200 tags: rows", partial(_tagging, labels=200), 300_000, False),
+    ("`score --multilabel` of 3e5 rows: tags", partial(_tagging, 300_000), 200, False),
+    ("`score` of 1e5 rows: a label's length", _shaped("length", rows=10**5), 200, False),
+    ("`score --errors` of 2e5 rows: a cell's length", _copying, 900, True),
+]
 
 
 def _process(arguments: list[str], runs: int) -> tuple[float, int]:
@@ -162,8 +189,8 @@ def growth() -> list[str]:
         show(name, size, measure(job(size)), measure(job(10 * size)))
     if measure(_counting(10**6, 10**5))[1] > MOST_BYTES_FOR_MANY_CLASSES:
         missed.append("memory for 100,000 classes")
-    for name, command in COMMANDS.items():
-        small, large = _process(command(1), 2), _process(command(10), 1)
-        show(f"{name}, whole process: rows", 2 * 10**7, small, large)
-        missed += [f"memory of {name}"] * (large[1] > MOST_BYTES_FOR_A_FILE)
+    for name, command, size, limited in COMMANDS:
+        small, large = _process(command(size), 2), _process(command(10 * size), 1)
+        show(f"`tallymark {name[1:]}", size, small, large)
+        missed += [f"memory of {name}"] * (limited and large[1] > MOST_BYTES_FOR_A_FILE)
     return missed

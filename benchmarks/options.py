@@ -70,7 +70,7 @@ def seconds():
 fresh = seconds()
 peak = int(next(x for x in open("/proc/self/status") if x.startswith("VmHWM")).split()[1]) * 1024
 sys.modules["tallymark._engine.jit"].PATIENCE = 0
-running = [seconds() for _ in range(3 if fresh < 3 else 1)]
+running = [seconds() for _ in range(3 if fresh < 2 else 1)]
 print(json.dumps([fresh, min(running), peak]))
 """
 
@@ -122,14 +122,17 @@ def cost(command: str, ending: str, folder: str, cache: str) -> Cost:
     return Cost(*json.loads(run("-c", _JOB, folder, *words, NUMBA_CACHE_DIR=cache)))
 
 
-def time_options(pattern: str, most_rows: float, formats: Sequence[str] = FORMATS) -> list[str]:
-    """Print every figure, and then a table of each option's worst ratios."""
+def time_options(pattern: str, most_rows: float, formats: Sequence[str] | None) -> list[str]:
+    """Print every figure, and then a table of each option's worst ratios.
+
+    Unless the `formats` are named, the largest size is timed in Parquet alone, to save an hour.
+    """
     columns = "option", "format", "rows", "first run", "later run", "memory"
     print_header("Options, with the ratio to the job without them", *columns)
     sizes = [rows for rows in SIZES if rows <= most_rows]
     ratios: dict[str, dict[int, list[np.ndarray]]] = {}
     for rows in sizes:
-        for ending in formats:
+        for ending in formats or (FORMATS if rows < SIZES[-1] else FORMATS[:1]):
             with tempfile.TemporaryDirectory(dir=FOLDER.name) as folder:
                 write_files(rows, ending, Path(folder))
                 for name, ratio in _time_options(pattern, rows, ending, folder):

@@ -158,14 +158,15 @@ def main() -> int:
     parts = {
         "targets": lambda: targets(options.only),
         "sweep": lambda: sweep(options.only, most_rows),
-        "options": lambda: time_options(options.only, most_rows, options.formats or FORMATS),
+        "options": lambda: time_options(options.only, most_rows, options.formats),
         "growth": growth,
         "fresh": lambda: fresh_install(options.only),
     }
     blocks, missed = {"machine": here}, []
     for part in options.parts:
         missed += (some := parts[part]())
-        blocks[part] = f"{printed[-1].markdown()}\n\n{missed_list(some)}"
+        table = "" if part == "sweep" else printed[-1].markdown()  # which is too long to keep
+        blocks[part] = f"{table}\n\n{missed_list(some)}"
     print(f"\n{missed_list(missed)}\n")
     if options.no_write or options.only or options.most_rows or options.formats:
         print("The manual is unchanged, as it is with --no-write or after part of a run.")

@@ -54,8 +54,14 @@ TARGETS = [
         most_reads=1.5,
     ),
     Target(
-        "`confusion`, uint8, 10 classes", partial(confusion, classes=10, dtype="u1"), 2 * 10**7, 8
+        "`confusion`, uint8, 10 classes",
+        partial(confusion, classes=10, dtype="u1"),
+        2 * 10**7,
+        10,
+        most_reads=4,
     ),
+    Target("`confusion`, weights", partial(confusion, weighted=True), 2 * 10**7, 12),
+    Target("`confusion`, int64, 7,000 classes", partial(confusion, classes=7000), 10**7, 2.5),
     Target("`confusion`, bool", partial(confusion, classes=2, dtype="?"), 2 * 10**7, 2),
     Target("`confusion`, int64, 1,000 classes", partial(confusion, classes=1000), 2 * 10**7, 3),
     *(
@@ -113,7 +119,11 @@ TARGETS = [
     Target(
         "`score`, Parquet, after start-up", partial(files.score, ending="parquet"), 2 * 10**7, 2
     ),
-    Target("`score`, CSV, after start-up", partial(files.score, ending="csv"), 2 * 10**7, 1),
+    Target("`score`, CSV, after start-up", partial(files.score, ending="csv"), 2 * 10**7, 1.5),
+    *(
+        Target(f"`score`, {name}, after start-up", partial(files.score, ending=ending), 10**6, 1)
+        for name, ending in {"Parquet": "parquet", "JSON Lines": "jsonl"}.items()
+    ),
     Target("`benchmark`, ratio, Parquet, after start-up", files.benchmark, 2 * 10**7, 1),
     Target(
         "`predict`, ratio, CSV, after start-up",

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tallymark._engine.counting import count_joint
-from tallymark._engine.dense import Squares
 
 
 @pytest.mark.parametrize("columns", [2, 3])
@@ -17,7 +16,7 @@ def test_cells_come_in_key_order_with_their_sums(form, columns, spread, step):
     rows = 120_000
     keys = [(random.zipf(2, rows * step) % 40 * spread - 7)[::step] for _ in range(columns)]
     weights = random.integers(4, size=rows).astype(float)
-    for given, amounts in ((None, weights**0), (weights, weights), (Squares(weights), weights**2)):
+    for given, amounts in ((None, weights**0), (weights, weights + 1j * weights**2)):
         expected = Counter()
         for *cell, amount in zip(*(x.tolist() for x in (*keys, amounts)), strict=True):
             expected[tuple(cell)] += amount
@@ -36,7 +35,7 @@ def test_many_columns_are_counted_as_python_counts_them(form, width, weighted):
     weights = random.integers(3, size=300).astype(float) if weighted else None
     expected = Counter()
     for i, row in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
-        expected[row] += weights[i] if weighted else 1
+        expected[row] += complex(weights[i], weights[i] ** 2) if weighted else 1
     axes, counts = count_joint(columns, weights)
     cells = zip(*(axis.keys[axis.positions].tolist() for axis in axes), strict=True)
     assert list(zip(cells, counts.tolist(), strict=True)) == sorted(expected.items())

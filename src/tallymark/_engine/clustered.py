@@ -39,10 +39,15 @@ def count_by_cluster(keys: Sequence[Codes], clusters: Codes, each: int, amounts:
 
 
 def _added(parts: Sequence[Joint]) -> Joint:
+    """The sum of some counts, in which a cell may come more than once."""
     columns = zip(*([axis.keys[axis.positions] for axis in x.axes] for x in parts), strict=True)
+    keys = list(map(np.concatenate, columns))
     counts = np.concatenate([part.counts for part in parts])
-    total = count_joint([*map(np.concatenate, columns)], counts.astype(np.float64))
-    return total._replace(counts=total.counts.astype(counts.dtype))
+    axes, total = count_joint(keys, counts.real.astype(np.float64))
+    if counts.dtype.kind != "c":
+        return Joint(axes, total.real.astype(counts.dtype))
+    total.imag = count_joint(keys, counts.imag.copy()).counts.real
+    return Joint(axes, total)
 
 
 def _count_masks(truth: Codes, predicted: Codes, clusters: Codes, each: int) -> Joint | None:

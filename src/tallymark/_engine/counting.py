@@ -15,6 +15,7 @@ from tallymark._engine.dense import (
     empty_table,
     filled_cells,
     lanes_for,
+    with_squares,
 )
 from tallymark._engine.jit import kernel
 from tallymark._engine.numbering import number_items
@@ -42,7 +43,10 @@ class Axis(NamedTuple):
 
 
 class Joint(NamedTuple):
-    """Every combination that some row has, even if its weights are all zero, in key order."""
+    """Every combination that some row has, even if its weights are all zero, in key order.
+
+    With weights, the real part of a count is their sum, and the imaginary part that of the squares.
+    """
 
     axes: tuple[Axis, ...]
     counts: Array
@@ -52,7 +56,9 @@ def count_joint(columns: Sequence[Codes], weights: Weights) -> Joint:
     """Count the rows of two or more equally long columns of keys."""
     if not len(columns[0]):
         nothing = Axis(np.zeros(0, np.int64), np.zeros(0, np.int32))
-        return Joint((nothing,) * len(columns), np.zeros(0, np.int64 if weights is None else float))
+        return Joint(
+            (nothing,) * len(columns), np.zeros(0, np.int64 if weights is None else complex)
+        )
     if len(columns) == 2:
         return _count_pairs(columns[0], columns[1], weights)
     if len(columns) > _MOST_FOLDED:
@@ -230,7 +236,7 @@ def _count_sparse(rows: _Narrow, columns: _Narrow, weights: Weights) -> Joint:
         sums, diagonal = Total[Sums](), empty_table(rows.span * pays, weights, np.int64)
         for block in blocks(part, _STEP):
             true, called = rows.keys[block], columns.keys[block]
-            some = None if weights is None else np.add(weights[block], 0.0, dtype=np.float64)
+            some = None if weights is None else with_squares(weights[block])
             if pays:
                 right = true == called
                 hits = right.astype(np.int64) if some is None else np.where(right, some, -0.0)

@@ -1,4 +1,8 @@
-"""Count pairs of integer keys in a table, without first finding out their range."""
+"""Count pairs of integer keys in a table, without first finding out their range.
+
+With weights, a count is a complex number: the sum of the weights, and that of their squares as its
+imaginary part. One pass then gives both.
+"""
 
 from typing import TypeAlias
 
@@ -7,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tallymark._engine.arrays import Array, Codes
 from tallymark._engine.jit import inlined, kernel, prefetch
-from tallymark._engine.rows import blocks, value_range
+from tallymark._engine.rows import value_range
 from tallymark._engine.threads import over_rows
 
 BLOCK = 384
@@ -15,7 +19,7 @@ BLOCK = 384
 
 _LANES, _MOST_CELLS_WITH_LANES = 8, 1 << 10
 _PACKED_CELLS, _PACKED_BITS, _PACKED_ROWS = 9, 7, 96
-_AHEAD, _PLAIN_BLOCK, _SQUARED_BLOCK = 2 * BLOCK, 64 * BLOCK, 128 * BLOCK
+_AHEAD, _PLAIN_BLOCK = 2 * BLOCK, 64 * BLOCK
 _SAMPLE, _GUESSES = 1 << 10, 3
 _CELLS_IN_CACHE, _MOST_CELLS = 1 << 13, 1 << 22
 _BITS = (0, 2, 0, 2)
@@ -24,18 +28,15 @@ Window = tuple[int, int, int, int]
 """The values that a table covers: its first row, its rows, its first column, its columns."""
 
 
-class Squares:
-    """The squares of some weights, which are worked out a block at a time."""
-
-    def __init__(self, weights: Array) -> None:
-        self._weights = weights
-
-    def __getitem__(self, rows: slice) -> Array:
-        squares: Array = np.square(self._weights[rows], dtype=np.float64)
-        return squares
+Weights: TypeAlias = Array | None
 
 
-Weights: TypeAlias = Array | Squares | None
+def with_squares(weights: Array) -> Array:
+    """What each weight adds to a count. A weight of -0.0 adds 0.0."""
+    both = np.empty(len(weights), np.complex128)
+    np.add(weights, 0.0, out=both.real, dtype=np.float64)
+    np.square(both.real, out=both.imag)
+    return both
 
 
 def count_dense(first: Codes, second: Codes, weights: Weights) -> tuple[Array, Window] | None:
@@ -50,16 +51,13 @@ def count_dense(first: Codes, second: Codes, weights: Weights) -> tuple[Array, W
     if _size(guess) > most:
         return None
     bits = weights is None and step > 1 and _are_bits(first, second, guess)
-    at_once = _SQUARED_BLOCK if isinstance(weights, Squares) else rows
 
     def count(part: slice) -> _Window | None:
         table = _Window(_BITS if bits else guess, weights, rows)
         done = table.add_bits(first[part], second[part]) if bits else 0
-        for rest in blocks(slice(part.start + done, part.stop), at_once):
-            some = None if weights is None else weights[rest]
-            if not table.add(first[rest], second[rest], some, most):
-                return None
-        return table
+        rest = slice(part.start + done, part.stop)
+        some = None if weights is None else weights[rest]
+        return table if table.add(first[rest], second[rest], some, most) else None
 
     # The quicker a row is counted, the more of them it takes to pay for a thread.
     quick = weights is None and first.flags.c_contiguous and _size(guess) <= _CELLS_IN_CACHE
@@ -73,12 +71,12 @@ def count_dense(first: Codes, second: Codes, weights: Weights) -> tuple[Array, W
 
 def empty_table(size: int, weights: Weights, dtype: DTypeLike) -> Array:
     """Zeros. For weights they are -0.0, so that a cell whose rows weigh nothing still shows."""
-    return np.zeros(size, dtype) if weights is None else np.full(size, -0.0)
+    return np.zeros(size, dtype) if weights is None else np.full(size, -0.0, np.complex128)
 
 
 def filled_cells(table: Array) -> Array:
     """Which cells of a table some row fell in."""
-    filled: Array = ~np.signbit(table) if table.dtype.kind == "f" else table != 0
+    filled: Array = ~np.signbit(table.real) if table.dtype.kind == "c" else table != 0
     return filled
 
 
@@ -215,7 +213,7 @@ def _add_pairs_plainly(
         if lanes > 1:  # so that weights are added in the kernel's order, and round as they do there
             rows += (np.arange(len(rows)) & (lanes - 1)) * size
         if weights is not None:
-            np.add.at(table, rows, np.add(weights[done : done + len(rows)], 0.0, dtype=np.float64))
+            np.add.at(table, rows, with_squares(weights[done : done + len(rows)]))
         elif size <= len(rows):
             table[:size] += np.bincount(rows, minlength=size)
         else:
@@ -300,7 +298,8 @@ def _add_row(table: Array, cell: np.uint64, weights: Array | None, row: int) -> 
     if weights is None:
         table[cell] += 1
     else:
-        table[cell] += weights[np.uint64(row)] + 0.0  # a weight of -0.0 becomes 0.0
+        weight = np.float64(weights[np.uint64(row)]) + 0.0  # a weight of -0.0 becomes 0.0
+        table[cell] += complex(weight, weight * weight)
 
 
 @inlined

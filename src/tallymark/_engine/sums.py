@@ -25,7 +25,7 @@ def sum_by_key(keys: Array, amounts: Array | None) -> tuple[Array, Array]:
         return keys[starts], np.subtract(counts, starts, out=counts)
     keys, order = sorted_with_order(keys)
     starts = run_starts(keys)
-    return keys[starts], np.add.reduceat(amounts[order], starts)
+    return keys[starts], run_sums(amounts[order], starts)
 
 
 def sorted_with_order(keys: Array) -> tuple[Array, Array]:
@@ -103,7 +103,7 @@ class Sums(NamedTuple):
         firsts = order[starts]
         return Sums(
             [codes[firsts] for codes in self.codes],
-            [np.add.reduceat(amounts[order], starts) for amounts in self.amounts],
+            [run_sums(amounts[order], starts) for amounts in self.amounts],
         )
 
 
@@ -127,3 +127,13 @@ def run_starts(values: Array) -> Array:
     new[:1] = True
     np.not_equal(values[1:], values[:-1], out=new[1:])
     return new.nonzero()[0]
+
+
+def run_sums(values: Array, starts: Array) -> Array:
+    """The sum of each run of values. A running total is quicker, and exact only for integers."""
+    sums: Array
+    if values.dtype == np.int64:
+        sums = np.diff(values.cumsum()[starts[1:] - 1], prepend=0, append=values.sum())
+    else:
+        sums = np.add.reduceat(values, starts)
+    return sums

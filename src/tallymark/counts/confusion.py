@@ -139,12 +139,10 @@ def count_columns(
     weights: Array | None,
     policy: Policy,
     clusters: Clusters | None = None,
-    *,
-    for_intervals: bool = True,
 ) -> ConfusionMatrix[Label]:
     """The matrix of two columns that have been read."""
     columns = {TRUTH: truth, PREDICTED: predicted}
-    resolved = count_and_resolve(columns, weights, policy, clusters, with_squares=for_intervals)
+    resolved = count_and_resolve(columns, weights, policy, clusters)
     return matrix_of(resolved.coded(PREDICTED))
 
 

@@ -100,7 +100,7 @@ class ClusterSums(NamedTuple):
             roles: dict[Role, LabelColumn] = {("group", x.name): x for x in columns}
             weights = None if amounts is None else amounts[0][of_rows]
             ids = clusters.rows(of_rows)
-            return CountTable.of(roles, weights, ids, with_rows=False, with_squares=False)
+            return CountTable.of(roles, weights, ids, with_rows=False)._replace(squares=None)
 
         label = LabelColumn("label", marks.label, marks.label.shape, decoder(labels))
         outcome = LabelColumn("outcome", marks.outcome, marks.outcome.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.clustered import count_by_cluster
 from tallymark._engine.counting import Joint, count_joint
-from tallymark._engine.dense import Squares, Weights
+from tallymark._engine.dense import Weights
 from tallymark._engine.sums import Sums, packed
 from tallymark.errors import InputError, Option, listed
 from tallymark.evidence.clusters import NO_ID, Clusters
@@ -66,9 +66,8 @@ class CountTable(NamedTuple):
         *,
         repeats: Array | None = None,
         with_rows: bool = True,
-        with_squares: bool = True,
     ) -> "CountTable":
-        """Count some rows. With weights, their number and their squares each take another pass.
+        """Count some rows. With weights, it takes another pass to count them `with_rows`.
 
         A row stands for as many as its `repeats` say.
         """
@@ -81,16 +80,19 @@ class CountTable(NamedTuple):
                 return count_joint(keys, amounts)
             return count_by_cluster(keys, clusters.codes, clusters.each, amounts)
 
-        amounts: Weights = weights
-        squared: Weights = None if weights is None else Squares(weights)
-        if repeats is not None:
-            repeats = repeats.astype(np.float64)
-            amounts = repeats if weights is None else repeats * weights
-            squared = None if weights is None else repeats * weights * weights
-        axes, counts = count(amounts)
-        rows = counts if weights is None else count(repeats).counts if with_rows else None
-        rows = None if rows is None else rows.astype(np.int64, copy=False)
-        squares = count(squared).counts if squared is not None and with_squares else None
+        def total(amounts: Weights) -> Array:
+            return count(amounts).counts.real.copy()
+
+        repeats = None if repeats is None else repeats.astype(np.float64)
+        sums = squares = rows = None
+        if weights is None:
+            axes, rows = count(repeats)
+        else:
+            axes, both = count(weights if repeats is None else repeats * weights)
+            sums = both.real.copy()
+            squares = both.imag.copy() if repeats is None else total(repeats * weights * weights)
+            rows = total(repeats) if with_rows else None
+        rows = None if rows is None else rows.real.astype(np.int64, copy=False)
 
         own_clusters = None
         if clusters is not None:
@@ -104,9 +106,7 @@ class CountTable(NamedTuple):
                 column.name, axis.positions, column.labels_of(axis.keys), orders
             )
         elementwise = is_elementwise(next(iter(columns.values())).shape)
-        return cls(
-            coded, rows, None if weights is None else counts, squares, own_clusters, elementwise
-        )
+        return cls(coded, rows, sums, squares, own_clusters, elementwise)
 
     @classmethod
     def sum(cls, parts: Sequence["CountTable"]) -> "CountTable":

@@ -227,13 +227,10 @@ def count_and_resolve(
     clusters: Clusters | None = None,
     *,
     with_rows: bool = False,
-    with_squares: bool = True,
 ) -> Resolved:
     """`resolve` for rows that are at hand, so that a refusal names the first of them."""
     with_rows = with_rows or policy.missing == "drop" or bool(policy.ignore)
-    table = CountTable.of(
-        columns, weights, clusters, with_rows=with_rows, with_squares=with_squares
-    )
+    table = CountTable.of(columns, weights, clusters, with_rows=with_rows)
     try:
         return resolve(table, policy)
     except RowError as error:

@@ -9,6 +9,7 @@ import numpy as np
 from tallymark._engine import over_rows
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.precision import FLOAT16, Precision
+from tallymark._engine.rows import blocks
 from tallymark.errors import InputError, RowError, Wording, check_whole, quoted
 from tallymark.inputs.containers import (
     Column,
@@ -145,7 +146,9 @@ HEAVIEST = 1e60
 
 
 def _are_weights(weights: Array) -> bool:
-    return not len(weights) or (weights.min() >= 0 and float(weights.max()) <= HEAVIEST)
+    """A block at a time, so that the second look finds it in the cache."""
+    parts = (weights[rows] for rows in blocks(slice(0, len(weights))))
+    return all(part.min() >= 0 and float(part.max()) <= HEAVIEST for part in parts)
 
 
 def refusal(bad: Mask, problem: str, remedy: Wording) -> RowError:

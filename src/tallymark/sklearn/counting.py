@@ -37,7 +37,7 @@ def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Count
     if not isinstance(truth, LabelColumn):
         return Indicators(_indexable(truth), _indexable(predicted), weights)
     try:
-        return count_columns(truth, predicted, weights, DEFAULTS, for_intervals=False)
+        return count_columns(truth, predicted, weights, DEFAULTS)
     except RowError as error:  # whose advice names options that these functions lack
         raise RowError(error.problem, error.count, error.first, FILL_OR_REMOVE) from None
 

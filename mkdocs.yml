@@ -12,17 +12,15 @@ theme:
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey, accent: blue }
 extra: { generator: false }
 extra_css: [manual.css]
-extra_javascript: [search.js]
 validation: { anchors: warn, omitted_files: warn, unrecognized_links: warn }
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: { permalink: true, toc_depth: 3 }
+  - toc: { permalink: true, toc_depth: 4 }
 nav:
   - Start:
       - Overview: index.md
       - tutorial.md
-      - gallery.md
       - scikit-learn.md
   - Measure a model:
       - labels.md
@@ -31,13 +29,11 @@ nav:
       - multilabel.md
       - uncertainty.md
       - failures.md
-      - fairness.md
       - recipes.md
-  - Score files and share results:
+  - Files and reports:
       - command-line.md
       - files.md
       - logs.md
-      - checks.md
       - reports.md
       - plots.md
       - large-data.md
@@ -45,29 +41,32 @@ nav:
       - models.md
       - plugins.md
   - Reference:
-      - API: api.md
-      - API of other modules: api-modules.md
-      - API of the drop-in: api-sklearn.md
+      # Search ranks by the words of this menu too, and settles ties by the names of the files.
+      - "API: score, confusion and more": api.md
+      - More names: more-names.md
+      - API of other modules: other-modules.md
+      - API of the drop-in: drop-in.md
+      - details.md
       - methods.md
       - performance.md
       - architecture.md
   - Appendices:
-      - All timings: timings.md
-      - All simulations: simulations.md
+      - Timings: timings.md
+      - Simulations: simulations.md
 plugins:
-  - search:
-      # Also split at dots, underscores and brackets, so that "threshold" finds `safe_threshold`.
-      # An option stays whole, with its dashes, for search.js.
-      separator: '(?:[\s_.,:=()\[\]"/]|(?<=\w)(?<!--[\w-]*)-)+'
+  - search
   - mkdocstrings:
       handlers:
         python:
           paths: [src]
           options:
             extensions: [docs/fence_examples.py]
+            inherited_members: true
+            heading_level: 3
             show_source: false
             show_bases: false
-            show_root_toc_entry: false
+            show_root_heading: true
+            show_root_full_path: false
             show_signature_annotations: true
             separate_signature: true
             show_overloads: false

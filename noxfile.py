@@ -64,7 +64,7 @@ def lint(session: nox.Session) -> None:
 def docs(session: nox.Session) -> None:
     """Build the manual into site/, and check it in Chromium."""
     session.install(*nox.project.dependency_groups(PROJECT, "docs"))
-    session.run("mkdocs", "build", "--strict")
+    session.run("zensical", "build", "--strict", "--clean")
     session.run("pytest", "-q", "docs/check_site.py")
 
 
@@ -72,7 +72,7 @@ def docs(session: nox.Session) -> None:
 def serve(session: nox.Session) -> None:
     """Serve the manual on this machine, and rebuild it as it is edited."""
     session.install(*nox.project.dependency_groups(PROJECT, "docs"))
-    session.run("mkdocs", "serve", *session.posargs)
+    session.run("zensical", "serve", *session.posargs)
 
 
 @nox.session

@@ -58,35 +58,33 @@ def test_a_page_loads_whole_from_the_site_alone_and_fits_a_phone(page, path):
     assert page.locator("blockquote blockquote").count() == 0, "an example is not shown as code"
 
 
+def search(page, words):
+    """The links to the results, best first."""
+    page.goto("")
+    page.locator(".md-search button").first.click()
+    page.get_by_role("combobox").fill(words)
+    return page.locator("ol a[href*='?h=']")
+
+
 @pytest.mark.parametrize(
     ("words", "path"),
     [
         ("safe_threshold", "uncertainty/"),
         ("padding", "recipes/"),
-        *((option, "command-line/") for option in ("--html", "--by", "--require")),
+        ("misclassified", "failures/"),
+        ("--html", "plots/"),
         ("--truth-file", "files/"),
     ],
 )
 def test_search_leads_to_the_page_and_marks_the_words(page, words, path):
-    page.goto("")
-    page.get_by_role("textbox", name="Search").press_sequentially(words)
-    page.locator(f".md-search-result a[href*='/{path}'][href*='#']").first.click(timeout=30_000)
+    search(page, words).and_(page.locator(f"[href*='/{path}']")).first.click(timeout=30_000)
     expect(page.locator(".md-content mark").first).to_be_visible()
 
 
 @pytest.mark.parametrize("name", ["confusion", "score", "ConfusionMatrix.recall"])
 def test_search_puts_the_entry_of_a_name_first(page, name):
-    page.goto("")
-    page.get_by_role("textbox", name="Search").press_sequentially(name.split(".")[-1])
-    first = page.locator(".md-search-result a[href*='#']").first
+    first = search(page, name.split(".")[-1]).first
     expect(first).to_have_attribute("href", re.compile(rf"#tallymark\.{name}$"), timeout=30_000)
-    expect(first).to_be_visible()
-
-
-def test_search_finds_a_page_on_misclassified_rows(page):
-    page.goto("")
-    page.get_by_role("textbox", name="Search").press_sequentially("misclassified")
-    expect(page.locator(".md-search-result a").first).to_be_visible(timeout=30_000)
 
 
 def test_the_theme_follows_the_system(page):

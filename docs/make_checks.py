@@ -1,4 +1,4 @@
-"""Rewrite the table of checks.md from the list of checks: `python docs/make_checks.py`."""
+"""Rewrite the table in details.md from the list of checks: `python docs/make_checks.py`."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from tallymark.cli.arguments import as_flag
 from tallymark.evidence.checks import CHECKS
 
-PAGE = Path(__file__).with_name("checks.md")
+PAGE = Path(__file__).with_name("details.md")
 
 
 def up_to_date(page: str) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import tallymark
 from benchmarks import coverage, summaries, tables
 
 pytestmark = pytest.mark.compiled
@@ -47,7 +48,7 @@ def example_files(paintings_file):
     "page", [page for page, text in TEXTS.items() if ">>>" in text or "$ tallymark" in text]
 )
 def test_a_pages_examples_run_in_order_and_print_what_it_shows(page, cli, write, example_files):
-    """In what an example shows, `...` stands for any text. A command may show no output."""
+    """In what an example shows, `...` stands for any text. A command must show some output."""
     names = {}
     for language, block in re.findall(r"(?s)```(pycon|console)\n(.*?)```", TEXTS[page]):
         if language == "pycon":
@@ -63,15 +64,20 @@ def test_a_pages_examples_run_in_order_and_print_what_it_shows(page, cli, write,
             ran = cli(*shlex.split(command))
             assert ran.status == 0, (line, ran)
             flags = FLAGS | doctest.NORMALIZE_WHITESPACE  # since lines wrap at the terminal's width
-            assert not shown or doctest.OutputChecker().check_output(shown, ran.out, flags), ran.out
+            assert output or shown.strip(".\n"), f"{line} shows nothing to check"
+            assert output or doctest.OutputChecker().check_output(shown, ran.out, flags), ran.out
             if output:
                 write(output, ran.out)
 
 
-def test_the_readme_opens_with_a_result():
-    assert re.search(
-        r"(?s)\$ tallymark score .* better ", "\n".join(TEXTS["README.md"].split("\n")[:20])
-    )
+def test_the_readme_opens_with_a_verdict_and_a_weak_slice():
+    opening = " ".join(TEXTS["README.md"].split("\n")[:20])
+    assert re.search(r"\$ tallymark .* is better than .* is weak where ", opening)
+
+
+def test_the_reference_has_each_public_name_once():
+    listed = re.findall(r"::: tallymark\.(\w+)", TEXTS["api.md"] + TEXTS["more-names.md"])
+    assert sorted([*listed, "metrics"]) == sorted(tallymark.__all__)
 
 
 def test_the_short_tables_are_those_of_the_appendices():

@@ -2,6 +2,8 @@
 
 import lazy_loader
 
+__version__ = "0.3.0"
+
 # The public names are listed in __init__.pyi, and each is imported when it is first used.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 _FRONT_DOORS = "dask", "notebook", "plot", "report", "sklearn", "testing"

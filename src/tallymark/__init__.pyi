@@ -1,9 +1,8 @@
 from . import dask, metrics, notebook, plot, report, sklearn, testing
 from ._engine.ranking import Ranked
 from .catalogue import Metric, MetricError, ScoreMetric, cost_metric, find_metric
-from .counts.by_group import ByGroup, Gap, PerGroup
+from .counts.by_group import ByGroup, Gap, PerGroup, confusion_by
 from .counts.confusion import confusion
-from .counts.groups import confusion_by
 from .counts.label_sets import multilabel
 from .counts.matrix import ConfusionMatrix
 from .counts.multilabel import Multilabel, MultilabelRate
@@ -53,6 +52,7 @@ from .uncertainty.intervals import interval
 from .uncertainty.samples import compare_samples
 from .uncertainty.thresholds import safe_threshold
 
+__version__: str
 __all__ = [
     "Binning",
     "ByGroup",

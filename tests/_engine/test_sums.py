@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from tallymark._engine.sums import Sums, sum_by_key
-from tallymark._engine.total import Total
+from tallymark._engine.sums import Sums, Total, sum_by_key
 
 
 @pytest.mark.parametrize("largest", [50, 2**62])

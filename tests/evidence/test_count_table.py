@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tallymark._engine.total import Total
+from tallymark._engine.sums import Total
 from tallymark.evidence.count_table import CountTable
 from tallymark.evidence.stored import read_table, store_table
 from tallymark.inputs.column import Order

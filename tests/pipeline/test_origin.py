@@ -2,21 +2,21 @@
 
 import pickle
 import shlex
-import tomllib
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tallymark import Report, merge, score
-from tallymark.pipeline.origin import VERSION, origin_of, recorded, recorded_command
+from tallymark import Report, __version__, merge, score
+from tallymark.pipeline.origin import origin_of, recorded, recorded_command
 
 ROWS = "label,old,new,p,q,site,w\ncat,cat,cat,0.9,0.8,a,1\ndog,cat,dog,0.6,0.1,b,2\n"
 
 
-def test_the_version_is_the_projects(root):
-    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
-    assert project.get("version", VERSION) == VERSION
+def test_the_version_is_the_installed_one_and_heads_the_changelog(root):
+    assert __version__ == version("tallymark")
+    assert (root / "CHANGELOG.md").read_text().split("\n## ")[1].startswith(__version__)
 
 
 def test_a_call_keeps_every_file_and_column_through_json_and_pickle(write):
@@ -27,7 +27,7 @@ def test_a_call_keeps_every_file_and_column_through_json_and_pickle(write):
         assert origin.call == (
             "tallymark.score('*.csv', None, ['old', 'new'], scores={'cat': ['p', 'q']}, by='site')"
         )
-        assert (origin.files, origin.version) == (("a.csv", "b.csv"), VERSION)
+        assert (origin.files, origin.version) == (("a.csv", "b.csv"), __version__)
         assert origin.columns == (
             ("truth", "label"),
             ("predicted", "old"),

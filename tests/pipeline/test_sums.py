@@ -160,7 +160,7 @@ def test_scores_belong_to_the_model_that_is_named(cli, write):
 
 
 def test_the_json_of_scores_in_many_groups_does_not_follow_the_rows(monkeypatch):
-    monkeypatch.setattr("tallymark.evidence.stored_evidence.STORED_CAPACITY", 1 << 10)
+    monkeypatch.setattr("tallymark.evidence.stored.STORED_CAPACITY", 1 << 10)
     random, sizes = np.random.default_rng(0), []
     for rows in (100_000, 200_000):
         table = {"truth": random.integers(2, size=rows), "p": random.random(rows)}
@@ -204,7 +204,7 @@ def test_a_part_without_evidence_cannot_take_back_a_missing_word(write):
 
 
 def test_a_table_too_large_to_store_leaves_the_verdict_and_the_scores(monkeypatch):
-    monkeypatch.setattr("tallymark.evidence.stored_evidence._MOST_STORED_BYTES", 10)
+    monkeypatch.setattr("tallymark.evidence.stored._MOST_STORED_BYTES", 10)
     table = {"truth": [0, 1] * 20, "a": [0] * 40, "b": [0, 1] * 20, "p": [0.3, 0.6] * 20}
     report = score(table, predicted=["a", "b"], scores={1: {"b": "p"}})
     assert "evidence" not in json.loads(report.to_json())

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallymark
-from tallymark.render.tables import Cell, Table
+from tallymark.render.tables import Cell, DisplayTable
 
 
 def printed(table, width):
@@ -18,7 +18,7 @@ def test_a_table_keeps_to_its_width_and_loses_no_figure(width, columns, length):
         ["n" * length + str(i), *(Cell(f"{i}.{j:03}", aside="0.1 to 0.9") for j in range(columns))]
         for i in range(3)
     ]
-    lines = printed(Table(header, rows, "a title " * 30, "a note " * 30), width)
+    lines = printed(DisplayTable(header, rows, "a title " * 30, "a note " * 30), width)
     assert max(map(len, lines)) <= width
     found = re.findall(r"(\d\.\d{3}) \(0.1 to 0.9\)", "\n".join(lines))
     assert sorted(found) == [cell.text for row in rows for cell in row[1:]]
@@ -26,13 +26,13 @@ def test_a_table_keeps_to_its_width_and_loses_no_figure(width, columns, length):
 
 def test_sentences_wrap_and_are_never_cut():
     words = [f"word{i}" for i in range(60)]
-    lines = printed(Table([], [["name", " ".join(words)]], prose=True), 60)
+    lines = printed(DisplayTable([], [["name", " ".join(words)]], prose=True), 60)
     assert (max(map(len, lines)) <= 60, " ".join(lines).split()) == (True, ["name", *words])
 
 
 def test_a_cut_name_is_told_from_one_that_is_not_shown():
     names = [f"{'a' * 40} {x} {'z' * 40}" for x in ("cat", "dog")]
-    assert "cat" in printed(Table([], [[names[0], "1"]], among=names), 100)[0]
+    assert "cat" in printed(DisplayTable([], [[names[0], "1"]], among=names), 100)[0]
 
 
 def test_tallies_splits_and_model_infos_show_as_tables():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from tallymark import InputError, Tally, confusion, curves, curves_by_class
-from tallymark._engine.precision import FLOAT16, FLOAT32
+from tallymark._engine.arrays import FLOAT16, FLOAT32
 
 
 def test_an_ignored_row_needs_no_score_and_is_accounted_for():

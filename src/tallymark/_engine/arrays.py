@@ -1,6 +1,6 @@
-"""Names for the kinds of array that pass between modules, and how their words are hashed."""
+"""The kinds of array that pass between modules, the precision of floats, and a hash of words."""
 
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,3 +39,26 @@ def scrambled(bits: Array) -> Array:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
     return bits
+
+
+class Precision(NamedTuple):
+    """How finely scores were stored, which decides what meets a threshold and what adds up to 1.
+
+    `eps` is the step just above 1, and `tiny` the least number that has all its digits.
+    """
+
+    eps: float
+    tiny: float
+
+    def rounded(self, values: Array | float) -> Floats:
+        """The nearest numbers of this type, as float64."""
+        floats = np.asarray(values, np.float64)
+        step = np.ldexp(self.eps, np.frexp(np.maximum(np.abs(floats), self.tiny))[1] - 1)
+        with np.errstate(over="ignore"):
+            nearest: Floats = np.rint(floats / step) * step
+        return nearest
+
+
+BFLOAT16 = Precision(2.0**-7, 2.0**-126)
+FLOAT16 = Precision(2.0**-10, 2.0**-14)
+FLOAT32 = Precision(2.0**-23, 2.0**-126)

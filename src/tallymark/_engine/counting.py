@@ -20,9 +20,8 @@ from tallymark._engine.dense import (
 from tallymark._engine.jit import kernel
 from tallymark._engine.numbering import number_items
 from tallymark._engine.rows import blocks, value_range
-from tallymark._engine.sums import Sums, distinct, ranks, run_starts, sum_by_key
+from tallymark._engine.sums import Sums, Total, distinct, ranks, run_starts, sum_by_key
 from tallymark._engine.threads import over_rows
-from tallymark._engine.total import Total
 
 _WIDEST = 1 << 20
 """Keys that span more than this are hashed into a narrow range first."""

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from tallymark import __version__
 from tallymark.errors import Option
 
 _FILE = "text, JSON, Parquet, Arrow, NumPy or Excel; a glob or folder too, and - for standard input"
@@ -36,14 +37,6 @@ def as_flags(words: Sequence[str]) -> list[str]:
         return as_flag(Option(name[2:])) + equals + value if name.startswith("--") else word
 
     return [*map(respelled, words[:end]), *words[end:]]
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib.metadata import version
-
-        print(f"tallymark {version('tallymark')}")
-        parser.exit()
 
 
 class _Once(argparse.Action):
@@ -285,13 +278,7 @@ def junit_among(words: Sequence[str]) -> str | None:
 def parser(words: Sequence[str]) -> argparse.ArgumentParser:
     """The parser of a command line. Only the commands that are among its words get options."""
     main = argparse.ArgumentParser(prog="tallymark", description="How good is this classifier?")
-    main.add_argument(
-        "--version",
-        action=_Version,
-        nargs=0,
-        default=argparse.SUPPRESS,
-        help="show the version and exit",
-    )
+    main.add_argument("--version", action="version", version=f"tallymark {__version__}")
     commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, groups) in _COMMANDS.items():
         command = commands.add_parser(

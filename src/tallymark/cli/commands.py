@@ -10,7 +10,7 @@ from typing import Any
 import tallymark
 from tallymark.errors import InputError, plural, printable, quoted
 from tallymark.inputs.documents import FORMAT, to_json
-from tallymark.render.tables import Block, Table
+from tallymark.render.tables import Block, DisplayTable
 
 
 def score(json: bool, scores: list[str], **options: Any) -> int:
@@ -61,7 +61,7 @@ def models(json: bool) -> int:
         records = [dict(zip(header, row, strict=True)) for row in rows]
         print(to_json({"format": FORMAT, "models": records}))
     else:
-        _print([Table(header, rows, labelled=len(header), widest=200)])
+        _print([DisplayTable(header, rows, labelled=len(header), widest=200)])
     return 0
 
 

@@ -1,6 +1,6 @@
-"""Results for each group of rows, and the gaps between groups."""
+"""`confusion_by` and its result: a matrix for each group, from one count."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import compress
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -12,16 +12,25 @@ from tallymark._engine.arrays import Array, Floats, Mask
 from tallymark._engine.sums import sorted_with_order
 from tallymark.catalogue import HEADLINES, Metric, find_count_metric
 from tallymark.catalogue.forms import Summed, group_numbers
+from tallymark.counts.confusion import read_columns
 from tallymark.counts.display import size_note
 from tallymark.counts.matrix import ConfusionMatrix, matrix_of
-from tallymark.errors import UnknownKeyError, listed, quoted
-from tallymark.evidence.count_table import GROUP, CountTable, Role
-from tallymark.evidence.resolve import Group, Resolved
-from tallymark.inputs.moments import as_group
-from tallymark.inputs.values import L, Label
+from tallymark.errors import InputError, UnknownKeyError, listed, quoted
+from tallymark.evidence.count_table import GROUP, PREDICTED, TRUTH, CountTable, Role
+from tallymark.evidence.resolve import Group, Resolved, count_and_resolve
+from tallymark.inputs.containers import (
+    Column,
+    check_indexes,
+    check_shapes,
+)
+from tallymark.inputs.moments import as_group, read_groups
+from tallymark.inputs.one_hot import OneHotRows
+from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
+from tallymark.inputs.tables import column_names, column_of
+from tallymark.inputs.values import L, Label, as_labels
 from tallymark.metrics.cells import Cells, as_codes
 from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Record, Shown, Table, amount, number
+from tallymark.render.tables import DisplayTable, Record, Shown, amount, number
 
 V = TypeVar("V")
 _SHOWN = 30
@@ -58,10 +67,10 @@ class _Grouped(Mapping[Group, V], Shown, Framed):
         names = (f"{name} (group)" if name in figures else name for name in self.by)
         return {**{name: [key[i] for key in keys] for i, name in enumerate(names)}, **figures}
 
-    def _table(self, columns: Mapping[str, list[str]], note: str = "") -> Table:
+    def _table(self, columns: Mapping[str, list[str]], note: str = "") -> DisplayTable:
         rows = zip(map(group_name, self.groups[:_SHOWN]), *columns.values(), strict=False)
         more = f"and {len(self) - _SHOWN:,} more groups. " if len(self) > _SHOWN else ""
-        return Table(
+        return DisplayTable(
             [", ".join(self.by), *columns], list(rows), note=more + note, among=self.groups
         )
 
@@ -104,11 +113,13 @@ class Gap(Record):
         between = f"{group_name(self.highest)} and {group_name(self.lowest)}"
         return f"largest gap in {self.metric}: {number(self.value)}, between {between}"
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         ends = ("" if x is None else group_name(x) for x in (self.highest, self.lowest))
         header = ["metric", "highest group", "lowest group", "largest gap"]
         note = f"It is undefined in {listed(self.undefined)}." if self.undefined else ""
-        return [Table(header, [[self.metric, *ends, number(self.value)]], note=note, labelled=3)]
+        return [
+            DisplayTable(header, [[self.metric, *ends, number(self.value)]], note=note, labelled=3)
+        ]
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -207,7 +218,7 @@ class PerGroup(_Grouped[float]):
     def __getitem__(self, group: object) -> float:
         return float(self._values[self._position(group)])
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         values, wholes = self._values[:_SHOWN], self._denominators[:_SHOWN]
         columns = {self.name: list(map(number, values)), "out of": list(map(amount, wholes))}
         small = list(compress(self.groups, np.broadcast_to(self._small, len(self))))
@@ -302,7 +313,7 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
     def __getitem__(self, group: object) -> ConfusionMatrix[L]:
         return matrix_of(self._counts.of_group(self._position(group)))
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         columns = {
             name: list(map(amount if name == "total" else number, values[:_SHOWN]))
             for name, values in self._headlines().items()
@@ -351,3 +362,80 @@ def groups_of(resolved: Resolved, model: Role) -> ByGroup[Label]:
     by = tuple(name for _, name in resolved.table.of_kind("group"))
     overall = matrix_of(resolved.coded(model))
     return ByGroup(by, resolved.groups.names, overall, GroupedTable.of(resolved, model))
+
+
+def confusion_by(
+    groups: Column | DisplayTable,
+    truth: Column,
+    predicted: Column,
+    labels: Iterable[object] | None = None,
+    weights: Column | None = None,
+    missing: Missing = "raise",
+    *,
+    ignore: Ignore = None,
+    unlisted: Unlisted = "raise",
+    missing_group: Label | None = None,
+    clusters: Column | None = None,
+) -> ByGroup[Label]:
+    """A confusion matrix for each group of rows, all with the same labels.
+
+    Args:
+        groups: One column, or several as a table or a list of columns, whose groups are then
+            tuples. Dates, times and periods become text such as `"2026-01-31"`.
+        truth: The true labels.
+        predicted: The predicted labels.
+        labels: The classes, in order, as for `confusion`.
+        weights: How much each row counts.
+        missing: What a missing value does, as for `confusion`.
+        ignore: A void label, or several, whose rows are left out.
+        unlisted: With `"wrong"`, a prediction outside `labels` is a miss.
+        clusters: An id for each row that says which rows belong together.
+        missing_group: The group of the rows that have none. Without it they are refused or, under
+            `missing="drop"`, left out of the overall figures too.
+
+    Returns:
+        A mapping from each group to its matrix, with the overall matrix and the gaps.
+
+    >>> groups = confusion_by(["a", None, "a"], [1, 1, 0], [1, 0, 0], missing_group="unknown")
+    >>> dict(groups.metric("accuracy"))
+    {'a': 1.0, 'unknown': 0.0}
+    """
+    policy = Policy.of(labels, missing, ignore, unlisted)
+    if missing_group is not None:
+        policy = policy._replace(missing_group=as_labels([missing_group], "missing_group")[0])
+    labelled, row_weights, ids = read_columns(weights, clusters, truth=truth, predicted=predicted)
+    OneHotRows.of(*labelled, void=policy.ignore).refuse()
+    shape = labelled[0].shape
+
+    named = _grouping_columns(groups, shape)
+    check_indexes(truth=truth, **{f"groups[{name!r}]": column for name, column in named.items()})
+    columns = dict(zip((TRUTH, PREDICTED), labelled, strict=True))
+    for name, column in named.items():
+        columns["group", name] = read = read_groups(column, f"The group column {quoted(name)}")
+        check_shapes(**{"truth": shape, read.name: read.shape})
+    resolved = count_and_resolve(columns, row_weights, policy, ids)
+    return groups_of(resolved, PREDICTED)
+
+
+def _grouping_columns(groups: Any, shape: tuple[int, ...]) -> dict[str, Column]:
+    if (names := column_names(groups)) is not None:
+        if not names:
+            raise InputError("groups has no columns.")
+        return {str(name): column_of(groups, name) for name in names}
+    several = None
+    if len(shape) == 1 and isinstance(groups, np.ndarray) and groups.ndim == 2:
+        several = list(groups.T)
+    elif len(shape) == 1 and isinstance(groups, list | tuple) and groups:
+        if isinstance(groups[0], tuple) and len(groups) == shape[0]:
+            several = list(np.array(groups, object).T)
+        elif _is_column(groups[0]):
+            several = list(groups)
+    if several is None:
+        return {"group": groups}
+    return {f"group_{i + 1}": column for i, column in enumerate(several)}
+
+
+def _is_column(item: object) -> bool:
+    """A tensor of one number has a `__len__` too, which fails."""
+    sized = hasattr(item, "__len__") and not isinstance(item, str | bytes)
+    return sized and getattr(item, "shape", None) != ()

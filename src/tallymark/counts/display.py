@@ -11,7 +11,7 @@ from tallymark.catalogue import HEADLINES
 from tallymark.errors import listed, plural
 from tallymark.metrics.formulas import share
 from tallymark.render.colours import cell_tones
-from tallymark.render.tables import Cell, Row, Table, amount, number, percent
+from tallymark.render.tables import Cell, DisplayTable, Row, amount, number, percent
 
 if TYPE_CHECKING:
     from tallymark.counts.matrix import ConfusionMatrix
@@ -28,13 +28,13 @@ _MISTAKES_SHOWN, _MISTAKES_FOLDED = 3, 20
 _NO_PREDICTION = "(none)"
 
 
-def matrix_tables(matrix: Matrix) -> list[Table]:
+def matrix_tables(matrix: Matrix) -> list[DisplayTable]:
     """All that is printed for a matrix."""
     headline = [[name, number(matrix.metric(name))] for name in HEADLINES]
-    return [*detail_tables(matrix), Table([], headline, title=size_note(matrix))]
+    return [*detail_tables(matrix), DisplayTable([], headline, title=size_note(matrix))]
 
 
-def detail_tables(matrix: Matrix, without: Sequence[object] = ()) -> list[Table]:
+def detail_tables(matrix: Matrix, without: Sequence[object] = ()) -> list[DisplayTable]:
     """The grid and each class's rates or, for many classes, the worst classes and confusions."""
     if not matrix.labels:
         return []
@@ -107,7 +107,7 @@ def shown_counts(matrix: Matrix, most: int) -> tuple[list[int], list[str], Array
     )
 
 
-def grid(matrix: Matrix, most: int = MOST_GRID_CLASSES) -> Table:
+def grid(matrix: Matrix, most: int = MOST_GRID_CLASSES) -> DisplayTable:
     """The matrix as percentages of each row, in colour."""
     codes, names, counts = shown_counts(matrix, most)
     shares = share(counts.astype(np.float64), matrix.support.array[codes, None])
@@ -132,10 +132,10 @@ def grid(matrix: Matrix, most: int = MOST_GRID_CLASSES) -> Table:
         note = "The rest of each row went to classes that are not shown."
     corner, long = "truth \\ predicted", max(map(len, names)) > len(_NO_PREDICTION)
     if not long or sum(map(len, names)) <= _LONGEST_HEADER:
-        return Table([corner, *names], rows, title, note)
+        return DisplayTable([corner, *names], rows, title, note)
     marks = [f"[{i + 1}]" for i in range(len(codes))]  # long names would push the columns apart
     marked: list[Row] = [[mark, *row] for mark, row in zip(marks, rows, strict=True)]
-    return Table(["", corner, *marks, *names[len(codes) :]], marked, title, note, labelled=2)
+    return DisplayTable(["", corner, *marks, *names[len(codes) :]], marked, title, note, labelled=2)
 
 
 def worst_classes(matrix: "Matrix | Multilabel[Label]", n: int) -> list[int]:
@@ -146,16 +146,16 @@ def worst_classes(matrix: "Matrix | Multilabel[Label]", n: int) -> list[int]:
 
 def class_table(
     matrix: Matrix, codes: Iterable[int], title: str = "", without: Sequence[object] = ()
-) -> Table:
+) -> DisplayTable:
     """Precision, recall and F1 of some classes, and their averages over all but `without`."""
     rates = matrix.precision, matrix.recall, matrix.f1
     values, support = np.column_stack([rate.array for rate in rates]), matrix.support.array
     rows = [[str(matrix.labels[i]), *map(number, values[i]), amount(support[i])] for i in codes]
     header = ["class", "precision", "recall", "f1", "support"]
-    return with_averages(Table(header, rows, title, among=matrix.labels), matrix, without)
+    return with_averages(DisplayTable(header, rows, title, among=matrix.labels), matrix, without)
 
 
-def with_mistakes(table: Table, matrix: Matrix, codes: Sequence[int]) -> Table:
+def with_mistakes(table: DisplayTable, matrix: Matrix, codes: Sequence[int]) -> DisplayTable:
     """A table with a row for each of some classes, and now what each was most often taken for."""
     size, truth, predicted, counts = matrix.cells
     wanted = np.zeros(size, bool)
@@ -180,7 +180,7 @@ def with_mistakes(table: Table, matrix: Matrix, codes: Sequence[int]) -> Table:
     return attrs.evolve(table, header=header, rows=rows, footer=footer, prose=True)
 
 
-def with_averages(table: Table, matrix: Matrix, without: Sequence[object]) -> Table:
+def with_averages(table: DisplayTable, matrix: Matrix, without: Sequence[object]) -> DisplayTable:
     """A table of classes, and now precision, recall and F1 across all of them, or all but some."""
     rates = [
         x.without(*without) if without else x for x in (matrix.precision, matrix.recall, matrix.f1)
@@ -195,7 +195,7 @@ def with_averages(table: Table, matrix: Matrix, without: Sequence[object]) -> Ta
     return attrs.evolve(table, rows=rows, footer=footer, note=note)
 
 
-def confusions(matrix: Matrix, n: int = _SHORTLIST) -> Table:
+def confusions(matrix: Matrix, n: int = _SHORTLIST) -> DisplayTable:
     """The commonest errors."""
     rows = [
         [str(truth), str(predicted), amount(count), percent(count / matrix.support[truth])]
@@ -203,4 +203,4 @@ def confusions(matrix: Matrix, n: int = _SHORTLIST) -> Table:
     ]
     header = ["truth", "predicted", "weight" if matrix.weighted else "count", "of its class"]
     note = "" if rows else "none"
-    return Table(header, rows, "Top confusions", note, labelled=2, among=matrix.labels)
+    return DisplayTable(header, rows, "Top confusions", note, labelled=2, among=matrix.labels)

@@ -33,11 +33,10 @@ from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import has_nan, read_numbers, read_weights, refusal, type_name
 from tallymark.inputs.policy import Ignore, Lack, Policy
-from tallymark.inputs.tables import Table as AnyTable
-from tallymark.inputs.tables import column_names, column_of
+from tallymark.inputs.tables import Table, column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 
-LabelSets: TypeAlias = Column | AnyTable
+LabelSets: TypeAlias = Column | Table
 """A matrix of 0 and 1 with a column for each label, or a set or list of labels for each row."""
 MissingRows: TypeAlias = Literal["raise", "drop"]
 

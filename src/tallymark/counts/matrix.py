@@ -8,12 +8,11 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Counts, Floats
-from tallymark._engine.total import Total
+from tallymark._engine.sums import Total
 from tallymark.catalogue import HEADLINES, Metric, find_count_metric
 from tallymark.catalogue.of_counts import Rate
 from tallymark.counts import display
-from tallymark.counts.per_class import PerClass, PerClassRate
-from tallymark.counts.rates import Rated
+from tallymark.counts.per_class import PerClass, PerClassRate, Rated
 from tallymark.counts.squares import read_square
 from tallymark.errors import InputError, check_choice, quoted
 from tallymark.evidence.clusters import Clusters
@@ -28,7 +27,7 @@ from tallymark.inputs.values import L, L_co, Label
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells, as_codes
 from tallymark.metrics.formulas import Outcomes
-from tallymark.render.tables import Table
+from tallymark.render.tables import DisplayTable
 
 AS_COUNTED = Policy(missing="wrong")
 """The policy that leaves the table of a matrix as it is. A missing prediction there is a miss."""
@@ -416,7 +415,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
     def __setstate__(self, document: dict[str, object]) -> None:
         vars(self).update(vars(matrix_in(document)))
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         return display.matrix_tables(self)
 
 

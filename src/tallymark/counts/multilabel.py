@@ -18,8 +18,7 @@ from tallymark.catalogue.of_counts import AVERAGES, UNAVERAGED, Rate, find_rate
 from tallymark.counts.display import row_notes, worst_classes
 from tallymark.counts.label_sums import ClusterSums, Counted, with_true_negatives
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.counts.per_class import PerClass, PerClassRate, code_of
-from tallymark.counts.rates import Rated
+from tallymark.counts.per_class import PerClass, PerClassRate, Rated, code_of
 from tallymark.errors import InputError, UnknownKeyError, plural, quoted
 from tallymark.evidence.clusters import Clusters, example_of
 from tallymark.evidence.count_table import CountTable
@@ -30,7 +29,7 @@ from tallymark.inputs.values import L, L_co, Label, codes_by_label
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
-from tallymark.render.tables import Table, amount, number
+from tallymark.render.tables import DisplayTable, amount, number
 
 RowFraction: TypeAlias = Callable[[Outcomes, int], formulas.Fraction]
 
@@ -439,7 +438,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         sizes = [rows, *weight, plural(len(self.labels), "label")]
         return ", ".join(sizes + row_notes(self.dropped, self.ignored))
 
-    def _label_table(self) -> Table:
+    def _label_table(self) -> DisplayTable:
         """Precision, recall and F1 of each label or, of many, of the worst, and their averages."""
         rates, support = (self.precision, self.recall, self.f1), self.support.array
         values, title = np.column_stack([rate.array for rate in rates]), ""
@@ -452,11 +451,13 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
             [f"{average} average", *(number(getattr(rate, average)) for rate in rates), ""]
             for average in (*AVERAGES, "samples")
         ]
-        return Table(["label", "precision", "recall", "f1", "support"], rows, title, footer=footer)
+        return DisplayTable(
+            ["label", "precision", "recall", "f1", "support"], rows, title, footer=footer
+        )
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         headline = [[name, number(self.metric(name))] for name in MULTILABEL_HEADLINES]
-        return [self._label_table(), Table([], headline, title=self._size_note())]
+        return [self._label_table(), DisplayTable([], headline, title=self._size_note())]
 
 
 # A pickle then names only the public class, and outlives any move of this module.

@@ -1,18 +1,22 @@
-"""A value for each class, with its averages."""
+"""A value for each class, and the rates that a matrix and a multilabel result both have."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Generic, Self, cast
 
 import attrs
 import numpy as np
+from typing_extensions import TypeVar
 
 from tallymark._engine.arrays import Array, Floats
+from tallymark.catalogue import RATES
 from tallymark.catalogue.forms import Average, ClassValues
+from tallymark.catalogue.of_counts import Rate, fbeta_rate
 from tallymark.errors import InputError, UnknownKeyError, listed, quoted
-from tallymark.inputs.values import L, Label, as_label, codes_by_label
+from tallymark.inputs.values import L, L_co, Label, as_label, codes_by_label
 from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Shown, Table, number
+from tallymark.render.tables import DisplayTable, Shown, number
 
 
 def code_of(label: object, codes: Mapping[Label, int]) -> int:
@@ -142,10 +146,14 @@ class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
             for label, value in zip(self.labels, self._values.tolist(), strict=True)
         )
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         shown = zip(self.labels[:30], self._values.tolist(), strict=False)
         note = f"and {len(self) - 30:,} more classes" if len(self) > 30 else ""
-        return [Table(["", self.name], [[str(x), number(value)] for x, value in shown], note=note)]
+        return [
+            DisplayTable(
+                ["", self.name], [[str(x), number(value)] for x, value in shown], note=note
+            )
+        ]
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -182,3 +190,133 @@ class PerClassRate(PerClass[L]):
         {'cat': 2.0, 'dog': 2.0}
         """
         return PerClass("denominator", self.labels, self._denominators, self._support, self._occurs)
+
+
+R_co = TypeVar("R_co", bound=PerClassRate[Any], default=PerClassRate[Any], covariant=True)
+
+
+class Rated(Shown, Framed, Generic[L_co, R_co]):
+    """Counts of some labels, which add. Each label is scored against all the others."""
+
+    labels: tuple[L_co, ...]
+
+    def _support(self) -> PerClass[L_co]:
+        raise NotImplementedError
+
+    def _rate(self, rate: Rate) -> R_co:
+        raise NotImplementedError
+
+    @cached_property
+    def precision(self) -> R_co:
+        """Share of each class's predictions that were right: TP / (TP + FP).
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).precision[0], 3)
+        0.6
+        """
+        return self._rate(RATES["precision"])
+
+    @cached_property
+    def recall(self) -> R_co:
+        """Share of each class's true rows that were found: TP / (TP + FN).
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).recall[0], 3)
+        0.75
+        """
+        return self._rate(RATES["recall"])
+
+    @cached_property
+    def f1(self) -> R_co:
+        """Harmonic mean of precision and recall: 2 TP / (2 TP + FN + FP).
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).f1[0], 3)
+        0.667
+        """
+        return self._rate(RATES["f1"])
+
+    def fbeta(self, beta: float) -> R_co:
+        """Like `f1`, with recall valued `beta` times as much as precision.
+
+        Args:
+            beta: A positive number. Above 1, recall matters more.
+
+        Returns:
+            Each class's value, with their averages.
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).fbeta(2)[0], 3)
+        0.714
+        """
+        return self._rate(fbeta_rate(beta))
+
+    @cached_property
+    def specificity(self) -> R_co:
+        """Share of other classes' rows that were not taken for each class: TN / (TN + FP).
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).specificity[0], 3)
+        0.667
+        """
+        return self._rate(RATES["specificity"])
+
+    @cached_property
+    def negative_predictive_value(self) -> R_co:
+        """Share of rows not predicted as each class that indeed were not: TN / (TN + FN).
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).negative_predictive_value[0], 3)
+        0.8
+        """
+        return self._rate(RATES["negative_predictive_value"])
+
+    @cached_property
+    def false_positive_rate(self) -> R_co:
+        """Share of other classes' rows taken for each class: FP / (FP + TN). Lower is better.
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).false_positive_rate[0], 3)
+        0.333
+        """
+        return self._rate(RATES["false_positive_rate"])
+
+    @cached_property
+    def false_negative_rate(self) -> R_co:
+        """Share of each class's true rows that were missed: FN / (FN + TP). Lower is better.
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).false_negative_rate[0], 3)
+        0.25
+        """
+        return self._rate(RATES["false_negative_rate"])
+
+    @cached_property
+    def jaccard(self) -> R_co:
+        """Intersection over union: TP / (TP + FP + FN).
+
+        >>> round(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).jaccard[0], 3)
+        0.5
+        """
+        return self._rate(RATES["jaccard"])
+
+    @cached_property
+    def support(self) -> PerClass[L_co]:
+        """The true rows of each class, or the sum of their weights.
+
+        >>> dict(ConfusionMatrix.from_counts([[3, 1], [2, 4]]).support)
+        {0: 4, 1: 6}
+        """
+        return self._support()
+
+    def to_columns(self) -> FrameColumns:
+        """A row for each class, with its support and every rate.
+
+        Returns:
+            A list for each column's name, which any data frame accepts.
+
+        >>> ConfusionMatrix.from_counts([[3, 1], [2, 4]]).to_columns()["support"]
+        [4, 6]
+        """
+        columns = self.support.to_columns()
+        return columns | {name: self._rate(rate).array.tolist() for name, rate in RATES.items()}
+
+    @cached_property
+    def _codes(self) -> Mapping[Label, int]:
+        """The position of each label."""
+        return MappingProxyType(codes_by_label(self.labels))
+
+    def __radd__(self, other: int) -> Self:
+        return self if isinstance(other, int) and other == 0 else NotImplemented

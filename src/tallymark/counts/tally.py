@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, cast, overload
 import numpy as np
 
 from tallymark._engine.arrays import Array
-from tallymark._engine.total import Total
+from tallymark._engine.sums import Total
 from tallymark.counts.confusion import count_small, read_columns
 from tallymark.counts.matrix import ConfusionMatrix, matrix_of
 from tallymark.evidence.clusters import Clusters, example_of

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallymark._engine.arrays import Array, Mask
-from tallymark._engine.precision import Precision
+from tallymark._engine.arrays import Array, Mask, Precision
 from tallymark.errors import quoted
 from tallymark.evidence.clusters import Clusters, read_clusters
 from tallymark.evidence.columns import CodedColumn

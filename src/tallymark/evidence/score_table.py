@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymark._engine import fan_out, over_rows
-from tallymark._engine.arrays import Array
-from tallymark._engine.precision import FLOAT32, Precision
+from tallymark._engine.arrays import FLOAT32, Array, Precision
 from tallymark._engine.ranking import rank_two
 from tallymark._engine.rows import blocks
 from tallymark.errors import InputError, Option

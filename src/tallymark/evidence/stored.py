@@ -12,14 +12,17 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 import msgspec
 import numpy as np
 
-from tallymark._engine.arrays import Array
+from tallymark._engine.arrays import Array, Precision
 from tallymark._engine.pools import Pools
-from tallymark._engine.precision import Precision
 from tallymark.errors import InputError
+from tallymark.evidence import stored
 from tallymark.evidence.clusters import LARGEST_KEY, UNNAMED, Clusters
 from tallymark.evidence.columns import CodedColumn
-from tallymark.evidence.count_table import MOST_ROWS, CountTable, Kind
+from tallymark.evidence.count_table import MOST_ROWS, TRUTH, CountTable, Kind
+from tallymark.evidence.evidence import Evidence
+from tallymark.evidence.job import Job
 from tallymark.evidence.score_table import FloatKind, PooledScores, ScoreRows, ScoreTable, in_runs
+from tallymark.evidence.strata import Stratum
 from tallymark.evidence.summaries import BINS, CalibrationSums, ClassSums, Summary
 from tallymark.inputs.column import Order
 from tallymark.inputs.documents import checked_document
@@ -30,6 +33,8 @@ RowCount: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=MOST_ROWS)]
 
 
 class StoredClusters(msgspec.Struct):
+    """The hashes of the clusters, and which of them each entry is in."""
+
     unit: str
     numbered: bool
     keys: bytes
@@ -37,6 +42,8 @@ class StoredClusters(msgspec.Struct):
 
 
 class StoredColumn(msgspec.Struct):
+    """The distinct values of one column, as they were written."""
+
     role: tuple[Kind, str]
     name: str
     values: list[Label | None]
@@ -45,6 +52,8 @@ class StoredColumn(msgspec.Struct):
 
 
 class StoredTable(msgspec.Struct):
+    """The stored form of a `CountTable`. Its arrays are packed as bytes."""
+
     columns: list[StoredColumn]
     rows: bytes | None
     weights: bytes | None
@@ -54,6 +63,8 @@ class StoredTable(msgspec.Struct):
 
 
 class ScoreFacts(msgspec.Struct, omit_defaults=True):
+    """What is known of some scores, whether they are held or pooled."""
+
     rows: RowCount
     kinds: list[tuple[Literal[4, 8], list[tuple[float, float] | None]]]
     weighted: bool
@@ -84,6 +95,8 @@ class _Pooled(msgspec.Struct):
 
 
 class StoredScores(msgspec.Struct):
+    """The stored form of a `ScoreTable`."""
+
     facts: ScoreFacts
     held: list[_Held]
     summed: _Pooled | None
@@ -261,3 +274,51 @@ def _amounts(stored: bytes, *shape: int, dtype: str = "f8") -> Array:
     amounts = _unpacked(stored, *shape, dtype=dtype)
     need(((amounts >= 0) & (amounts < np.inf)).all(), "a count or a weight")
     return amounts
+
+
+STORED_CAPACITY = 1 << 17
+_MOST_STORED_BYTES = 1 << 26
+
+
+class _StoredStratum(msgspec.Struct):
+    doubts: list[tuple[tuple[Kind, str], Label | None]]
+    group: tuple[Label | None, ...] | None
+    scores: dict[str, stored.StoredScores]
+
+
+class StoredEvidence(msgspec.Struct):
+    """The stored form of `Evidence`."""
+
+    job: Job
+    counts: stored.StoredTable
+    scored_models: tuple[str, ...]
+    strata: list[_StoredStratum]
+    ignored: int = 0
+
+
+def store_evidence(evidence: Evidence) -> StoredEvidence | None:
+    """None if the table is too large, as that of many models on many rows can be."""
+    job, counts, scored_models, scores = evidence.within(STORED_CAPACITY, settled=True)
+    if counts.size * (2 * len(counts.columns) + 8) > _MOST_STORED_BYTES:
+        return None
+    strata = [
+        _StoredStratum(
+            sorted(doubts, key=repr), group, {x: stored.store_scores(y) for x, y in own.items()}
+        )
+        for (doubts, group), own in scores.items()
+    ]
+    return StoredEvidence(job, stored.store_table(counts), scored_models, strata, counts.ignored)
+
+
+def read_evidence(kept: StoredEvidence) -> Evidence:
+    """Inside `stored.reading`."""
+    job, counts = kept.job, stored.read_table(kept.counts)._replace(ignored=kept.ignored)
+    stored.need(counts.rows is not None and TRUTH in counts.columns, "the counts")
+    strata = {
+        Stratum(frozenset(stratum.doubts), stratum.group): {
+            model: stored.read_scores(stratum.scores[model], len(job.scores), bool(job.logits))
+            for model in kept.scored_models
+        }
+        for stratum in kept.strata
+    }
+    return Evidence(job, counts, kept.scored_models, strata)

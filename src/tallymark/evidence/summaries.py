@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymark._engine import fan_out
-from tallymark._engine.arrays import Floats
+from tallymark._engine.arrays import Floats, Precision
 from tallymark._engine.pools import Pools
-from tallymark._engine.precision import Precision
 from tallymark._engine.ranking import Ranked
 from tallymark._engine.rows import blocks
 from tallymark.errors import InputError

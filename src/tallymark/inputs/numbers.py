@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from tallymark._engine import over_rows
-from tallymark._engine.arrays import Array, Mask
-from tallymark._engine.precision import FLOAT16, Precision
+from tallymark._engine.arrays import FLOAT16, Array, Mask, Precision
 from tallymark._engine.rows import blocks
 from tallymark.errors import InputError, RowError, Wording, check_whole, quoted
 from tallymark.inputs.containers import (

@@ -9,8 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tallymark._engine import over_rows
-from tallymark._engine.arrays import Array, Floats
-from tallymark._engine.precision import BFLOAT16, FLOAT16
+from tallymark._engine.arrays import BFLOAT16, FLOAT16, Array, Floats
 from tallymark._engine.ranking import Ranked
 from tallymark._engine.rows import given_probabilities
 from tallymark.errors import InputError, Option

@@ -20,8 +20,8 @@ from tallymark.models.batches import WARM_UP_ROWS, Answers, Asking, Clock, Label
 from tallymark.models.dataset import Dataset, Objective
 from tallymark.models.protocol import Fittable, Model
 from tallymark.models.splits import TEST, TRAIN, UNUSED, VALIDATION, deal, split_shares
+from tallymark.render.tables import DisplayTable as TextTable
 from tallymark.render.tables import Shown, number
-from tallymark.render.tables import Table as TextTable
 
 UNFITTED = "Scored on all rows, without fitting."
 NO_REFITTING = (

@@ -19,7 +19,7 @@ from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import seeded
 from tallymark.inputs.values import Label
-from tallymark.render.tables import Record, Table
+from tallymark.render.tables import DisplayTable, Record
 
 UNUSED, TRAIN, TEST, VALIDATION = range(-1, 3)
 _ATTEMPTS = 20
@@ -43,9 +43,9 @@ class Split(ReadOnlyArrays, Record):
     validation: NDArray[np.intp] = attrs.field(eq=attrs.cmp_using(eq=np.array_equal))
     test: NDArray[np.intp] = attrs.field(eq=attrs.cmp_using(eq=np.array_equal))
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         parts = attrs.asdict(self).items()
-        return [Table(["part", "rows"], [[name, f"{len(rows):,}"] for name, rows in parts])]
+        return [DisplayTable(["part", "rows"], [[name, f"{len(rows):,}"] for name, rows in parts])]
 
 
 def split(

@@ -31,7 +31,7 @@ from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.stored_figures import Matrix, without_unused_labels
 from tallymark.pipeline.views import ONE_SCORE, Part
 from tallymark.scores.labelled_scores import LabelledScores
-from tallymark.scores.stored import read_tally
+from tallymark.scores.tally import read_tally
 
 _CAVEATS = "training score", "Predicted: ", "refitting"
 

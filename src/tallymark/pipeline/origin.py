@@ -11,13 +11,13 @@ from typing import ParamSpec, TypeVar
 
 import attrs
 
+from tallymark import __version__
 from tallymark.errors import listed, plural
 from tallymark.inputs.values import Label
 from tallymark.pipeline.unfinished import recording_errors
-from tallymark.render.tables import Record, Table
+from tallymark.render.tables import DisplayTable, Record
 from tallymark.sources.secrets import without_secrets
 
-VERSION = "0.1.0"
 """Written here, since asking the installation for it would slow the start of every command."""
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,7 +52,7 @@ class Origin(Record):
     files: tuple[str, ...] = ()
     columns: tuple[tuple[str, str], ...] = ()
     scores: tuple[tuple[str, Label, str], ...] = ()
-    version: str = VERSION
+    version: str = __version__
     parts: "tuple[Origin, ...]" = ()
     digest: str = attrs.field(default="", eq=False)
     truth_files: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Origin(Record):
                 notes.append(f"The parts took their {role} from different columns: {columns}.")
         return notes
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         rows = [["command" if self.call.startswith("tallymark ") else "call", self.call]]
         rows += [["a part", call] for call in dict.fromkeys(part.call for part in self.parts)]
         rows.append([plural(len(self.files), "file"), ", ".join(self.files)])
@@ -79,7 +79,7 @@ class Origin(Record):
             rows.append([f"scores of {model}", ", ".join(pairs)])
         versions = dict.fromkeys(origin.version for origin in (self, *self.parts))
         rows.append(["version", f"tallymark {', '.join(versions)}"])
-        return [Table([], [row for row in rows if row[1]], prose=True)]
+        return [DisplayTable([], [row for row in rows if row[1]], prose=True)]
 
 
 def origin_of(

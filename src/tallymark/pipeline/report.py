@@ -23,8 +23,7 @@ from tallymark.errors import (
     quoted,
 )
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
-from tallymark.evidence.stored import need, refusing_damage
-from tallymark.evidence.stored_evidence import read_evidence, store_evidence
+from tallymark.evidence.stored import need, read_evidence, refusing_damage, store_evidence
 from tallymark.evidence.tidying import Spelling
 from tallymark.files.atomic import write_text
 from tallymark.inputs.documents import parse_json

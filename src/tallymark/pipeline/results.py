@@ -33,7 +33,7 @@ from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
 from tallymark.pipeline.settings import AnyMetric, Settings, metric_name, stored_name
 from tallymark.pipeline.views import Part, Views
-from tallymark.render.tables import Block, Record, Table, number
+from tallymark.render.tables import Block, DisplayTable, Record, number
 from tallymark.scores.curves import Curves
 from tallymark.scores.labelled_scores import AnyCurves
 from tallymark.scores.pooling import value_range
@@ -78,7 +78,7 @@ class _Figures(Mapping[str, V], Record):
         rows = [
             [name, number(x) if isinstance(x, float) else str(x or "-")] for name, x in self.items()
         ]
-        return [Table([], rows, prose=True)]
+        return [DisplayTable([], rows, prose=True)]
 
     def __reduce__(self) -> tuple[object, ...]:
         return dict, (dict(self),)
@@ -574,7 +574,7 @@ class Result(Record):
         spans = dict(self.intervals)
         rows = [[name, str(spans.get(name) or number(x))] for name, x in self.metrics.items()]
         details = [] if self.matrix is None else detail_tables(self.matrix, self.without)
-        return [Table([], rows, self.name, prose=True), *details]
+        return [DisplayTable([], rows, self.name, prose=True), *details]
 
     def __getstate__(self) -> NoReturn:
         raise InputError("A result cannot be pickled alone. Pickle its report, or its matrix.")

@@ -75,7 +75,7 @@ def save_predictions(
     progress: Progress | None = None,
     **options: Unpack[ReadOptions],
 ) -> RowCounts:
-    """Copy the rows of files to another, with a model's labels added, chunk by chunk.
+    r"""Copy the rows of files to another, with a model's labels added, chunk by chunk.
 
     Args:
         model: A `Model`, or what `load_model` takes.
@@ -93,7 +93,7 @@ def save_predictions(
         How many rows were read, and labelled. Those left without a label are its `dropped`.
 
     >>> import pathlib
-    >>> _ = pathlib.Path("new.csv").write_text("width,height\\n2,1\\n")
+    >>> _ = pathlib.Path("new.csv").write_text("width,height\n2,1\n")
     >>> save_predictions("ratio", "new.csv", "labelled.csv").counted
     1
     >>> pathlib.Path("labelled.csv").read_text().split()

@@ -10,8 +10,7 @@ import attrs
 import msgspec
 
 from tallymark.errors import InputError, plural
-from tallymark.evidence.stored import builtins
-from tallymark.evidence.stored_evidence import StoredEvidence
+from tallymark.evidence.stored import StoredEvidence, builtins
 from tallymark.inputs.documents import FORMAT, checked_document, to_json
 from tallymark.pipeline.origin import Origin
 from tallymark.render.tables import Record
@@ -131,6 +130,8 @@ class Place(Record):
 
 
 class StoredPlace(msgspec.Struct, frozen=True):
+    """One model's place in the ranking."""
+
     name: str
     value: Number
     interval: Interval | None
@@ -167,6 +168,8 @@ class Run(msgspec.Struct, Record, frozen=True, kw_only=True, omit_defaults=True)
 
 
 class StoredGroup(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One model's figures in one group."""
+
     group: Key
     matrix: dict[str, Any] | None
     metrics: dict[str, Number] = {}
@@ -182,6 +185,8 @@ class StoredGroup(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class StoredGap(msgspec.Struct, frozen=True):
+    """The largest gap between groups, and the interval of the surest."""
+
     metric: str
     value: Number
     highest: Key | None
@@ -191,6 +196,8 @@ class StoredGap(msgspec.Struct, frozen=True):
 
 
 class StoredComparison(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The test of a model against the first."""
+
     against: str
     metric: str
     difference: Interval
@@ -205,6 +212,8 @@ class StoredComparison(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class StoredResult(Run, frozen=True, kw_only=True, omit_defaults=True):
+    """One model's part of a stored report."""
+
     name: str
     matrix: dict[str, Any] | None
     metrics: dict[str, Number] = {}
@@ -233,6 +242,8 @@ class StoredResult(Run, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class StoredReport(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The top level of a stored report."""
+
     format: int
     results: tuple[StoredResult, ...]
     notes: tuple[str, ...] | None = None

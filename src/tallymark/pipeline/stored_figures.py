@@ -13,14 +13,14 @@ from tallymark.counts.per_class import PerClass
 from tallymark.errors import InputError
 from tallymark.evidence.count_table import PREDICTED, CountTable
 from tallymark.evidence.resolve import Group, resolve
-from tallymark.evidence.stored_evidence import STORED_CAPACITY
+from tallymark.evidence.stored import STORED_CAPACITY
 from tallymark.inputs.values import Label
 from tallymark.pipeline import schema
 from tallymark.pipeline.results import ABOVE_CHANCE, Result
 from tallymark.pipeline.schema import as_number
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
-from tallymark.scores.stored import tally_document
+from tallymark.scores.tally import tally_document
 from tallymark.uncertainty.difference import Comparison, Difference
 
 Matrix = ConfusionMatrix[Label]

@@ -35,7 +35,7 @@ Row: TypeAlias = Sequence[str | Cell]
 
 
 @attrs.frozen
-class Table:
+class DisplayTable:
     """Rows of text. The first `labelled` columns are names, and the rest are figures.
 
     HTML holds the names of rows whole. A terminal's lines are kept to its width: long names are
@@ -157,7 +157,7 @@ class Paragraphs:
         return f'<div class="{_CLASSES}"><p><b>{escaped(self.title)}</b></p><ul>{items}</ul></div>'
 
 
-Block: TypeAlias = Table | Paragraphs
+Block: TypeAlias = DisplayTable | Paragraphs
 
 
 class Record:
@@ -173,7 +173,7 @@ class Record:
             for name, x in values.items()
             if x is not None and not name.startswith(" ")
         ]
-        return [Table([], rows, title=type(self).__name__, prose=True)]
+        return [DisplayTable([], rows, title=type(self).__name__, prose=True)]
 
     def _repr_html_(self) -> str:
         return "".join(table.html() for table in self._tables())

@@ -10,7 +10,7 @@ from tallymark.pipeline.featured import direction, featured, grouping, weakest_f
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import as_float
-from tallymark.render.tables import Row, Table, amount, number
+from tallymark.render.tables import DisplayTable, Row, amount, number
 from tallymark.report.cells import with_interval
 from tallymark.report.groups import group_differences
 from tallymark.slices.conditions import Slice
@@ -101,7 +101,7 @@ def _weak_spots(report: Report, result: Result) -> Iterator[str]:
         yield f"No slice was confirmed in which it is worse than {baseline}."
 
 
-def slice_tables(report: Report) -> list[Table]:
+def slice_tables(report: Report) -> list[DisplayTable]:
     """Each featured model's slices and regressions, and a few wrong rows of each."""
     tables, baseline = [], next(iter(report.results))
     for result in featured(report):
@@ -112,7 +112,7 @@ def slice_tables(report: Report) -> list[Table]:
     return tables
 
 
-def _tables_of(slices: Sequence[Slice] | None, title: str, figure: str) -> list[Table]:
+def _tables_of(slices: Sequence[Slice] | None, title: str, figure: str) -> list[DisplayTable]:
     if not slices:
         return []
     rows: list[Row] = [
@@ -127,10 +127,10 @@ def _tables_of(slices: Sequence[Slice] | None, title: str, figure: str) -> list[
     ]
     header = ["rows", figure, "elsewhere", "p-value", "slice"]
     note = "Slices are found on half of the rows, and confirmed and measured on the other half."
-    tables = [Table(header, rows, title, note, labelled=0, prose=True)]
+    tables = [DisplayTable(header, rows, title, note, labelled=0, prose=True)]
     for found in slices:
         names = found.example_columns
         tables.append(
-            Table(names, found.examples, f"Wrong rows where {found}", labelled=len(names))
+            DisplayTable(names, found.examples, f"Wrong rows where {found}", labelled=len(names))
         )
     return tables

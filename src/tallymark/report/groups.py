@@ -8,7 +8,7 @@ from tallymark.evidence.resolve import Group
 from tallymark.pipeline.featured import has_ordered_groups, weakest_first
 from tallymark.pipeline.report import Report
 from tallymark.pipeline.results import MOST_GROUPS_TESTED, Result
-from tallymark.render.tables import Cell, Row, Table, amount, number
+from tallymark.render.tables import Cell, DisplayTable, Row, amount, number
 from tallymark.report.cells import (
     ROWS_IN_TEXT,
     ROWS_WITH_INTERVALS,
@@ -21,7 +21,7 @@ from tallymark.uncertainty.difference import UNCORRECTED, Difference
 _MOST_IN_ORDER = 60
 
 
-def group_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> list[Table]:
+def group_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> list[DisplayTable]:
     """The groups in their own order or else the surely weak first, and any tests in them."""
     metric = report.metric
     if not (result.by and result.has(metric)):
@@ -58,7 +58,7 @@ def group_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> li
     if len(rows) > ROWS_WITH_INTERVALS:
         notes.append(f"Only the {ROWS_WITH_INTERVALS:,} largest groups have intervals here")
     header = [", ".join(result.by), metric, "out of", *others]
-    table = Table(header, rows, title, ". ".join(notes) + ".", among=values.groups)
+    table = DisplayTable(header, rows, title, ". ".join(notes) + ".", among=values.groups)
     return [table, *_difference_tables(report, result, most)]
 
 
@@ -84,7 +84,7 @@ def group_differences(result: Result) -> dict[Group, Difference]:
     return dict(sorted(tests.items(), key=lambda x: (order[x[1].verdict], x[1].p_value)))
 
 
-def _difference_tables(report: Report, result: Result, most: int) -> list[Table]:
+def _difference_tables(report: Report, result: Result, most: int) -> list[DisplayTable]:
     if not (tests := group_differences(result)):
         return []
     rows: list[Row] = [
@@ -105,4 +105,4 @@ def _difference_tables(report: Report, result: Result, most: int) -> list[Table]
     note = f"The p-values have Holm's correction, for {plural(len(tests), 'test')}. {UNCORRECTED}"
     if len(result._judged_groups) > MOST_GROUPS_TESTED:
         note += f" Only the {MOST_GROUPS_TESTED} largest groups are tested here."
-    return [Table(header, rows, title, note, labelled=2, among=tests)]
+    return [DisplayTable(header, rows, title, note, labelled=2, among=tests)]

@@ -20,7 +20,7 @@ from tallymark.pipeline.results import Result
 from tallymark.pipeline.settings import Settings
 from tallymark.render.colours import FAIR_RECALL
 from tallymark.render.names import short_names
-from tallymark.render.tables import Row, Table, amount, escaped
+from tallymark.render.tables import DisplayTable, Row, amount, escaped
 from tallymark.report import sections
 from tallymark.report.cells import figure
 from tallymark.report.findings import findings, slice_tables
@@ -40,7 +40,7 @@ _KEY = f"A boxed cell is right: blue above {FAIR_RECALL:.0%} of its class, and r
 class _StyledTable(NamedTuple):
     """A table, and what the page's style and script are to make of it."""
 
-    table: Table
+    table: DisplayTable
     kind: str = ""
 
 
@@ -193,7 +193,7 @@ def _class_table(
     codes: Sequence[int],
     one: str,
     many: str,
-) -> Table:
+) -> DisplayTable:
     size, names, support = len(counts.labels), ("precision", "recall", "f1"), counts.support.array
     rows: list[Row] = []
     for position, code in enumerate(codes):
@@ -202,4 +202,4 @@ def _class_table(
         rows.append([str(label), *figures, amount(support[code])])
     title = many.capitalize() + ", worst F1 first" * (not isinstance(codes, range))
     title = title if len(codes) == size else f"The {len(codes):,} worst of {size:,} {many}"
-    return Table([one, *names, "support"], rows, title)
+    return DisplayTable([one, *names, "support"], rows, title)

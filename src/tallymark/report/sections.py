@@ -16,7 +16,16 @@ from tallymark.pipeline.requirements import Checks
 from tallymark.pipeline.results import Result
 from tallymark.pipeline.schema import Check, Place, Run, as_float
 from tallymark.render.names import short_names
-from tallymark.render.tables import Block, Cell, Paragraphs, Row, Table, amount, number, percent
+from tallymark.render.tables import (
+    Block,
+    Cell,
+    DisplayTable,
+    Paragraphs,
+    Row,
+    amount,
+    number,
+    percent,
+)
 from tallymark.report.cells import BAD, GOOD, ROWS_IN_TEXT, verdict_cell, with_interval
 from tallymark.report.findings import findings, slice_tables
 from tallymark.report.groups import group_tables
@@ -69,7 +78,7 @@ def _facts(
     }
 
 
-def headline(report: Report) -> Table:
+def headline(report: Report) -> DisplayTable:
     """The models side by side or, if there are many, a line each in the order of the ranking."""
     results, many = list(report.results.values()), len(report.results) > FEW_MODELS
     if many:
@@ -96,13 +105,13 @@ def headline(report: Report) -> Table:
     names = [result.name for result in results]
     if many:
         lines = zip(names, *figures.values(), *facts.values(), strict=True)
-        return Table(["model", *figures, *facts], list(lines), "Headline metrics")
+        return DisplayTable(["model", *figures, *facts], list(lines), "Headline metrics")
     title = f"Headline metrics, with {report.level * 100:g}% intervals"
     counted = results[0]._counts_of(None) or results[0].curves
     title += f" over {counted.clusters}" if counted is not None and counted.clusters else ""
     rows: list[Row] = [[name, *cells] for name, cells in figures.items()]
     footer = [[name, *texts] for name, texts in facts.items()]
-    return Table(["", *names], rows, title, footer=footer, across=True)
+    return DisplayTable(["", *names], rows, title, footer=footer, across=True)
 
 
 def remarks(report: Report) -> list[str]:
@@ -153,7 +162,7 @@ def _class_remarks(report: Report, matrix: ConfusionMatrix[Label]) -> list[str]:
     return said
 
 
-def ranking(places: Sequence[Place], metric: str, runs: Sequence[Run] = ()) -> Table:
+def ranking(places: Sequence[Place], metric: str, runs: Sequence[Run] = ()) -> DisplayTable:
     """The leaderboard: a line for each model, best first, with its speed if it was run."""
     speeds = _facts(runs, _SPEEDS)
     rows: list[Row] = []
@@ -172,10 +181,10 @@ def ranking(places: Sequence[Place], metric: str, runs: Sequence[Run] = ()) -> T
     note = "Each model is tested against the best, allowing for that being picked on these rows."
     note *= any(place.p_value is not None for place in places)
     header = ["", "model", metric, "verdict", *(speeds or ["p-value"])]
-    return Table(header, rows, title, note, labelled=2)
+    return DisplayTable(header, rows, title, note, labelled=2)
 
 
-def overview(report: Report) -> list[Table]:
+def overview(report: Report) -> list[DisplayTable]:
     """How the models stand against each other."""
     if len(report.results) < 3:
         return [headline(report), *comparisons(report)]
@@ -183,7 +192,7 @@ def overview(report: Report) -> list[Table]:
     return [ranking(report.ranking, report.metric, runs), headline(report), *comparisons(report)]
 
 
-def parameters(report: Report, most: int) -> list[Table]:
+def parameters(report: Report, most: int) -> list[DisplayTable]:
     """The parameters of the models that were run. Of a list, only so many values are shown."""
 
     def written(name: str, value: object) -> str:
@@ -206,10 +215,10 @@ def parameters(report: Report, most: int) -> list[Table]:
     rows = [[name, text] for name, text in said.items() if text]
     fitted = all(runs[name].fit_seconds is not None for name, _ in rows)
     title = "Fitted parameters" if fitted else "Parameters"
-    return [Table([], rows, title, prose=True)] if rows else []
+    return [DisplayTable([], rows, title, prose=True)] if rows else []
 
 
-def comparisons(report: Report) -> list[Table]:
+def comparisons(report: Report) -> list[DisplayTable]:
     """Each model's verdict against the first, in a table for each kind of test that was made."""
     kinds: dict[tuple[str, float, int], list[Row]] = defaultdict(list)
     baseline, *others = report.results.values()
@@ -234,11 +243,13 @@ def comparisons(report: Report) -> list[Table]:
             note = f"The p-values have Holm's correction, for {family} tests. {UNCORRECTED}"
         if of_labels and len(rows[0]) == len(header):
             note = f"{note} Each label of each row is a decision that can be won or lost.".strip()
-        tables.append(Table(header[: len(rows[0])], rows, title=title, note=note, labelled=2))
+        tables.append(
+            DisplayTable(header[: len(rows[0])], rows, title=title, note=note, labelled=2)
+        )
     return tables
 
 
-def score_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> list[Table]:
+def score_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> list[DisplayTable]:
     """Each class's areas, beside its column, where there is a score for each."""
     if not isinstance(curves := result.curves, CurvesByClass):
         return []
@@ -258,7 +269,7 @@ def score_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> li
     ]
     header = ["class", "column" if columns else "", "roc_auc", "average_precision"]
     note = f"This average includes {listed(result.without)}." if result.without else ""
-    return [Table(header, rows, title, note, [means], labelled=2, among=curves.labels)]
+    return [DisplayTable(header, rows, title, note, [means], labelled=2, among=curves.labels)]
 
 
 def _outcome(passed: bool) -> Cell:
@@ -276,7 +287,7 @@ def _explained(check: Check) -> str:
     return f"{found.removesuffix('.')}. {more}" if more else found
 
 
-def rule_tables(checks: Checks) -> list[Table]:
+def rule_tables(checks: Checks) -> list[DisplayTable]:
     """A line for each rule, those that failed first."""
     by_rule: dict[str, list[Check]] = defaultdict(list)
     for check in worst_first(checks):
@@ -293,17 +304,19 @@ def rule_tables(checks: Checks) -> list[Table]:
     failed = f"{len(checks.failures):,} of {plural(len(checks), 'check')} failed"
     title = f"Requirements: {'all passed' if checks.passed else failed}"
     header = ["outcome", "rule", "checks failed", "for example"]
-    return [Table(header, rows, title, labelled=2, prose=True)] if rows else []
+    return [DisplayTable(header, rows, title, labelled=2, prose=True)] if rows else []
 
 
-def listed_checks(checks: Sequence[Check], title: str, most: int) -> Table:
+def listed_checks(checks: Sequence[Check], title: str, most: int) -> DisplayTable:
     """A line for each of some checks."""
     rows: list[Row] = [[_outcome(x.passed), x.rule, x.subject, x.detail] for x in checks[:most]]
     note = f"and {len(checks) - most:,} more" if len(checks) > most else ""
-    return Table(["outcome", "rule", "where", "found"], rows, title, note, labelled=3, prose=True)
+    return DisplayTable(
+        ["outcome", "rule", "where", "found"], rows, title, note, labelled=3, prose=True
+    )
 
 
-def check_tables(checks: Checks) -> list[Table]:
+def check_tables(checks: Checks) -> list[DisplayTable]:
     """The summary of the rules, and then the failures unless it has shown them all."""
     failures = worst_first(checks.failures)
     if len({check.rule for check in failures}) == len(failures):

@@ -8,8 +8,7 @@ from typing import Any, Generic
 import attrs
 import numpy as np
 
-from tallymark._engine.arrays import Array, Floats
-from tallymark._engine.precision import Precision
+from tallymark._engine.arrays import Array, Floats, Precision
 from tallymark._engine.ranking import Ranked
 from tallymark.counts.display import row_notes
 from tallymark.counts.per_class import PerClass, code_of
@@ -21,13 +20,12 @@ from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
 from tallymark.inputs.numbers import narrow_precision, read_numbers
 from tallymark.inputs.policy import Ignore
-from tallymark.inputs.tables import Table as AnyTable
-from tallymark.inputs.tables import column_names, column_of
+from tallymark.inputs.tables import Table, column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 from tallymark.metrics import class_scores
 from tallymark.metrics.class_scores import ClassScores
 from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.render.tables import DisplayTable, Shown, amount, number
 from tallymark.scores import calibration
 from tallymark.scores.curves import Curves, one_against_rest, sides_with_rows, squares_of
 from tallymark.scores.scored_rows import LeftOut, MissingScores, check_logits, read_scored
@@ -206,7 +204,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         notes = self.clusters, *row_notes(self.dropped, self.ignored, self.elementwise)
         areas = self.roc_auc, self.average_precision
         return [areas_table("class", *areas, self._rows.support(), notes)]
@@ -218,7 +216,7 @@ def areas_table(
     average_precision: PerClass[L],
     support: Iterable[float],
     notes: Iterable[str],
-) -> Table:
+) -> DisplayTable:
     """The areas of the first few classes or labels, which `unit` names, and the means of all."""
     shown = zip(
         roc_auc.labels[:_SHOWN], roc_auc.array, average_precision.array, support, strict=False
@@ -228,12 +226,12 @@ def areas_table(
     hidden, units = len(roc_auc) - _SHOWN, "classes" if unit == "class" else "labels"
     note = f"and {hidden:,} more {units}" if hidden > 0 else ""
     header = [unit, "roc_auc", "average_precision", "support"]
-    return Table(header, rows, ", ".join(filter(None, notes)), note, [means])
+    return DisplayTable(header, rows, ", ".join(filter(None, notes)), note, [means])
 
 
 def curves_by_class(
     truth: Column | LabelColumn,
-    scores: AnyTable | Column,
+    scores: Table | Column,
     labels: Iterable[object] | None = None,
     weights: Column | None = None,
     missing: MissingScores = "raise",
@@ -276,7 +274,7 @@ def by_class_of(
 
 def read_by_class(
     truth: Column | LabelColumn,
-    models: Mapping[str, AnyTable | Column],
+    models: Mapping[str, Table | Column],
     labels: Iterable[object] | None,
     weights: Column | None,
     missing: MissingScores,

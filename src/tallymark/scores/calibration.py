@@ -6,14 +6,13 @@ from typing import Literal, TypeAlias
 import attrs
 import numpy as np
 
-from tallymark._engine.arrays import Floats
-from tallymark._engine.precision import Precision
+from tallymark._engine.arrays import Floats, Precision
 from tallymark._engine.ranking import Ranked
 from tallymark.errors import check_choice, check_whole
 from tallymark.metrics.formulas import share
 from tallymark.metrics.losses import check_sides
 from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.render.tables import DisplayTable, Shown, amount, number
 
 Binning: TypeAlias = Literal["width", "rows"]
 """Whether bins of probability have equal width, or equal numbers of rows."""
@@ -53,14 +52,14 @@ class Reliability(Shown, Framed):
         names = "low", "high", "total", "predicted", "observed"
         return {name: list(column) for name, column in zip(names, columns, strict=True)}
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         bins = zip(pairwise(self.edges), self.totals, self.predicted, self.observed, strict=True)
         rows = [
             [f"{number(low)} to {number(high)}", amount(total), number(said), number(seen)]
             for (low, high), total, said, seen in bins
         ]
         note = f"expected calibration error {number(self.expected_calibration_error)}"
-        return [Table(["probability", "total", "predicted", "observed"], rows, note=note)]
+        return [DisplayTable(["probability", "total", "predicted", "observed"], rows, note=note)]
 
 
 def reliability(

@@ -8,8 +8,7 @@ from typing import Generic, NamedTuple
 import attrs
 import numpy as np
 
-from tallymark._engine.arrays import Array, Floats, ReadOnlyArrays
-from tallymark._engine.precision import Precision
+from tallymark._engine.arrays import Array, Floats, Precision, ReadOnlyArrays
 from tallymark._engine.ranking import Ranked, Steps, areas, rank_two, sorted_order, steps
 from tallymark._engine.rows import blocks
 from tallymark.catalogue import Metric, find_count_metric
@@ -30,7 +29,7 @@ from tallymark.inputs.values import L, Label, as_labels, codes_by_label, of_one_
 from tallymark.metrics import formulas, losses
 from tallymark.metrics.cells import Cells
 from tallymark.metrics.formulas import Outcomes, share
-from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.render.tables import DisplayTable, Shown, amount, number
 from tallymark.scores import calibration
 from tallymark.scores.scored_rows import LeftOut, MissingScores, check_logits, read_scored
 
@@ -80,14 +79,14 @@ class PrecisionRecallCurve(NamedTuple):
         return _points_table(self, "Precision-recall curve").html()
 
 
-def _points_table(curve: RocCurve | PrecisionRecallCurve, title: str) -> Table:
+def _points_table(curve: RocCurve | PrecisionRecallCurve, title: str) -> DisplayTable:
     """A curve's points or, of many, a few at even steps from the first to the last."""
     points = len(curve.thresholds)
     shown = np.linspace(0, points - 1, min(points, _POINTS_SHOWN)).round().astype(int)
     figures = np.column_stack([column[shown] for column in curve]).tolist()
     rows = [[f"{threshold:g}", *map(number, rates)] for *rates, threshold in figures]
     note = f"{len(shown)} of {points:,} points" if len(shown) < points else ""
-    return Table(["threshold", *curve._fields[:2]], rows, title, note, labelled=0)
+    return DisplayTable(["threshold", *curve._fields[:2]], rows, title, note, labelled=0)
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -487,7 +486,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
     def __hash__(self) -> int:
         return hash((self.labels, self.positive))
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         sizes = f"{amount(self.positives.total)} positive, {amount(self.negatives.total)} negative"
         rows = [
             ["roc_auc", number(self.roc_auc)],
@@ -496,7 +495,9 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         sizes += f" in {clusters}" if (clusters := self.clusters) else ""
         notes = [sizes, *row_notes(self.dropped, self.ignored, self.elementwise)]
         kind = "Logits" if self.logits else "Scores"
-        return [Table([], rows, title=f"{kind} for {quoted(self._scored)}: {', '.join(notes)}")]
+        return [
+            DisplayTable([], rows, title=f"{kind} for {quoted(self._scored)}: {', '.join(notes)}")
+        ]
 
 
 def curves(

@@ -8,9 +8,8 @@ import attrs
 import numpy as np
 
 from tallymark._engine import fan_out
-from tallymark._engine.arrays import Array
+from tallymark._engine.arrays import Array, Precision
 from tallymark._engine.indicators import positions
-from tallymark._engine.precision import Precision
 from tallymark.catalogue import Metric
 from tallymark.counts.display import row_notes
 from tallymark.counts.label_sets import LabelSets, MissingRows, read_rows
@@ -19,11 +18,10 @@ from tallymark.errors import InputError, Option, plural, quoted
 from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.numbers import has_nan, narrow_precision, read_numbers
 from tallymark.inputs.policy import Ignore, Lack
-from tallymark.inputs.tables import Table as AnyTable
-from tallymark.inputs.tables import column_names, column_of
+from tallymark.inputs.tables import Table, column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 from tallymark.render.frames import FrameColumns, Framed
-from tallymark.render.tables import Shown, Table
+from tallymark.render.tables import DisplayTable, Shown
 from tallymark.scores.by_class import areas_table
 from tallymark.scores.curves import Curves, one_against_rest, sorted_sides
 from tallymark.scores.scored_rows import LeftOut, check_logits
@@ -123,14 +121,14 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     def __len__(self) -> int:
         return len(self.labels)
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         areas, notes = (self.roc_auc, self.average_precision), row_notes(self.dropped, self.ignored)
         return [areas_table("label", *areas, self._support, notes)]
 
 
 def multilabel_curves(
     truth: LabelSets,
-    scores: AnyTable | Column,
+    scores: Table | Column,
     labels: Iterable[object] | None = None,
     weights: Column | None = None,
     missing: MissingRows = "raise",

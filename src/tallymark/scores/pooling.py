@@ -15,7 +15,7 @@ from tallymark.counts.per_class import code_of
 from tallymark.errors import InputError, Option, TooFewRowsError, check_choice, check_whole
 from tallymark.evidence.summaries import BINS, CalibrationSums, ClassSums, Summary
 from tallymark.inputs.values import L, Label
-from tallymark.render.tables import Table
+from tallymark.render.tables import DisplayTable
 from tallymark.scores import calibration
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
@@ -93,7 +93,7 @@ class PooledCurves(Curves[L]):
         # The inherited way passes every field by position, and ours go by name.
         return partial(PooledCurves, **_fields(self)), ()
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         return _with_error(super()._tables(), self)
 
 
@@ -212,7 +212,7 @@ class PooledCurvesByClass(CurvesByClass[L]):
     def _leaning(self, lean: int) -> Self:
         return attrs.evolve(self, lean=lean)
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         return _with_error(super()._tables(), self)
 
 
@@ -243,8 +243,8 @@ def _fields(curves: Curves[Any] | CurvesByClass[Any]) -> dict[str, Any]:
 
 
 def _with_error(
-    tables: list[Table], curves: PooledCurves[Any] | PooledCurvesByClass[Any]
-) -> list[Table]:
+    tables: list[DisplayTable], curves: PooledCurves[Any] | PooledCurvesByClass[Any]
+) -> list[DisplayTable]:
     if not curves._pooled:
         return tables
     notes = tables[0].note, f"scores were pooled: roc_auc is within {curves.roc_auc_error:.1e}"

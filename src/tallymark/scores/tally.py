@@ -1,4 +1,4 @@
-"""`ScoreTally`: curves that are filled batch by batch, in bounded memory."""
+"""`ScoreTally`, which takes scores in batches, and its stored form."""
 
 import copy
 import threading
@@ -9,10 +9,12 @@ import attrs
 import numpy as np
 
 from tallymark.errors import InputError, check_choice, check_whole, listed, quoted
+from tallymark.evidence import stored
 from tallymark.evidence.score_table import CAPACITY, FEWEST_POOLS, ScoreRows, ScoreTable
 from tallymark.inputs import documents
-from tallymark.inputs.column import LabelColumn
+from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.containers import Column
+from tallymark.inputs.documents import FORMAT
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import narrow_precision
 from tallymark.inputs.one_hot import OneHotRows
@@ -23,7 +25,51 @@ from tallymark.render.tables import Block, Record
 from tallymark.scores.by_class import CurvesByClass, read_by_class
 from tallymark.scores.curves import Curves
 from tallymark.scores.labelled_scores import LabelledScores, TallyOptions
-from tallymark.scores.scored_rows import MissingScores, check_logits, read_scored
+from tallymark.scores.scored_rows import LeftOut, MissingScores, check_logits, read_scored
+
+_WHAT = "a tally of scores"
+
+
+class _Facts(stored.ScoreFacts, kw_only=True):
+    labels: tuple[Label, ...]
+    orders: list[tuple[tuple[Label, ...], bool]]
+    elementwise: bool
+    dropped: stored.RowCount
+    ignored: stored.RowCount
+
+
+class _StoredScoreTally(stored.StoredScores, kw_only=True):
+    format: int
+    options: TallyOptions
+    facts: _Facts
+
+
+def tally_document(
+    scores: LabelledScores, options: TallyOptions | None = None, *, packed: bool = False
+) -> dict[str, Any]:
+    """The JSON object of a tally. For a pickle, its arrays stay `packed` as bytes."""
+    several = scores.table.columns > 1
+    labels = scores.labels if several else None
+    usual = TallyOptions(scores.positive, labels, "drop", (), scores.table.logits, False, CAPACITY)
+    table = stored.builtins(stored.store_scores(scores.table), packed=packed)
+    orders = [[list(order.labels), order.declared] for order in sorted(scores.orders, key=repr)]
+    table["facts"] |= {"labels": scores.labels, "orders": orders, **scores.left_out._asdict()}
+    return {"format": FORMAT, "options": stored.builtins(options or usual), **table}
+
+
+def read_tally(document: object) -> tuple[TallyOptions, LabelledScores]:
+    """The options and the scores that `tally_document` described."""
+    with stored.reading(document, _StoredScoreTally, _WHAT) as tally:
+        options, facts = tally.options, tally.facts
+        columns = len(options.labels or [None])
+        table = stored.read_scores(tally, columns, bool(options.logits))
+        labels = as_labels(facts.labels or options.labels or ())
+        stored.need(columns == 1 or len(labels) == columns, "the classes")
+        orders = frozenset(Order(as_labels(some), declared) for some, declared in facts.orders)
+        left_out = LeftOut(facts.dropped, facts.ignored, facts.elementwise)
+    scores = LabelledScores(table, labels, options.positive, orders, left_out)
+    return options, scores
+
 
 C = TypeVar("C", bound=Curves[Label] | CurvesByClass[Label], covariant=True)
 
@@ -241,7 +287,7 @@ class ScoreTally(Record, Generic[C]):
         return tally
 
     def _document(self, *, packed: bool) -> dict[str, Any]:
-        from tallymark.scores.stored import tally_document  # msgspec is slow to import
+        from tallymark.scores.tally import tally_document  # msgspec is slow to import
 
         return tally_document(self._settled(), self._options, packed=packed)
 
@@ -249,7 +295,7 @@ class ScoreTally(Record, Generic[C]):
         return self._document(packed=True)
 
     def __setstate__(self, document: object) -> None:
-        from tallymark.scores.stored import read_tally
+        from tallymark.scores.tally import read_tally
 
         options, scores = read_tally(document)
         vars(self).update(vars(ScoreTally(**attrs.asdict(options))), _scores=scores)

@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from tallymark._engine.arrays import Array
-from tallymark._engine.precision import FLOAT16
+from tallymark._engine.arrays import FLOAT16, Array
 from tallymark.errors import InputError, check_choice, check_whole, listed
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tallymark._engine.arrays import Array, Mask, scrambled
-from tallymark._engine.total import Total
+from tallymark._engine.sums import Total
 from tallymark.evidence.batch import RawBatch, copies
 from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.columns import CodedColumn

@@ -12,7 +12,7 @@ from itertools import islice
 from operator import le
 from typing import Any, TypeVar, cast
 
-from tallymark._engine.total import Total
+from tallymark._engine.sums import Total
 from tallymark.errors import InputError, Option, TallymarkError, needs_extra
 from tallymark.evidence.batch import Selection
 from tallymark.files.table import FileTable, Remarks

@@ -10,7 +10,7 @@ import attrs
 
 from tallymark._engine import expecting, fan_out
 from tallymark._engine.arrays import Array, Mask
-from tallymark._engine.total import Total
+from tallymark._engine.sums import Total
 from tallymark.errors import InputError, Option, RowError, listed, plural
 from tallymark.evidence.batch import RawBatch, Selection
 from tallymark.evidence.columns import CodedColumn

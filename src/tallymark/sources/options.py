@@ -43,7 +43,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
 
 
 class ReadOptions(TypedDict, total=False):
-    """How files are to be read. What is left out is sniffed. Every call that takes files has these.
+    r"""How files are to be read. What is left out is sniffed.
 
     `header`, `delimiter`, `decimal`, `sheet` and `array` hold for a `truth_file` too, and so does
     `encoding` unless that file is UTF-8 or UTF-16.
@@ -75,7 +75,7 @@ class ReadOptions(TypedDict, total=False):
         truth_array: `array` for the `truth_file` alone.
 
     >>> from pathlib import Path
-    >>> _ = Path("labels.txt").write_text("cat cat\\ndog cat\\n")
+    >>> _ = Path("labels.txt").write_text("cat cat\ndog cat\n")
     >>> score("labels.txt", "1", "2", header=False).rows.counted
     2
     """

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from tallymark.errors import InputError, Option, check_choice, for_any_reader, quoted
-from tallymark.render.tables import Record, Table, number
+from tallymark.render.tables import DisplayTable, Record, number
 
 Unseen: TypeAlias = Literal["row", "cluster"]
 """What a sample of clusters may lack: a row, or also a whole cluster that is unlike any seen."""
@@ -124,13 +124,13 @@ class Interval(Record):
         """The same, which shows in Jupyter under the name of its metric."""
         return attrs.evolve(self, metric=metric)
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         header = ["metric", "estimate", f"{self.level * 100:g}% interval", "method"]
         row = [self._metric, number(self.estimate), self.span, self.method]
         note = self.clusters and f"From {self.clusters}. "
         note += for_any_reader(UNSEEN_CLUSTER) * self.unseen_cluster
         start = not self._metric
-        return [Table(header[start:], [row[start:]], note=note.strip(), labelled=1 - start)]
+        return [DisplayTable(header[start:], [row[start:]], note=note.strip(), labelled=1 - start)]
 
     def __str__(self) -> str:
         source = f", from {self.clusters}" if self.clusters else ""

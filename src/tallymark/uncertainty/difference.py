@@ -10,7 +10,7 @@ from tallymark.counts.display import row_notes
 from tallymark.counts.per_class import PerClass
 from tallymark.errors import quoted
 from tallymark.inputs.values import Label
-from tallymark.render.tables import Shown, Table, amount, number
+from tallymark.render.tables import DisplayTable, Shown, amount, number
 from tallymark.uncertainty.bounds import Interval
 
 K = TypeVar("K")
@@ -116,7 +116,7 @@ class Difference(Shown):
             return "This sample is too small to show a difference."
         return f"This sample would show a true difference of {number(reach)} or more, 4 times in 5."
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         rows = [
             ["baseline", number(self.baseline)],
             ["candidate", number(self.candidate)],
@@ -130,7 +130,7 @@ class Difference(Shown):
             )
         title = f"{self.metric}: {self.verdict}"
         note = "\n".join(filter(None, [", ".join(notes), self._sensitivity()]))
-        return [Table([], rows, title=title, note=note, prose=True)]
+        return [DisplayTable([], rows, title=title, note=note, prose=True)]
 
 
 @attrs.frozen(repr=False, unsafe_hash=False)
@@ -153,7 +153,7 @@ class Comparison(Difference):
     lost: PerClass[Label] = attrs.field(kw_only=True)
     _multilabel: bool = attrs.field(default=False, kw_only=True)
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[DisplayTable]:
         won, lost = self.won.array, self.lost.array
         top = np.sort(np.argsort(-abs(won - lost), kind="stable")[:_SHOWN])
         rows = [[str(self.won.labels[i]), amount(won[i]), amount(lost[i])] for i in top]
@@ -163,7 +163,7 @@ class Comparison(Difference):
         )
         unit = "weight" if self.won._values.dtype.kind == "f" else unit
         footer = [[f"sum over {every}", amount(won.sum()), amount(lost.sum())]]
-        changes = Table([each, f"{unit} won", f"{unit} lost"], rows, footer=footer)
+        changes = DisplayTable([each, f"{unit} won", f"{unit} lost"], rows, footer=footer)
         return [*Difference._tables(self), changes]
 
 

@@ -17,7 +17,7 @@ MIX = -0x61C8864680B583EB
 
 
 class ReadOnlyArrays:
-    """For a frozen attrs class: the arrays in its fields are frozen too."""
+    """A base for frozen attrs classes, which makes the arrays in their fields read-only too."""
 
     __slots__ = ()
     __attrs_attrs__: ClassVar[Any]
@@ -35,7 +35,7 @@ class ReadOnlyArrays:
 
 
 def scrambled(bits: Array) -> Array:
-    """SplitMix64's finaliser, after which each bit of some unsigned words depends on all."""
+    """Hash unsigned words with SplitMix64's finaliser, so that each bit depends on all others."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
     return bits
@@ -44,7 +44,7 @@ def scrambled(bits: Array) -> Array:
 class Precision(NamedTuple):
     """How finely scores were stored, which decides what meets a threshold and what adds up to 1.
 
-    `eps` is the step just above 1, and `tiny` the least number that has all its digits.
+    `eps` is the step just above 1, and `tiny` is the smallest normal number.
     """
 
     eps: float

@@ -1,7 +1,7 @@
 """How loops are compiled: serially, with exact arithmetic, and cached on disk.
 
-numba is ready for neither Ctrl-C, nor `fork`, nor a cache that cannot be used. Each guard here
-leans on its internals. If those move, we lose the guard and keep the library.
+numba copes badly with Ctrl-C, with `fork` and with a cache that cannot be used. Each guard against
+those relies on its internals. If they change, the guard is lost but the library still works.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from numba.extending import lower_builtin, register_jitable, type_callable
 from tallymark._engine import jit
 
 F = TypeVar("F", bound=Callable[..., object])
-_ALWAYS_TAKEN_IN = __file__, str(Path(__file__).with_name("memory.py"))
+_COMMON_SOURCES = __file__, str(Path(__file__).with_name("memory.py"))
 _ARRAY_TYPE = "tallymark_ndarray"
 binding.add_symbol(_ARRAY_TYPE, id(np.ndarray))
 
@@ -58,29 +58,33 @@ def _prefetch(context: Any, builder: Any, call: Any, arguments: Any) -> Any:  # 
     offset = builder.mul(arguments[1], builder.extract_value(array.strides, 0))
     start = builder.ptrtoint(array.data, offset.type)
     address = builder.inttoptr(builder.add(start, offset), ir.IntType(8).as_pointer())
-    word = ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-    function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-    builder.call(function, [address, word(0), word(3), word(1)])  # to read, soon, as data
+    int32 = ir.IntType(32)
+    function_type = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
+    # The three flags say: for reading, into the nearest cache, as data.
+    builder.call(function, [address, int32(0), int32(3), int32(1)])
     return context.get_dummy_value()
 
 
-def _taken_in(function: Any, seen: set[object]) -> set[bytes]:
+def _code_inputs(function: Any, seen: set[object]) -> set[bytes]:
     """The source files and constants that go into a function's machine code."""
     seen.add(function)
-    names, scopes = function.__code__.co_names, [function.__globals__]
+    names = function.__code__.co_names
+    scopes = [function.__globals__]
     parts = {_source(function.__code__.co_filename)}
-    for scope in scopes:  # which grows by each of our modules that the function names
+    for scope in scopes:  # the list grows by each of our modules that the function names
         for name in scope.keys() & names:
             value = getattr(scope[name], "py_func", scope[name])
             if isinstance(value, int | float | str | tuple | np.ndarray):
                 parts.add(f"{name}={value!r}".encode())
             elif isinstance(value, ModuleType | FunctionType) and value not in seen:
-                home = getattr(value, "__module__", value.__name__)
-                if home.startswith("tallymark.") and isinstance(value, ModuleType):
-                    scopes += [vars(value)] if scope is scopes[0] else []
-                elif home.startswith("tallymark."):
-                    parts |= _taken_in(value, seen)
+                module_name = getattr(value, "__module__", value.__name__)
+                if not module_name.startswith("tallymark."):
+                    continue
+                if isinstance(value, FunctionType):
+                    parts |= _code_inputs(value, seen)
+                elif scope is function.__globals__:
+                    scopes.append(vars(value))
     return parts
 
 
@@ -93,15 +97,16 @@ class _SafeCache:
     """Takes the place of `cache=True`, which fails on a read-only disk or a damaged file."""
 
     def __init__(self, function: Callable[..., object], replaced: object) -> None:
-        self._function, self._replaced = function, replaced
+        self._function = function
+        self._replaced = replaced
 
     def __getattr__(self, name: str) -> object:
-        """Whatever else numba asks of a cache is answered by its own, which stores nothing."""
+        """Pass any other request on to numba's default cache, which stores nothing."""
         return getattr(self._replaced, name)
 
     @cached_property
     def _digest(self) -> str:
-        parts = sorted(_taken_in(self._function, set()) | {*map(_source, _ALWAYS_TAKEN_IN)})
+        parts = sorted(_code_inputs(self._function, set()) | {*map(_source, _COMMON_SOURCES)})
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
     @cached_property
@@ -154,17 +159,18 @@ def _compiler_options() -> dict[str, type]:
     except ImportError:
         return {}
 
-    class Linking(PythonAPI):  # type: ignore[misc]
+    class LinkingPythonAPI(PythonAPI):  # type: ignore[misc]
         def serialize_object(self, value: object) -> object:
             return value if value is np.ndarray else super().serialize_object(value)
 
         def unserialize(self, value: object) -> object:
-            linked = value is np.ndarray
-            return self.get_c_object(_ARRAY_TYPE) if linked else super().unserialize(value)
+            if value is np.ndarray:
+                return self.get_c_object(_ARRAY_TYPE)
+            return super().unserialize(value)
 
     class Context(CPUContext):  # type: ignore[misc]
-        def get_python_api(self, builder: object) -> Linking:
-            return Linking(self, builder)
+        def get_python_api(self, builder: object) -> LinkingPythonAPI:
+            return LinkingPythonAPI(self, builder)
 
     class Pipeline(Compiler):  # type: ignore[misc]
         def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -178,11 +184,17 @@ def _compiler_options() -> dict[str, type]:
 
 
 def _unlock_properties() -> None:
-    """Python 3.11 locks a cached property for all objects, and the compiling thread may hold it."""
+    """Give each cached property a new lock in a forked child.
+
+    In Python 3.11 a cached property has one lock for all objects, and a thread that was compiling
+    at the fork may have held it.
+    """
     modules = [module for name, module in sys.modules.items() if name.startswith("tallymark.")]
     for module in filter(None, modules):
-        for kind in vars(module).values():
-            for member in vars(kind).values() if isinstance(kind, type) else ():
+        for owner in vars(module).values():
+            if not isinstance(owner, type):
+                continue
+            for member in vars(owner).values():
                 if isinstance(member, cached_property):
                     vars(member)["lock"] = threading.RLock()
 

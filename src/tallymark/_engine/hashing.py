@@ -1,10 +1,11 @@
 """The tuned way to number byte strings: a hash table that reads them where they lie in memory.
 
-It serves NumPy text, Arrow text in its three layouts, and far-flung integers.
+It serves NumPy text, Arrow text in its three layouts, and integers that lie far apart.
 """
 
 import ctypes
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +26,18 @@ from tallymark._engine.rows import look_up
 from tallymark._engine.threads import fan_out, over_rows
 
 FIXED, OFFSETS_32, OFFSETS_64, VIEWS, LISTED = range(5)
+# The fields of a table's entry. `_HEAD` and `_NEXT` are the first two words of its string.
 _ADDRESS, _LENGTH, _HEAD, _NEXT, _FIELDS = range(5)
-_FEW_STRINGS, _MANY_ROWS, _BLOCK, _MOST_MISSES = 48, 1 << 13, 256, 64
-_BITS, _OTHER_MIX = 12, 0x2545F4914F6CDD1D
+
+# When `_Shortcut` is tried: on many rows with few distinct strings, until it has missed too often.
+_MANY_ROWS = 1 << 13
+_FEW_STRINGS = 48
+_MOST_MISSES = 64
+_BLOCK = 256  # the rows that it learns after each miss
+_SHORTCUT_BITS = 12
+_OTHER_MIX = 0x2545F4914F6CDD1D
+
+# For each Arrow type, its layout and the bytes of one offset or view.
 _ARROW_LAYOUTS = {
     "binary": (OFFSETS_32, 4),
     "large_binary": (OFFSETS_64, 8),
@@ -38,10 +48,14 @@ _ARROW_LAYOUTS = {
 class Strings(NamedTuple):
     """Where some byte strings lie. Whoever makes one keeps that memory alive.
 
-    FIXED: strings of `width` bytes start at `data`, `spans` bytes apart. OFFSETS: `spans` is the
-    address of their offsets from `data`. VIEWS: `spans` is the address of Arrow's 16-byte views,
-    and `data` that of the addresses of the buffers which long ones point into. LISTED: `spans`
-    is the address of records of `width` bytes, each starting with an address and a length.
+    The layout says what the other fields mean:
+
+    - FIXED: strings of `width` bytes start at `data`, and lie `spans` bytes apart.
+    - OFFSETS_32, OFFSETS_64: `spans` is the address of their offsets from `data`.
+    - VIEWS: `spans` is the address of Arrow's 16-byte views. `data` is the address of an array
+      with the address of each buffer that long strings lie in.
+    - LISTED: `spans` is the address of records of `width` bytes, each of which starts with an
+      address and a length.
     """
 
     layout: int
@@ -53,7 +67,8 @@ class Strings(NamedTuple):
 
 def number_items(array: Array) -> tuple[Codes, Array]:
     """The tuned form of `numbering.number_items`."""
-    start, step = array.__array_interface__["data"][0], array.strides[0]
+    start = array.__array_interface__["data"][0]
+    step = array.strides[0]
     strings = Strings(FIXED, len(array), step, start, array.itemsize)
     keys, addresses, _ = _number_strings([strings], array)
     return keys, array[(addresses - start) // (step or 1)]
@@ -61,14 +76,14 @@ def number_items(array: Array) -> tuple[Codes, Array]:
 
 def number_arrow(chunks: Sequence[Any], nulls: Sequence[Mask | None]) -> tuple[Codes, list[bytes]]:
     """The tuned form of `numbering.number_arrow`."""
-    alive: list[Array] = []
-    strings = [_in_arrow(*pair, alive) for pair in zip(chunks, nulls, strict=True)]
-    keys, addresses, lengths = _number_strings(strings, (chunks, alive))
+    keep_alive: list[Array] = []
+    strings = [_arrow_strings(*pair, keep_alive) for pair in zip(chunks, nulls, strict=True)]
+    keys, addresses, lengths = _number_strings(strings, (chunks, keep_alive))
     return keys, list(map(ctypes.string_at, addresses.tolist(), lengths.tolist()))
 
 
-def _in_arrow(chunk: Any, nulls: Mask | None, alive: list[Array]) -> Strings:
-    """Where a chunk's strings lie. Arrays made on the way are kept `alive`."""
+def _arrow_strings(chunk: Any, nulls: Mask | None, keep_alive: list[Array]) -> Strings:
+    """Where a chunk's strings lie. Arrays that are made here go in `keep_alive`."""
     layout, step = _ARROW_LAYOUTS.get(str(chunk.type).replace("string", "binary"), (FIXED, 0))
     _, index, *data = chunk.buffers()
     if layout == FIXED:
@@ -81,10 +96,10 @@ def _in_arrow(chunk: Any, nulls: Mask | None, alive: list[Array]) -> Strings:
         return Strings(layout, len(chunk), start, addresses[0])
     if nulls is not None:  # the view of a null may point anywhere
         views = np.frombuffer(index, np.int64, 2 * len(chunk), step * chunk.offset).reshape(-1, 2)
-        alive.append(views * ~nulls[:, None])
-        start = alive[-1].ctypes.data
-    alive.append(np.array([*addresses, 0], np.int64))
-    return Strings(layout, len(chunk), start, alive[-1].ctypes.data)
+        keep_alive.append(views * ~nulls[:, None])
+        start = keep_alive[-1].ctypes.data
+    keep_alive.append(np.array([*addresses, 0], np.int64))
+    return Strings(layout, len(chunk), start, keep_alive[-1].ctypes.data)
 
 
 @inlined
@@ -103,9 +118,9 @@ def _span(strings: tuple[int, ...], row: int) -> tuple[int, int, int]:
         view = spans + 16 * row
         length = read_int32(view)
         # A short string lies in its view. Chosen by arithmetic, since lengths follow no pattern.
-        far = 1 if length > 12 else 0
-        buffer = read_int64(data + 8 * far * read_int32(view + 8)) + read_int32(view + 12)
-        return view + 4 + far * (buffer - view - 4), length, max(length, 12)
+        is_long = 1 if length > 12 else 0
+        buffer = read_int64(data + 8 * is_long * read_int32(view + 8)) + read_int32(view + 12)
+        return view + 4 + is_long * (buffer - view - 4), length, max(length, 12)
     length = read_int64(spans + width * row + 8)
     return read_int64(spans + width * row), length, length
 
@@ -115,9 +130,7 @@ def _number_strings(chunks: Sequence[Strings], owner: object) -> tuple[Codes, Ar
 
     The `owner` keeps the strings alive. Each thread holds it, since Ctrl-C may leave one running.
     """
-    starts = [0]
-    for chunk in chunks:
-        starts.append(starts[-1] + chunk.rows)
+    starts = [0, *accumulate(chunk.rows for chunk in chunks)]
     keys = np.empty(starts[-1], np.int32)
 
     def number(rows: slice, _: object = owner) -> tuple[slice, _HashTable]:
@@ -125,14 +138,20 @@ def _number_strings(chunks: Sequence[Strings], owner: object) -> tuple[Codes, Ar
         if rows.start:  # every thread starts on the same rows, so that few keys need changing
             table.number(chunks[0], 0, np.empty(min(chunks[0].rows, 4096), np.int32))
         for chunk, start in zip(chunks, starts, strict=False):
-            first, stop = max(rows.start, start), min(rows.stop, start + chunk.rows)
+            first = max(rows.start, start)
+            stop = min(rows.stop, start + chunk.rows)
             if first < stop:
                 table.number_quickly(chunk, first - start, keys[first:stop])
         return rows, table
 
+    # The first thread's table takes in the others, whose rows are renumbered if their keys differ.
     (_, table), *others = over_rows(number, len(keys), 1 << 16)
     changes = [(keys[rows], table.absorb(other)) for rows, other in others]
-    changes = [(some, new) for some, new in changes if (new != np.arange(len(new))).any()]
+    changes = [
+        (thread_keys, new_keys)
+        for thread_keys, new_keys in changes
+        if (new_keys != np.arange(len(new_keys))).any()
+    ]
     fan_out(lambda change: np.copyto(change[0], look_up(change[1], change[0], 0)), changes)
     return keys, table.entries[: table.size, _ADDRESS], table.entries[: table.size, _LENGTH]
 
@@ -149,6 +168,7 @@ class _HashTable:
         return np.zeros(8 << (len(self.entries) - 1).bit_length(), np.int32)
 
     def number(self, strings: Strings, first: int, keys: Array) -> None:
+        """Write the keys of the rows from `first` on, growing the table as needed."""
         done = 0
         while True:
             rows, self.size = _number(
@@ -157,14 +177,18 @@ class _HashTable:
             done += rows
             if done == len(keys):
                 return
-            known, self.entries = self.entries, np.empty((4 * self.size, _FIELDS), np.int64)
-            self.slots, self.size = self._empty_slots(), 0
-            self._number_entries(known)
+            # The entries are full, so move them to a table that is four times as large.
+            old_entries = self.entries
+            self.entries = np.empty((4 * self.size, _FIELDS), np.int64)
+            self.slots = self._empty_slots()
+            self.size = 0
+            self._number_entries(old_entries)
 
     def number_quickly(self, strings: Strings, first: int, keys: Array) -> None:
-        """`number`, asking the table only about blocks with a string that was not seen lately."""
+        """Like `number`, but ask the table only about blocks that the shortcut cannot answer."""
         done = 0
-        if len(keys) >= _MANY_ROWS and (shortcut := _Shortcut.of(strings)) is not None:
+        shortcut = _Shortcut.of(strings) if len(keys) >= _MANY_ROWS else None
+        if shortcut is not None:
             for _ in range(min(_MOST_MISSES, len(keys) >> 11)):  # few rows repay few misses
                 block = keys[done : done + _BLOCK]
                 self.number(strings, first + done, block)
@@ -176,7 +200,7 @@ class _HashTable:
         self.number(strings, first + done, keys[done:])
 
     def absorb(self, other: "_HashTable") -> Array:
-        """Take in another table's strings, and return the key here of each key there."""
+        """Take in another table's strings. Returns this table's key for each of its keys."""
         return self._number_entries(other.entries[: other.size])
 
     def _number_entries(self, entries: Array) -> Array:
@@ -190,10 +214,10 @@ def _number(
     strings: tuple[int, ...], first: int, keys: Array, slots: Array, entries: Array, size: int
 ) -> tuple[int, int]:
     """Write keys until the entries are full. Returns the rows done and the entries in use."""
-    mask, known = np.uint64(len(slots) - 1), as_word(entries.ctypes.data)
+    mask, base = np.uint64(len(slots) - 1), as_word(entries.ctypes.data)
     for i in range(len(keys)):
-        address, length, room = _span(strings, first + i)
-        head, rest = first_words(address, length, room)
+        address, length, readable = _span(strings, first + i)
+        head, rest = first_words(address, length, readable)
         digest = mixed(head * MIX, rest)
         offset = 16
         while offset < length:
@@ -201,7 +225,9 @@ def _number(
             offset += 8
         slot = np.uint64(mixed(digest, 0) >> 32 & 0xFFFFFFFF) & mask  # so every byte counts
         key = as_word(slots[slot]) - 1
-        while key >= 0 and not _holds(known + 8 * _FIELDS * key, address, length, head, rest):
+        while key >= 0 and not _entry_matches(
+            base + 8 * _FIELDS * key, address, length, head, rest
+        ):
             slot = (slot + np.uint64(1)) & mask
             key = as_word(slots[slot]) - 1
         if key < 0:
@@ -216,7 +242,7 @@ def _number(
 
 
 @inlined
-def _holds(entry: int, address: int, length: int, head: int, rest: int) -> bool:
+def _entry_matches(entry: int, address: int, length: int, head: int, rest: int) -> bool:
     """Whether the entry at an address is this very string."""
     differs = (
         (read_int64(entry + 8 * _HEAD) ^ head)
@@ -246,15 +272,15 @@ class _Shortcut(NamedTuple):
     def of(cls, strings: Strings) -> "_Shortcut | None":
         if strings.layout == FIXED and strings.width != 8:
             return None
-        return cls(strings, np.full(4 << _BITS, -1, np.int64))
+        return cls(strings, np.full(4 << _SHORTCUT_BITS, -1, np.int64))
 
     def learn(self, first: int, keys: Array) -> bool:
         """Remember the keys of some rows. False if one of them does not fit in two words."""
-        return _visit(tuple(self.strings), first, keys, self.slots, True) == len(keys)
+        return _run_shortcut(tuple(self.strings), first, keys, self.slots, True) == len(keys)
 
     def recall(self, first: int, keys: Array) -> int:
         """Write keys up to the first row that is not remembered, and return how many."""
-        return _visit(tuple(self.strings), first, keys, self.slots, False)
+        return _run_shortcut(tuple(self.strings), first, keys, self.slots, False)
 
 
 @inlined
@@ -263,16 +289,20 @@ def _offset(offsets: int, row: int, wide: bool) -> int:
 
 
 @inlined
-def _walk(
+def _shortcut_loop(
     strings: tuple[int, ...], layout: int, first: int, keys: Array, slots: Array, learning: bool
 ) -> int:
+    """Store the rows' keys in a shortcut's slots if `learning`, and otherwise look them up.
+
+    Returns how many rows were done.
+    """
     _, rows, spans, data, _ = strings
     wide = layout == OFFSETS_64
     end = _offset(spans, rows, wide) if wide or layout == OFFSETS_32 else 0
     base, step, last = (spans, 16, 8) if strings[0] == VIEWS else (data, spans, 0)
     for i in range(len(keys)):
         if layout in (VIEWS, FIXED):
-            one, two = (
+            head, rest = (
                 read_int64(base + (first + i) * step),
                 read_int64(base + (first + i) * step + last),
             )
@@ -281,13 +311,15 @@ def _walk(
             length = _offset(spans, first + i + 1, wide) - start
             if (length > 15) | (start + 16 > end):  # whole words are read, and must lie in the text
                 return i
-            one = read_8_bytes(data + start) & MASKS[np.uint64(2 * length)]
-            two = read_8_bytes(data + start + 8) & MASKS[np.uint64(2 * length + 1)] | length << 56
-        at = ((one * MIX + two * _OTHER_MIX) >> (64 - _BITS) & (1 << _BITS) - 1) * 4
-        key = slots[np.uint64(at + 2)]
+            head = read_8_bytes(data + start) & MASKS[np.uint64(2 * length)]
+            rest = read_8_bytes(data + start + 8) & MASKS[np.uint64(2 * length + 1)] | length << 56
+        slot = (
+            (head * MIX + rest * _OTHER_MIX) >> (64 - _SHORTCUT_BITS) & (1 << _SHORTCUT_BITS) - 1
+        ) * 4
+        key = slots[np.uint64(slot + 2)]
         if learning:
-            slots[at], slots[at + 1], slots[at + 2] = one, two, keys[i]
-        elif (slots[np.uint64(at)] ^ one) | (slots[np.uint64(at + 1)] ^ two) | key >> 63:
+            slots[slot], slots[slot + 1], slots[slot + 2] = head, rest, keys[i]
+        elif (slots[np.uint64(slot)] ^ head) | (slots[np.uint64(slot + 1)] ^ rest) | key >> 63:
             return i
         else:
             keys[i] = key
@@ -295,12 +327,14 @@ def _walk(
 
 
 @compiled
-def _visit(strings: tuple[int, ...], first: int, keys: Array, slots: Array, learning: bool) -> int:
+def _run_shortcut(
+    strings: tuple[int, ...], first: int, keys: Array, slots: Array, learning: bool
+) -> int:
     # Each call has constants, and so becomes a loop with no branch on them.
     if learning:
-        return _walk(strings, strings[0], first, keys, slots, True)
+        return _shortcut_loop(strings, strings[0], first, keys, slots, True)
     if strings[0] == OFFSETS_32:
-        return _walk(strings, OFFSETS_32, first, keys, slots, False)
+        return _shortcut_loop(strings, OFFSETS_32, first, keys, slots, False)
     if strings[0] == OFFSETS_64:
-        return _walk(strings, OFFSETS_64, first, keys, slots, False)
-    return _walk(strings, FIXED, first, keys, slots, False)
+        return _shortcut_loop(strings, OFFSETS_64, first, keys, slots, False)
+    return _shortcut_loop(strings, FIXED, first, keys, slots, False)

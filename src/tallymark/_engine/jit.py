@@ -22,12 +22,12 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., object])
 
 LARGE = 10**7
-"""A job of so many rows is compiled for at once."""
+"""A job with this many rows uses the compiled kernels from its first call."""
 
 PATIENCE = 0.7e9
 """The nanoseconds of plain work after which a primitive is compiled: about what compiling costs."""
 
-_CALL = 50_000  # nanoseconds for a call itself, and for its caller's work around it
+_CALL_NANOSECONDS = 50_000  # for a call itself, and for its caller's work around it
 _FEWEST_ROWS = 1 << 9  # below this, a kernel saves nothing
 _FEWEST_IN_A_BATCH = 1 << 14  # below this, a step of a large job works on cells, not on its rows
 _large_jobs: list[int] = []
@@ -46,6 +46,10 @@ def expecting(rows: int) -> Iterator[None]:
         _large_jobs.remove(rows)
 
 
+def _jit_is_off() -> bool:
+    return os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("0", "")
+
+
 class Payoff:
     """Whether compiling one primitive pays, given about how long its plain form takes for a row.
 
@@ -57,7 +61,7 @@ class Payoff:
         self._spent: dict[Hashable, float] = {}
 
     def pays(self, rows: int, kind: Hashable = None) -> bool:
-        """Whether these rows go to the tuned form. Each `kind` of input is compiled for apart."""
+        """Whether to use the tuned form for these rows. Each `kind` of input is compiled apart."""
         if setting := os.environ.get("TALLYMARK_JIT"):
             if setting not in ("always", "never"):
                 raise InputError(
@@ -66,23 +70,24 @@ class Payoff:
             return setting == "always"
         if rows < _FEWEST_ROWS:
             return False
-        if (spent := self._spent.get(kind, 0.0)) == np.inf:
+        spent = self._spent.get(kind, 0.0)
+        if spent == np.inf:  # this kind is compiled already
             return True
-        cost = _CALL + rows * self._nanoseconds
+        cost = _CALL_NANOSECONDS + rows * self._nanoseconds
         large = rows >= LARGE or (bool(_large_jobs) and rows >= _FEWEST_IN_A_BATCH)
-        pays = large or spent + cost / 2 >= PATIENCE
         # With numba switched off, a tuned form would be a loop in Python.
-        pays = pays and os.environ.get("NUMBA_DISABLE_JIT", "0") in ("0", "")
+        pays = (large or spent + cost / 2 >= PATIENCE) and not _jit_is_off()
         self._spent[kind] = np.inf if pays else spent + cost
         return pays
 
 
 class Primitive(Payoff, Generic[P, R]):
-    """A row-wise step in both forms. A call takes one, by the size of its first argument."""
+    """A row-wise step in both forms. Each call picks one by the size of its first array."""
 
     def __init__(self, plain: Callable[P, R], loop: Callable[P, R], nanoseconds: float) -> None:
         super().__init__(nanoseconds)
-        self.plain, self._loop = plain, loop
+        self.plain = plain
+        self._loop = loop
         self._tuned: Callable[P, R] | None = None
 
     @property
@@ -95,7 +100,7 @@ class Primitive(Payoff, Generic[P, R]):
         return self._tuned
 
     def __call__(self, *arguments: P.args, **named: P.kwargs) -> R:
-        arrays = [x for x in arguments if isinstance(x, np.ndarray)]
+        arrays = [argument for argument in arguments if isinstance(argument, np.ndarray)]
         pays = self.pays(arrays[0].size, tuple([array.dtype for array in arrays]))
         return (self.tuned if pays else self.plain)(*arguments, **named)
 
@@ -103,7 +108,7 @@ class Primitive(Payoff, Generic[P, R]):
 def kernel(
     plain: Callable[P, R], nanoseconds: float
 ) -> Callable[[Callable[P, R]], Primitive[P, R]]:
-    """Make a loop the tuned form of a NumPy function that takes about so long for a row."""
+    """Make a loop the tuned form of `plain`, a NumPy function that takes `nanoseconds` a row."""
     return lambda loop: Primitive(plain, loop, nanoseconds)
 
 
@@ -112,7 +117,7 @@ unregistered: list[Callable[..., object]] = []
 
 
 def inlined(function: F) -> F:
-    """Leave a function as plain Python, and let kernels take it in as a step of their own."""
+    """Leave a function as plain Python, and let kernels inline it."""
     unregistered.append(function)
     return function
 
@@ -123,7 +128,7 @@ def prefetch(array: object, row: int) -> None:
 
 @cache
 def load(name: str) -> Any:
-    """A module that large jobs need, such as numba. Neither Ctrl-C nor a fork splits its import."""
+    """Import a module that only large jobs need. Neither Ctrl-C nor a fork can interrupt that."""
     _guard_forks()
     with _loading, ctrl_c_put_off():
         return import_module(name, __package__)
@@ -148,12 +153,12 @@ def ctrl_c_put_off() -> Iterator[None]:
 
 _loading = threading.RLock()
 fork_locks: list[Any] = [_loading]
-"""What a fork waits for, in order, since no thread of the child would release it."""
+"""The locks that a fork takes first, in order, since no thread of the child would release them."""
 _held: list[Any] = []
 
 
 def _before_fork() -> None:
-    for lock in fork_locks:  # which may grow while the first is awaited
+    for lock in fork_locks:  # the list may grow while we wait for the first lock
         lock.acquire()
         _held.append(lock)
 

@@ -20,15 +20,18 @@ from tallymark._engine.arrays import MIX
 from tallymark._engine.jit import inlined
 
 
-def _reader(kind: Any, twin: Any, order: str = sys.byteorder) -> Callable[[int], int]:
+def _reader(
+    numba_type: Any, ctypes_type: Any, byte_order: str = sys.byteorder
+) -> Callable[[int], int]:
+    """A function that reads one integer of a numba type, or of its ctypes twin, at an address."""
     if numba.config.DISABLE_JIT:
-        return lambda address: as_word(twin.from_address(int(address)).value)
+        return lambda address: as_word(ctypes_type.from_address(int(address)).value)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:  # pragma: no cover
-        pointer = builder.inttoptr(arguments[0], context.get_value_type(kind).as_pointer())
+        pointer = builder.inttoptr(arguments[0], context.get_value_type(numba_type).as_pointer())
         value = builder.load(pointer, align=1)
-        value = value if order == sys.byteorder else builder.bswap(value)
-        return context.cast(builder, value, kind, types.int64)
+        value = value if byte_order == sys.byteorder else builder.bswap(value)
+        return context.cast(builder, value, numba_type, types.int64)
 
     def read(typing_context: Any, address: Any) -> Any:  # pragma: no cover
         return types.int64(types.int64), generate
@@ -77,7 +80,7 @@ def can_read_objects() -> bool:
 
 
 def raise_fetched(error: list[int]) -> None:
-    """Raise the exception whose three words a kernel took with `fetch_error`."""
+    """Raise the exception that a kernel caught with `fetch_error`, given its three addresses."""
     restore = ctypes.PYFUNCTYPE(None, *[ctypes.c_ssize_t] * 3)(("PyErr_Restore", ctypes.pythonapi))
     restore(*error)
 
@@ -101,6 +104,7 @@ clear_error = _c_api("PyErr_Clear", 0)
 fetch_error = _c_api("PyErr_Fetch", 3)
 int_value = _c_api("PyLong_AsSsize_t", 1)
 
+# Words 2n and 2n + 1 keep the first n of 16 bytes.
 MASKS = np.frombuffer(b"".join((b"\xff" * n).ljust(16, b"\0") for n in range(17)), "<i8").astype(
     np.int64
 )

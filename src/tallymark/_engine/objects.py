@@ -31,8 +31,9 @@ from tallymark._engine.memory import (
 )
 from tallymark._engine.numbering import NO_HASH, Keys
 
-_RECENT = 1024
-_NO_ARRAY, _HASHED, _NUMBER = 0, -1, -2
+_RECENT = 1024  # the slots in each half of the cache: one half by address, the other by content
+_NO_ARRAY = 0
+_HASHED, _NUMBER = -1, -2  # kinds of content; that of a short string is positive
 _UNEQUAL = 3  # Py_NE
 _BOXED = [
     kind
@@ -40,34 +41,40 @@ _BOXED = [
     if kind.__basicsize__ == TYPE_OFFSET + 16
 ]
 """Numbers that are a header and one word. Equal words are equal values, within one type."""
-_HEADER = "".__sizeof__() - 1 if can_read_objects() else 0  # what an ASCII string's text follows
+# The bytes that come before the text in the object of an ASCII string.
+_ASCII_HEADER = "".__sizeof__() - 1 if can_read_objects() else 0
 
 
 def number_objects(items: list[object] | Array, known: Keys) -> Array:
     """The tuned form of `numbering.number_objects`."""
-    keys, recent = np.empty(len(items), np.int32), np.zeros((2 * _RECENT, 4), np.int64)
+    keys = np.empty(len(items), np.int32)
+    recent = np.zeros((2 * _RECENT, 4), np.int64)
     if isinstance(items, list):
         source = id(items), _NO_ARRAY
     else:
         items = np.ascontiguousarray(items)
         source = 0, items.__array_interface__["data"][0]
-    spare, row = np.zeros(4, np.intp), 0  # a word to write in, and three for an exception
-    number = id(type(items[0])) if len(items) and type(items[0]) in _BOXED else 0
-    addresses = *source, id(known), id(known.labels), id(str), number, spare.ctypes.data
+    spare = np.zeros(4, np.intp)  # a word to write in, and three for an exception
+    number_type = id(type(items[0])) if len(items) and type(items[0]) in _BOXED else 0
+    addresses = *source, id(known), id(known.labels), id(str), number_type, spare.ctypes.data
+    row = 0
+    # The kernel stops at each object that it does not know, which is then added here.
     while (row := _look_up(addresses, row, keys, recent)) < len(keys):
         if spare[1]:  # an item's own hash or equality raised it, perhaps for Ctrl-C
             with suppress(*NO_HASH):
                 raise_fetched(spare[1:].tolist())
         keys[row] = known.__missing__(items[row])
-        row, spare[1] = row + 1, 0
+        spare[1] = 0
+        row += 1
     return keys
 
 
 @inlined
 def _content(item: int, text_type: int, number_type: int, spare: int) -> tuple[int, int, int]:
-    """A number's word, a short string's two, a long one's hash, or else zeros; and which it is.
+    """Two words that stand for an object's value, and the kind of content that they are.
 
-    `spare` is the address of a word that may be overwritten.
+    The words hold a number, the text of a short string or the hash of a long one. Any other object
+    gives zeros. `spare` is the address of a word that may be overwritten.
     """
     nothing = as_word(0)
     if read_int64(item + TYPE_OFFSET) == number_type:
@@ -79,7 +86,7 @@ def _content(item: int, text_type: int, number_type: int, spare: int) -> tuple[i
         length = read_int64(spare)
         if not address:
             clear_error()
-        elif address == item + _HEADER:
+        elif address == item + _ASCII_HEADER:
             # No branch on the length: the 16 bytes that end with the text all lie in its object.
             head = read_8_bytes(address + length - 16) & ~MASKS[np.uint64(32 - 2 * length)]
             rest = read_8_bytes(address + length - 8) & ~MASKS[np.uint64(33 - 2 * length)]

@@ -16,6 +16,7 @@ from tallymark._engine.jit import kernel
 from tallymark._engine.ranking import Ranked
 from tallymark._engine.sums import run_starts
 
+# The bits of 0.5 and of 1.0, less the lowest, as `_keys` uses them.
 _HALF, _ONE = (np.array([0.5, 1.0]).view(np.int64) >> 1).tolist()
 _AT_ONCE = 1 << 16
 _LEAST, _GREATEST = -(1 << 63), (1 << 63) - 1
@@ -34,51 +35,60 @@ class Pools(NamedTuple):
     level: int = 0
 
     def including(self, positives: Ranked, negatives: Ranked, most: int) -> "Pools":
-        """With these sorted scores too, at the first level that leaves `most` pools or fewer."""
+        """Add sorted scores, at the first level that leaves `most` pools or fewer."""
         rows = self.table.shape[1] + len(positives.values) + len(negatives.values)
-        out, count = np.empty((4, min(rows, most))), 0
-        beyond: list[Floats] = []  # once the pools are too many, only their low ends
+        out = np.empty((4, min(rows, most)))
+        count = 0
+        low_ends: list[Floats] = []  # once the pools are too many, only their low ends
         for piece in self._pieces(positives, negatives, _merge.pays(rows)):
             start, count = count, count + piece.shape[1]
             if count <= most:
                 out[:, start:count] = piece
             else:
-                beyond += [piece[0].copy()] if beyond else [out[0, :start].copy(), piece[0].copy()]
-        if not beyond:
+                if not low_ends:
+                    low_ends.append(out[0, :start].copy())
+                low_ends.append(piece[0].copy())
+        if not low_ends:
+            # A copy frees the rest of a buffer that is mostly empty.
             return Pools(out[:, :count] if 2 * count > most else out[:, :count].copy(), self.level)
         del out
-        return Pools(self.table, _level_for(beyond, most)).including(positives, negatives, most)
+        wider = Pools(self.table, _level_for(low_ends, most))
+        return wider.including(positives, negatives, most)
 
     def _pieces(self, positives: Ranked, negatives: Ranked, tuned: bool) -> Iterator[Floats]:
-        """The joint pools at this level, a range of scores at a time, which takes little memory."""
+        """Merge the scores into the pools, one range at a time to save memory."""
         columns = self.table[0], positives.values, negatives.values
         with np.errstate(over="ignore"):  # float32 cuts are searched for without widening a column
-            cuts = np.sort(np.concatenate([x[_AT_ONCE::_AT_ONCE] for x in columns]))
+            cuts = np.sort(np.concatenate([column[_AT_ONCE::_AT_ONCE] for column in columns]))
             cuts = cuts.astype(positives.values.dtype)
-        ends = ([0, *x.searchsorted(cuts).tolist(), len(x)] for x in columns)
-        last = np.zeros((4, 0))  # a pool may go on past a cut
-        for mine, found, rest in zip(*(starmap(slice, pairwise(x)) for x in ends), strict=True):
-            table = np.ascontiguousarray(np.concatenate((last, self.table[:, mine]), axis=1))
-            sides = [_keyed(x, self.level) for x in (positives.rows(found), negatives.rows(rest))]
-            out = np.empty((4, table.shape[1] + len(sides[0][0]) + len(sides[1][0])))
-            merge = _merge.tuned if tuned else _merge.plain
-            out = out[:, : merge(_keys(table[0], self.level), table, sides[0], sides[1], out)]
+        ends = ([0, *column.searchsorted(cuts).tolist(), len(column)] for column in columns)
+        slices = (starmap(slice, pairwise(bounds)) for bounds in ends)
+        merge = _merge.tuned if tuned else _merge.plain
+        last = np.zeros((4, 0))  # held back, since a pool may go on past a cut
+        for pools, positive_rows, negative_rows in zip(*slices, strict=True):
+            table = np.ascontiguousarray(np.concatenate((last, self.table[:, pools]), axis=1))
+            positive = _keyed(positives.rows(positive_rows), self.level)
+            negative = _keyed(negatives.rows(negative_rows), self.level)
+            out = np.empty((4, table.shape[1] + len(positive[0]) + len(negative[0])))
+            count = merge(_keys(table[0], self.level), table, positive, negative, out)
+            out = out[:, :count]
             last = out[:, -1:]
             yield out[:, :-1]
         yield last
 
     def plus(self, other: "Pools", most: int) -> "Pools":
         """The pools of both sets of scores."""
-        low, high, found, rest = other.table
+        low, high, positive, negative = other.table
         # Both ends of a pool go to one pool again, so it does not matter which carries what.
         widened = Pools(self.table, max(self.level, other.level))
-        return widened.including(Ranked(low, found), Ranked(high, rest), most)
+        return widened.including(Ranked(low, positive), Ranked(high, negative), most)
 
     def is_sound(self) -> bool:
-        """Whether these could be the pools of any scores, as stored ones must."""
-        low, high, found, rest = self.table
-        amounts = (found >= 0) & (rest >= 0) & (found + rest > 0) & (found + rest < np.inf)
-        if not (amounts.all() and (low <= high).all() and (high[:-1] < low[1:]).all()):
+        """Whether some set of scores could give these pools. Stored pools are checked with it."""
+        low, high, positive, negative = self.table
+        total = positive + negative
+        valid_amounts = (positive >= 0) & (negative >= 0) & (total > 0) & (total < np.inf)
+        if not (valid_amounts.all() and (low <= high).all() and (high[:-1] < low[1:]).all()):
             return False
         first, last = _keys(low, self.level), _keys(high, self.level)
         return bool((first == last).all() and (first[:-1] < first[1:]).all())
@@ -128,18 +138,23 @@ def _keyed(side: Ranked, level: int) -> _Keyed:
 def _merge_plainly(
     keys: Array, table: Floats, positives: _Keyed, negatives: _Keyed, out: Floats
 ) -> int:
+    # A part has keys, low ends, high ends, and the amounts to add to some rows of `out`.
     parts = [(keys, table[0], table[1], {2: table[2], 3: table[3]})]
-    parts += [(k, x, x, {row: w}) for row, (k, x, w) in enumerate((positives, negatives), 2)]
+    for row, (side_keys, scores, weights) in enumerate((positives, negatives), 2):
+        parts.append((side_keys, scores, scores, {row: weights}))
     parts = [part for part in parts if len(part[0])]
     if not parts:
         return 0
     pools = np.concatenate([part[0] for part in parts])
     pools.sort(kind="stable")  # which merges the sorted runs
     pools = pools[run_starts(pools)]
-    out[0, : len(pools)], out[1, : len(pools)], out[2:, : len(pools)] = np.inf, -np.inf, 0
-    for own, low, high, amounts in parts:
-        starts = run_starts(own)
-        places, ends = pools.searchsorted(own[starts]), np.append(starts[1:], len(own))
+    out[0, : len(pools)] = np.inf
+    out[1, : len(pools)] = -np.inf
+    out[2:, : len(pools)] = 0
+    for part_keys, low, high, amounts in parts:
+        starts = run_starts(part_keys)
+        places = pools.searchsorted(part_keys[starts])
+        ends = np.append(starts[1:], len(part_keys))
         out[0][places] = np.minimum(out[0][places], low[starts])
         out[1][places] = np.maximum(out[1][places], high[ends - 1])
         for row, weights in amounts.items():
@@ -160,19 +175,19 @@ def _merge(keys: Array, table: Floats, positives: _Keyed, negatives: _Keyed, out
             p_keys[p] if p < p_end else _GREATEST,
             n_keys[n] if n < n_end else _GREATEST,
         )
-        low, high, found, rest = np.inf, -np.inf, 0.0, 0.0
+        low, high, positive, negative = np.inf, -np.inf, 0.0, 0.0
         while i < pools and keys[i] == key:
             low, high = min(low, table[0, i]), table[1, i]
-            found, rest = found + table[2, i], rest + table[3, i]
+            positive, negative = positive + table[2, i], negative + table[3, i]
             i += one
         while p < p_end and p_keys[p] == key:
             low, high = min(low, p_scores[p]), max(high, p_scores[p])
-            found += p_weights[p] if len(p_weights) else 1.0
+            positive += p_weights[p] if len(p_weights) else 1.0
             p += one
         while n < n_end and n_keys[n] == key:
             low, high = min(low, n_scores[n]), max(high, n_scores[n])
-            rest += n_weights[n] if len(n_weights) else 1.0
+            negative += n_weights[n] if len(n_weights) else 1.0
             n += one
-        out[0, count], out[1, count], out[2, count], out[3, count] = low, high, found, rest
+        out[0, count], out[1, count], out[2, count], out[3, count] = low, high, positive, negative
         count += one
     return int(count)

@@ -10,12 +10,16 @@ from tallymark._engine.jit import expecting, kernel
 from tallymark._engine.sums import run_starts
 from tallymark._engine.threads import fan_out, over_rows
 
-_FEW, _WORTH_A_THREAD = 1 << 9, 1 << 16
+_FEW = 1 << 9
+_WORTH_A_THREAD = 1 << 16
+
+# Tied scores are counted and not sorted if there are many rows, and a sample has enough repeats.
 _FEWEST_ROWS = 1 << 16
-_SAMPLE, _REPEATS = 2048, 64
-_BITS = 17
+_SAMPLE_SIZE = 2048
+_REPEATS = 64
+_BITS = 17  # of a slot's number in the hash table that counts them
 _MOST_VALUES = 1 << (_BITS - 2)
-_FREE = -1  # the bits of a NaN, which no score is
+_EMPTY_SLOT = -1  # the bits of a NaN, which no score is
 
 
 class Ranked(NamedTuple):
@@ -64,11 +68,9 @@ class Ranked(NamedTuple):
 
     def each_row(self) -> Array:
         """The values, each as often as there are rows of it."""
-        return (
-            self.values
-            if self.weights is None or self.weighted
-            else self.values.repeat(self.weights)
-        )
+        if self.weights is None or self.weighted:
+            return self.values
+        return self.values.repeat(self.weights)
 
 
 class Steps(NamedTuple):
@@ -87,13 +89,12 @@ def rank_by_class(values: Array, codes: Array, classes: int, weights: Array | No
     """The sorted values of each class from 0 up. Rows of other codes or no weight are left out."""
 
     def rank(code: int) -> Ranked:
-        room = np.count_nonzero(codes == code) + 1
-        chosen, their_weights = (
-            np.empty(room, values.dtype),
-            np.empty(0 if weights is None else room),
-        )
-        kept = _select(values, codes, code, weights, chosen, their_weights)
-        return ranked(chosen[:kept], None if weights is None else their_weights[:kept])
+        # `_select` writes one place past the last value that it keeps.
+        capacity = np.count_nonzero(codes == code) + 1
+        chosen = np.empty(capacity, values.dtype)
+        chosen_weights = np.empty(0 if weights is None else capacity)
+        kept = _select(values, codes, code, weights, chosen, chosen_weights)
+        return ranked(chosen[:kept], None if weights is None else chosen_weights[:kept])
 
     if weights is None and len(values) <= _FEW:
         return [ranked(values[codes == code], None) for code in range(classes)]
@@ -128,14 +129,15 @@ def sorted_order(values: Array) -> tuple[Array, Array]:
     order |= np.arange(len(values))
     order.sort()
     order &= mask
-    nearly = values.take(order)
-    if not _mend(nearly, order):
-        again = nearly.argsort(kind="stable")
-        return order[again], nearly[again]
-    return order, nearly
+    nearly_sorted = values.take(order)
+    if not _mend(nearly_sorted, order):
+        correction = nearly_sorted.argsort(kind="stable")
+        return order[correction], nearly_sorted[correction]
+    return order, nearly_sorted
 
 
 def _in_order(values: Array, order: Array) -> bool:
+    """The plain form of `_mend`, which gives up unless there is nothing to mend."""
     return not np.count_nonzero(values[1:] < values[:-1])
 
 
@@ -158,7 +160,10 @@ def _mend(values: Array, order: Array) -> bool:
 def _select_plainly(
     values: Array, codes: Array, code: int, weights: Array | None, out: Array, out_weights: Array
 ) -> int:
-    rows = (codes == code if weights is None else (codes == code) & (weights > 0)).nonzero()[0]
+    chosen = codes == code
+    if weights is not None:
+        chosen &= weights > 0
+    rows = chosen.nonzero()[0]
     out[: len(rows)] = values[rows]
     if weights is not None:
         out_weights[: len(rows)] = weights[rows]
@@ -169,6 +174,7 @@ def _select_plainly(
 def _select(
     values: Array, codes: Array, code: int, weights: Array | None, out: Array, out_weights: Array
 ) -> int:
+    """Copy out one class's values and weights, without rows of no weight. Returns how many."""
     kept = 0
     for i in range(len(values)):
         # Always written and only sometimes kept, since a branch here would be a coin toss.
@@ -184,24 +190,26 @@ def _select(
 def steps(positives: Ranked, negatives: Ranked) -> Steps:
     """The true and false positives at every threshold that makes a difference."""
     out = np.empty((3, len(positives.values) + len(negatives.values)))
-    count = _swept(positives, negatives, out)[0]
+    count = _run_sweep(positives, negatives, out)[0]
     return Steps(*(out[:, :count] if 2 * count > out.shape[1] else out[:, :count].copy()))
 
 
 def areas(positives: Ranked, negatives: Ranked) -> tuple[float, float]:
     """ROC AUC and average precision, without storing a curve. NaN where undefined."""
-    _, tp, fp, pairs, precisions = _swept(positives, negatives, None)
+    _, tp, fp, pairs, precisions = _run_sweep(positives, negatives, None)
     if tp == 0:
         return np.nan, np.nan
     every_pair = 2 * tp * fp
-    return min(pairs / every_pair, 1.0) if every_pair else np.nan, min(precisions / tp, 1.0)
+    roc_auc = min(pairs / every_pair, 1.0) if every_pair else np.nan
+    return roc_auc, min(precisions / tp, 1.0)
 
 
-_Swept = tuple[int, float, float, float, float]
+_SweepTotals = tuple[int, float, float, float, float]
 """The number of steps, the total of each class, and the sums behind the two areas."""
 
 
-def _swept(positives: Ranked, negatives: Ranked, out: Array | None) -> _Swept:
+def _run_sweep(positives: Ranked, negatives: Ranked, out: Array | None) -> _SweepTotals:
+    """Walk down both classes together, and write each step to `out` if there is one."""
     kind = positives.values.dtype, positives.weights is None, positives.weighted, out is None
     pays = _sweep.pays(len(positives.values) + len(negatives.values), kind)
     return (_sweep.tuned if pays else _sweep.plain)(*positives, *negatives, out)
@@ -213,31 +221,31 @@ def _sweep_plainly(
     negatives: Array,
     negative_weights: Array | None,
     out: Array | None,
-) -> _Swept:
+) -> _SweepTotals:
     values = np.concatenate((positives, negatives))
     if not len(values):
         return 0, 0.0, 0.0, 0.0, 0.0
     order = values.argsort(kind="stable")  # which merges the two sorted runs
     values = values[order]
     starts = run_starts(values)[::-1]
-    taken = (order < len(positives))[::-1].cumsum()[len(values) - 1 - starts]
-    tp, fp = (
-        _highest(positive_weights, taken),
-        _highest(negative_weights, len(values) - starts - taken),
-    )
+    positives_above = (order < len(positives))[::-1].cumsum()[len(values) - 1 - starts]
+    tp = _top_weights(positive_weights, positives_above)
+    fp = _top_weights(negative_weights, len(values) - starts - positives_above)
     if out is not None:
-        out[0, : len(tp)], out[1, : len(tp)], out[2, : len(tp)] = values[starts] + 0.0, tp, fp
+        out[0, : len(tp)] = values[starts] + 0.0  # -0.0 becomes 0.0
+        out[1, : len(tp)] = tp
+        out[2, : len(tp)] = fp
         return len(tp), 0.0, 0.0, 0.0, 0.0
-    last = np.zeros((2, len(tp)))
-    last[0, 1:], last[1, 1:] = tp[:-1], fp[:-1]
+    last_tp, last_fp = np.zeros((2, len(tp)))
+    last_tp[1:], last_fp[1:] = tp[:-1], fp[:-1]
     # Running sums add in the kernel's order, and so round as it does.
-    pairs = ((fp - last[1]) * (tp + last[0])).cumsum()
-    precisions = ((tp - last[0]) * (tp / (tp + fp))).cumsum()
+    pairs = ((fp - last_fp) * (tp + last_tp)).cumsum()
+    precisions = ((tp - last_tp) * (tp / (tp + fp))).cumsum()
     return len(tp), tp.item(-1), fp.item(-1), pairs.item(-1), precisions.item(-1)
 
 
-def _highest(weights: Array | None, rows: Array) -> Floats:
-    """What so many of a class's highest rows weigh."""
+def _top_weights(weights: Array | None, rows: Array) -> Floats:
+    """The total weight of a class's n highest rows, for each n in `rows`."""
     if weights is None:
         return rows.astype(np.float64)
     sums: Floats = np.concatenate(([0.0], weights[::-1])).cumsum()[rows]
@@ -251,25 +259,28 @@ def _sweep(
     negatives: Array,
     negative_weights: Array | None,
     out: Array | None,
-) -> _Swept:
+) -> _SweepTotals:
     i, j, count = len(positives) - 1, len(negatives) - 1, 0
     tp = fp = last_tp = last_fp = pairs = precisions = np.float64(0.0)
     while i >= 0 or j >= 0:
         # Ties are rare or come in runs, so the branches are easy to predict. Which class is next
         # is not, and is settled by arithmetic.
-        a = positives[np.uint64(i)] if i >= 0 else -np.inf
-        b = negatives[np.uint64(j)] if j >= 0 else -np.inf
-        value = max(a, b)
-        take_a, take_b = (a >= b) & (i >= 0), (b >= a) & (j >= 0)
+        positive = positives[np.uint64(i)] if i >= 0 else -np.inf
+        negative = negatives[np.uint64(j)] if j >= 0 else -np.inf
+        value = max(positive, negative)
+        take_positive, take_negative = (
+            (positive >= negative) & (i >= 0),
+            (negative >= positive) & (j >= 0),
+        )
         if positive_weights is None:
-            tp += take_a
+            tp += take_positive
         elif i >= 0:
-            tp += positive_weights[np.uint64(i)] * take_a
+            tp += positive_weights[np.uint64(i)] * take_positive
         if negative_weights is None:
-            fp += take_b
+            fp += take_negative
         elif j >= 0:
-            fp += negative_weights[np.uint64(j)] * take_b
-        i, j = i - take_a, j - take_b
+            fp += negative_weights[np.uint64(j)] * take_negative
+        i, j = i - take_positive, j - take_negative
         if (i >= 0 and positives[np.uint64(i)] == value) or (
             j >= 0 and negatives[np.uint64(j)] == value
         ):
@@ -286,32 +297,34 @@ def _sweep(
 def rank_two(scores: Array, positive: Array, weights: Array | None) -> list[Ranked]:
     """`rank_by_class` for codes 0 and 1. Tied scores may come back once, with their total."""
     if len(scores) >= _FEWEST_ROWS:
-        sample = np.sort(scores[:: len(scores) // _SAMPLE | 1])
+        sample = np.sort(scores[:: len(scores) // _SAMPLE_SIZE | 1])
         if np.count_nonzero(sample[1:] == sample[:-1]) >= _REPEATS:
-            tables = over_rows(
-                partial(_count_ties, scores, positive, weights), len(scores), 1 << 18
-            )
-            found = [table for table in tables if table is not None]
-            if len(found) == len(tables):
-                bits, totals = map(np.concatenate, zip(*found, strict=True))
+            count = partial(_count_ties, scores, positive, weights)
+            tables = over_rows(count, len(scores), 1 << 18)
+            counted = [table for table in tables if table is not None]
+            if len(counted) == len(tables):
+                bits, totals = map(np.concatenate, zip(*counted, strict=True))
                 values = bits.astype(f"i{scores.itemsize}").view(scores.dtype)
-                return [_side(values, side) for side in totals.T]
+                return [_ranked_totals(values, side) for side in totals.T]
     return rank_by_class(scores, positive, 2, weights)
 
 
 def _count_ties(
     scores: Array, positive: Array, weights: Array | None, rows: slice
 ) -> tuple[Array, Array] | None:
-    bits = np.full(1 << _BITS, _FREE)
+    """The bits of each distinct score, and its total in each class. None if there are too many."""
+    bits = np.full(1 << _BITS, _EMPTY_SLOT)
     totals = np.zeros((1 << _BITS, 2), np.int64 if weights is None else np.float64)
-    some = None if weights is None else weights[rows]
-    if not _add_ties(scores[rows].view(f"i{scores.itemsize}"), positive[rows], some, bits, totals):
+    part_weights = None if weights is None else weights[rows]
+    score_bits = scores[rows].view(f"i{scores.itemsize}")
+    if not _add_ties(score_bits, positive[rows], part_weights, bits, totals):
         return None
-    used = np.flatnonzero(bits != _FREE)
+    used = np.flatnonzero(bits != _EMPTY_SLOT)
     return bits[used], totals[used]
 
 
-def _side(values: Array, totals: Array) -> Ranked:
+def _ranked_totals(values: Array, totals: Array) -> Ranked:
+    """One class's distinct scores from low to high, with their totals as weights."""
     rows = np.flatnonzero(totals)
     rows = rows[values[rows].argsort(kind="stable")]
     return Ranked(values[rows], totals[rows])
@@ -340,7 +353,7 @@ def _add_ties(
         score = np.int64(scores[i])
         slot = (score ^ score >> 29) * MIX >> (64 - _BITS) & (len(bits) - 1)
         while bits[np.uint64(slot)] != score:
-            if bits[slot] == _FREE:
+            if bits[slot] == _EMPTY_SLOT:
                 bits[slot], values = score, values + 1
                 if values > _MOST_VALUES:
                     return False

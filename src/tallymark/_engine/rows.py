@@ -13,12 +13,15 @@ _IN_CACHE = 1 << 16
 
 def blocks(rows: slice, size: int = _IN_CACHE) -> Iterator[slice]:
     """The rows a few at a time, so that NumPy's temporary arrays stay in the cache."""
-    return (slice(at, min(at + size, rows.stop)) for at in range(rows.start, rows.stop, size))
+    return (
+        slice(start, min(start + size, rows.stop)) for start in range(rows.start, rows.stop, size)
+    )
 
 
 def value_range(values: Array) -> tuple[int, int]:
     """The least and the greatest of some integers."""
-    if len(values) <= _IN_CACHE:  # these start sooner than min and max, but copy a view with gaps
+    # argmin and argmax have less overhead than min and max, but they copy a strided view.
+    if len(values) <= _IN_CACHE:
         return int(values[values.argmin()]), int(values[values.argmax()])
     return int(values.min()), int(values.max())
 
@@ -36,22 +39,23 @@ def look_up(table: Array, keys: Array, low: int) -> Array:
 
 
 def as_integers(floats: Array, dtype: type[np.integer]) -> Array | slice:
-    """Floats as integers of a dtype or, if that would change some, a block of rows with one."""
-    whole = np.empty(len(floats), dtype)
+    """Convert floats to an integer dtype. If one would change, return its block of rows."""
+    integers = np.empty(len(floats), dtype)
 
     def convert(part: slice) -> slice | None:
         with np.errstate(invalid="ignore"):
             for rows in blocks(part):
-                whole[rows] = floats[rows]
-                if np.count_nonzero(whole[rows] != floats[rows]):
+                integers[rows] = floats[rows]
+                if np.count_nonzero(integers[rows] != floats[rows]):
                     return rows
         return None
 
-    return next(filter(None, over_rows(convert, len(floats))), whole)
+    return next(filter(None, over_rows(convert, len(floats))), integers)
 
 
 def _given_plainly(scores: Array, happened: Array, given: Array) -> None:
-    np.abs(np.subtract(happened == 0, scores.clip(0, 1), out=given, dtype=np.float64), out=given)
+    np.subtract(happened == 0, scores.clip(0, 1), out=given, dtype=np.float64)
+    np.abs(given, out=given)
 
 
 @kernel(_given_plainly, nanoseconds=2)
@@ -67,9 +71,10 @@ def _standings_plainly(
 ) -> None:
     columns = np.arange(scores.shape[1])
     for rows in blocks_of(scores):
-        own = np.take_along_axis(scores[rows], codes[rows, None], axis=1)
-        equal = scores[rows] == own
-        above[rows], tied[rows] = row_sums(scores[rows] > own), row_sums(equal)
+        true_score = np.take_along_axis(scores[rows], codes[rows, None], axis=1)
+        equal = scores[rows] == true_score
+        above[rows] = row_sums(scores[rows] > true_score)
+        tied[rows] = row_sums(equal)
         tied_later[rows] = row_sums(equal & (columns > codes[rows, None]))
 
 
@@ -79,6 +84,7 @@ def blocks_of(matrix: Array) -> Iterator[slice]:
 
 
 def row_sums(marks: Array) -> Array:
+    """How many entries of each row are true."""
     sums: Array = np.einsum("ij->i", marks, dtype=np.int32)  # `sum` is slow along short rows
     return sums
 
@@ -87,11 +93,14 @@ def row_sums(marks: Array) -> Array:
 def row_standings(
     scores: Array, codes: Array, above: Array, tied: Array, tied_later: Array
 ) -> None:
-    """Write how many columns beat each row's own, how many equal it, and how many later ones do."""
+    """Compare each row's scores with the score of its true class.
+
+    It writes how many are higher, how many are equal, and how many of the equal ones come later.
+    """
     for row in range(len(codes)):
-        own, higher, equal, later = scores[row, codes[row]], 0, 0, 0
+        true_score, higher, equal, later = scores[row, codes[row]], 0, 0, 0
         for column in range(scores.shape[1]):
-            higher += scores[row, column] > own
-            equal += scores[row, column] == own
-            later += (scores[row, column] == own) & (column > codes[row])
+            higher += scores[row, column] > true_score
+            equal += scores[row, column] == true_score
+            later += (scores[row, column] == true_score) & (column > codes[row])
         above[row], tied[row], tied_later[row] = higher, equal, later

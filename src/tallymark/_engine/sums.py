@@ -22,7 +22,8 @@ def sum_by_key(keys: Array, amounts: Array | None) -> tuple[Array, Array]:
         keys.sort()
         starts = run_starts(keys)
         counts = np.empty(len(starts), np.int64)
-        counts[:-1], counts[-1] = starts[1:], len(keys)
+        counts[:-1] = starts[1:]
+        counts[-1] = len(keys)
         return keys[starts], np.subtract(counts, starts, out=counts)
     keys, order = sorted_with_order(keys)
     starts = run_starts(keys)
@@ -51,10 +52,10 @@ def distinct(keys: Array, span: int) -> tuple[Array, Array]:
         seen[keys] = True
         return seen.nonzero()[0], keys.astype(np.int32) if seen.all() else ranks(seen)[keys]
     ordered, order = sorted_with_order(keys)
-    new = np.diff(ordered, prepend=-1) > 0
+    starts_run = np.diff(ordered, prepend=-1) > 0
     positions = np.empty(len(keys), np.int32)
-    positions[order] = ranks(new)
-    return ordered[new], positions
+    positions[order] = ranks(starts_run)
+    return ordered[starts_run], positions
 
 
 def ranks(seen: Array) -> Array:
@@ -80,32 +81,36 @@ class Sums(NamedTuple):
         if len(filled) == 1:
             return filled[0]
         codes, amounts = zip(*filled, strict=True)
-        joined = (list(map(np.concatenate, zip(*x, strict=True))) for x in (codes, amounts))
-        return cls(*joined).summed()
+        return cls(_concatenated(codes), _concatenated(amounts)).summed()
 
     def summed(self) -> "Sums":
         """Each distinct row once, in order. Amounts that are integers stay exact."""
-        if not len(self.codes[0]):
+        if not self.size:
             return self
         if len(self.codes) == len(self.amounts) == 1:
             keys, sums = sum_by_key(self.codes[0].astype(np.int64, copy=False), self.amounts[0])
             return Sums([keys], [sums])
         keys, span = packed(self.codes)
         if span <= len(keys):  # a table is then quicker than a sort
-            cells, places = distinct(keys, span)
-            examples = np.empty(len(cells), np.intp)
-            examples[places] = np.arange(len(places))
+            cells, positions = distinct(keys, span)
+            example_rows = np.empty(len(cells), np.intp)
+            example_rows[positions] = np.arange(len(positions))
             totals = [np.zeros(len(cells), amounts.dtype) for amounts in self.amounts]
             for total, amounts in zip(totals, self.amounts, strict=True):
-                np.add.at(total, places, amounts)
-            return Sums([codes[examples] for codes in self.codes], totals)
+                np.add.at(total, positions, amounts)
+            return Sums([codes[example_rows] for codes in self.codes], totals)
         keys, order = sorted_with_order(keys)
         starts = run_starts(keys)
-        firsts = order[starts]
+        first_rows = order[starts]
         return Sums(
-            [codes[firsts] for codes in self.codes],
+            [codes[first_rows] for codes in self.codes],
             [run_sums(amounts[order], starts) for amounts in self.amounts],
         )
+
+
+def _concatenated(parts: Sequence[Sequence[Array]]) -> list[Array]:
+    """Join several lists of columns, column by column."""
+    return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def packed(columns: Sequence[Array]) -> tuple[Array, int]:
@@ -114,8 +119,9 @@ def packed(columns: Sequence[Array]) -> tuple[Array, int]:
     span = int(keys.max(initial=0)) + 1
     for codes in columns[1:]:
         width = int(codes.max(initial=0)) + 1
-        if span * width >= 1 << 63:
-            keys, span = distinct(keys, span)[1].astype(np.int64), len(keys)
+        if span * width >= 1 << 63:  # renumber the keys so far, or they would overflow
+            keys = distinct(keys, span)[1].astype(np.int64)
+            span = len(keys)
         keys *= width
         keys += codes
         span *= width
@@ -124,10 +130,10 @@ def packed(columns: Sequence[Array]) -> tuple[Array, int]:
 
 def run_starts(values: Array) -> Array:
     """The positions at which a value differs from the one before it."""
-    new = np.empty(len(values), bool)
-    new[:1] = True
-    np.not_equal(values[1:], values[:-1], out=new[1:])
-    return new.nonzero()[0]
+    starts_run = np.empty(len(values), bool)
+    starts_run[:1] = True
+    np.not_equal(values[1:], values[:-1], out=starts_run[1:])
+    return starts_run.nonzero()[0]
 
 
 def run_sums(values: Array, starts: Array) -> Array:
@@ -145,7 +151,7 @@ _COST_OF_A_PART = 64
 
 
 class Summable(Protocol):
-    """What adds to others of its kind."""
+    """A table that can be added to others of its kind."""
 
     @property
     def size(self) -> int:
@@ -159,7 +165,10 @@ S = TypeVar("S", bound=Summable)
 
 
 class Total(NamedTuple, Generic[S]):
-    """Parts wait until they outgrow the sum so far, so each costs about its own size to add.
+    """A running total of tables.
+
+    New parts wait until they outgrow the sum so far, so each costs about its own size to add.
+    `room` is how many more entries may wait.
 
     Adding gives a new total and leaves this one as it was, so no interrupt can damage it.
     """
@@ -178,5 +187,5 @@ class Total(NamedTuple, Generic[S]):
         """The same total in one part, or in none if nothing was added."""
         if len(self.parts) < 2 and self.room >= 0:
             return self
-        whole = self.parts[0].sum(self.parts)
-        return Total((whole,), max(_LEAST_ROOM, 3 * whole.size))
+        total = self.parts[0].sum(self.parts)
+        return Total((total,), max(_LEAST_ROOM, 3 * total.size))

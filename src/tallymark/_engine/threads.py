@@ -36,9 +36,9 @@ def fan_out(work: Callable[[T], R], items: Sequence[T], *, pays: bool = True) ->
     if threads == 1:
         return [work(item) for item in items]
 
-    pool_of = load("concurrent.futures.thread").ThreadPoolExecutor  # small jobs never import it
+    executor = load("concurrent.futures.thread").ThreadPoolExecutor  # small jobs never import it
 
-    def alone(item: T) -> R:
+    def work_serially(item: T) -> R:
         token = _fanned_out.set(True)
         try:
             return work(item)
@@ -46,11 +46,11 @@ def fan_out(work: Callable[[T], R], items: Sequence[T], *, pays: bool = True) ->
             _fanned_out.reset(token)
 
     if threads < len(items):
-        with pool_of(threads) as pool:
-            return list(pool.map(alone, items))
-    with pool_of(threads - 1) as pool:
-        others = pool.map(alone, items[1:])
-        return [alone(items[0]), *others]
+        with executor(threads) as pool:
+            return list(pool.map(work_serially, items))
+    with executor(threads - 1) as pool:
+        others = pool.map(work_serially, items[1:])
+        return [work_serially(items[0]), *others]
 
 
 def read_ahead(parts: Iterable[Iterator[T]]) -> Iterator[T]:
@@ -58,26 +58,29 @@ def read_ahead(parts: Iterable[Iterator[T]]) -> Iterator[T]:
 
     The caller's thread fetches too while it waits, so there are no more threads than CPUs.
     """
-    if (threads := min(thread_count(), _MOST_READERS)) == 1:
+    threads = min(thread_count(), _MOST_READERS)
+    if threads == 1:
         yield from chain.from_iterable(parts)
         return
     with load("concurrent.futures.thread").ThreadPoolExecutor(threads - 1) as pool:
         started = ((part, pool.submit(next, part, None)) for part in parts)
         pending = deque(islice(started, threads + 2))
         while pending:
-            for place, (part, coming) in enumerate(list(pending)):
-                if not pending[0][1].done() and coming.cancel():
-                    pending[place] = part, _fetched(part, type(coming)())
-            part, coming = pending.popleft()
-            if (item := coming.result()) is None:
+            # Until the next item is ready, take over the fetches that no thread has started.
+            for position, (part, future) in enumerate(list(pending)):
+                if not pending[0][1].done() and future.cancel():
+                    pending[position] = part, _fetch_into(part, type(future)())
+            part, future = pending.popleft()
+            item = future.result()
+            if item is None:
                 pending.extend(islice(started, 1))
             else:
                 pending.appendleft((part, pool.submit(next, part, None)))
                 yield item
 
 
-def _fetched(part: Iterator[object], future: Any) -> Any:
-    """A part's next item in a future. A fault waits there for its turn, as the item would."""
+def _fetch_into(part: Iterator[object], future: Any) -> Any:
+    """Fetch a part's next item into a future. An error is stored there, to be raised in order."""
     try:
         future.set_result(next(part, None))
     except Exception as error:
@@ -86,7 +89,7 @@ def _fetched(part: Iterator[object], future: Any) -> Any:
 
 
 def over_rows(work: Callable[[slice], R], rows: int, least: int = 1 << 19) -> list[R]:
-    """Do the work for equal slices of the rows, a thread each, of at `least` so many rows."""
+    """Do the work for equal slices of the rows, each on a thread and at least `least` long."""
     if rows < 2 * least:
         return [work(slice(0, rows))]
     parts = min(thread_count(), rows // least)
@@ -105,15 +108,16 @@ def cpu_quota(process: Path = Path("/proc/self")) -> int | None:
     with suppress(OSError, ValueError):  # not Linux, or not a layout that we know
         for folder in _control_groups(process):
             with suppress(OSError, ValueError):  # no limit: no file, or the word "max"
-                allowed, period = map(int, _limit(folder))
+                allowed, period = map(int, _quota_and_period(folder))
                 if allowed > 0 and period > 0:
                     quotas.append(-(-allowed // period))
     return min(quotas, default=None)
 
 
-def _limit(folder: Path) -> list[str]:
+def _quota_and_period(folder: Path) -> list[str]:
     """The CPU time that a group may use in each period, and the period."""
-    if (version_2 := folder / "cpu.max").exists():
+    version_2 = folder / "cpu.max"
+    if version_2.exists():
         return version_2.read_text().split()
     return [(folder / f"cpu.cfs_{name}_us").read_text() for name in ("quota", "period")]
 
@@ -126,10 +130,10 @@ def _control_groups(process: Path) -> Iterator[Path]:
         if not controllers or "cpu" in controllers.split(","):
             groups["cgroup" if controllers else "cgroup2"] = Path(path)
     for line in (process / "mountinfo").read_text(errors="replace").splitlines():
-        mount, _, system = line.partition(" - ")
-        kind, *_, options = system.split(" ")
+        mount, _, filesystem = line.partition(" - ")
+        kind, *_, options = filesystem.split(" ")
         if kind in groups and (kind == "cgroup2" or "cpu" in options.split(",")):
-            root, place = mount.split(" ")[3:5]
+            root, mount_point = mount.split(" ")[3:5]
             # A container may be shown only its own part of the tree.
             below = groups[kind].relative_to(root) if groups[kind].is_relative_to(root) else Path()
-            yield from (place / group for group in (below, *below.parents))
+            yield from (mount_point / group for group in (below, *below.parents))

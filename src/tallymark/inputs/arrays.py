@@ -10,17 +10,16 @@ from tallymark._engine.numbering import Keys, number_items, number_objects
 from tallymark._engine.rows import as_integers
 from tallymark.errors import InputError
 from tallymark.inputs.column import MISSING_KEY, LabelColumn, Order, decoder
-from tallymark.inputs.containers import (
-    native,
-)
+from tallymark.inputs.containers import native
 from tallymark.inputs.values import Label, as_label, as_labels
 
 
 def read_array(array: Array, name: str, missing: Mask | None = None) -> LabelColumn:
-    """Key a NumPy array of any shape. What lies under the `missing` mask is never looked at."""
+    """Give each item of a NumPy array a key. Values under the `missing` mask are ignored."""
     if array.ndim == 0:
         raise InputError(f"{name} must have a value for each row, not the single value {array}.")
-    flat, kind = native(array), array.dtype.kind
+    flat = native(array)
+    kind = array.dtype.kind
     if missing is not None and missing.any():
         return _read_masked(flat, missing.reshape(-1), name, array.shape)
     if kind == "b":
@@ -31,10 +30,13 @@ def read_array(array: Array, name: str, missing: Mask | None = None) -> LabelCol
         return LabelColumn(name, flat.view(np.int64), array.shape)
     if kind in "OT":
         return read_objects(flat.astype(object, copy=False), name, array.shape)
-    if kind == "f" and (whole := _whole_numbers(flat, name)) is not None:
-        return LabelColumn(name, whole, array.shape)
-    if kind == "f" and (gaps := np.isnan(flat)).any():
-        return _read_masked(flat, gaps, name, array.shape)
+    if kind == "f":
+        integers = _whole_numbers(flat, name)
+        if integers is not None:
+            return LabelColumn(name, integers, array.shape)
+        nans = np.isnan(flat)
+        if nans.any():
+            return _read_masked(flat, nans, name, array.shape)
     keys, values = number_items(flat)
     return LabelColumn(name, keys, array.shape, decoder(values))
 
@@ -62,9 +64,11 @@ def _whole_numbers(floats: Array, name: str) -> Array | None:
     if floats.itemsize not in (4, 8):
         return None
     for dtype in (np.int8, np.int32):
-        if not isinstance(whole := as_integers(floats, dtype), slice):
-            return whole
-    unfit = floats[whole]  # refuse scores now, not after numbering every one of them
+        integers_or_block = as_integers(floats, dtype)
+        if not isinstance(integers_or_block, slice):
+            return integers_or_block
+    # Scores are refused now, by `as_label`, and not after every one of them has been numbered.
+    unfit = floats[integers_or_block]
     for value in unfit[unfit != np.floor(unfit)][:64].tolist():
         as_label(value, name)
     return None
@@ -79,14 +83,16 @@ def read_objects(items: list[object] | Array, name: str, shape: tuple[int, ...])
             enums.add(type(item))
         return as_label(item, name)
 
-    keys = number_objects(items, known := Keys(read))
-    order = _members(enums.pop()) if len(enums) == 1 else None
+    known = Keys(read)
+    keys = number_objects(items, known)
+    order = _enum_order(enums.pop()) if len(enums) == 1 else None
     return LabelColumn(name, keys, shape, decoder(known.labels), order)
 
 
 @lru_cache(maxsize=16)
-def _members(kind: type[enum.Enum]) -> Order | None:
-    labels = [as_label(member, kind.__name__) for member in kind]
+def _enum_order(enum_type: type[enum.Enum]) -> Order | None:
+    """An enum's members as an order of labels, or None if two have the same label."""
+    labels = [as_label(member, enum_type.__name__) for member in enum_type]
     if len(set(labels)) < len(labels):
         return None
-    return Order(as_labels(labels, kind.__name__), declared=True)
+    return Order(as_labels(labels, enum_type.__name__), declared=True)

@@ -21,24 +21,24 @@ _STRING_IDS = {kind.id for kind in (*_TEXT, *_BYTES)}
 
 
 def read_arrow(column: Any, name: str) -> LabelColumn:
-    """Key an Arrow array or chunked array."""
+    """Give each row of an Arrow array or chunked array a key."""
     if column.type.id in _STRING_IDS or _is_uuid(column):
         return _read_text(column, name)
     column = joined(column)
     if pa.types.is_dictionary(column.type):
         return _read_dictionary(column, name)
     if pa.types.is_boolean(column.type):
-        return read_array(_bits(column, 1), name, null_rows(column))
+        return read_array(_bitmap(column, 1), name, null_rows(column))
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return read_array(raw_numbers(column), name, null_rows(column))
-    return read_array(np.fromiter(_values(column, name), object, len(column)), name)
+    return read_array(np.fromiter(_python_values(column, name), object, len(column)), name)
 
 
 def _is_uuid(column: Any) -> bool:
     return getattr(column.type, "extension_name", None) == "arrow.uuid"
 
 
-def _values(array: Any, name: str) -> list[object]:
+def _python_values(array: Any, name: str) -> list[object]:
     try:
         return list(array.to_pylist())
     except (pa.ArrowException, ValueError, OverflowError, KeyError) as error:
@@ -62,7 +62,7 @@ def joined(column: Any) -> Any:
     with suppress(pa.ArrowInvalid, pa.ArrowCapacityError, pa.ArrowNotImplementedError):
         return pa.concat_arrays(column.chunks)
     try:
-        return pa.concat_arrays(column.cast(retyped(column.type, _roomy)).chunks)
+        return pa.concat_arrays(column.cast(retyped(column.type, _large_type)).chunks)
     except pa.ArrowException as error:
         raise InputError(
             f"The chunks of a column of {column.type} cannot be joined ({error}). "
@@ -71,7 +71,7 @@ def joined(column: Any) -> Any:
 
 
 def retyped(kind: Any, new_leaf: Callable[[Any], Any]) -> Any:
-    """A type with other types for its plain values, however deep they lie, and with roomy lists."""
+    """Apply `new_leaf` to each plain type inside a nested one, and widen its lists and codes."""
     if pa.types.is_dictionary(kind):
         return pa.dictionary(pa.int32(), retyped(kind.value_type, new_leaf), kind.ordered)
     if pa.types.is_struct(kind):
@@ -83,19 +83,20 @@ def retyped(kind: Any, new_leaf: Callable[[Any], Any]) -> Any:
     return new_leaf(kind)
 
 
-def _roomy(leaf: Any) -> Any:
-    """A type for the same values, with no limit on how many there are."""
+def _large_type(leaf: Any) -> Any:
+    """The type for the same values with 64-bit offsets, so that it holds any amount of them."""
     return {pa.string().id: pa.large_string(), pa.binary().id: pa.large_binary()}.get(leaf.id, leaf)
 
 
 def _joined_dictionaries(chunks: list[Any]) -> Any:
+    """Join chunks of dictionary type into one array with one dictionary."""
     if all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks):
         codes = pa.concat_arrays([chunk.indices for chunk in chunks])
-        return _encoded(codes, chunks[0].dictionary, chunks[0].type.ordered)
+        return _dictionary_array(codes, chunks[0].dictionary, chunks[0].type.ordered)
     # The fullest dictionary goes first. Its order stands if every other one agrees with it.
     fullest = max(chunks, key=lambda chunk: len(chunk.dictionary))
     ordered = fullest.type.ordered and all(
-        _in_order(c.dictionary, fullest.dictionary) for c in chunks
+        _is_subsequence(chunk.dictionary, fullest.dictionary) for chunk in chunks
     )
     chunks = [fullest[:0], *chunks]
     values = joined(pa.chunked_array([chunk.dictionary for chunk in chunks]))
@@ -105,21 +106,22 @@ def _joined_dictionaries(chunks: list[Any]) -> Any:
         if not pa.types.is_dictionary(values.type):
             distinct = values.dictionary_encode()
             values, places = distinct.dictionary, distinct.indices
-    parts, start = [], 0
+    parts = []
+    start = 0
     for chunk in chunks:
         parts.append(places[start:].take(chunk.indices))
         start += len(chunk.dictionary)
-    return _encoded(pa.concat_arrays(parts), values, ordered)
+    return _dictionary_array(pa.concat_arrays(parts), values, ordered)
 
 
-def _encoded(codes: Any, values: Any, ordered: bool) -> Any:
+def _dictionary_array(codes: Any, values: Any, ordered: bool) -> Any:
     return pa.DictionaryArray.from_arrays(codes, values, ordered=ordered, safe=False)
 
 
-def _in_order(some: Any, every: Any) -> bool:
+def _is_subsequence(values: Any, order: Any) -> bool:
     """Whether some values all occur among others, in the same order."""
-    remaining = iter(every)
-    return all(value in remaining for value in some if value.is_valid)
+    remaining = iter(order)
+    return all(value in remaining for value in values if value.is_valid)
 
 
 def raw_numbers(array: Any) -> Array:
@@ -127,16 +129,18 @@ def raw_numbers(array: Any) -> Array:
 
     Arrow's own `to_numpy` turns integers with nulls into floats, and loads pandas.
     """
-    kind = (
-        "f" if pa.types.is_floating(array.type) else "iu"[pa.types.is_unsigned_integer(array.type)]
-    )
+    if pa.types.is_floating(array.type):
+        kind = "f"
+    else:
+        kind = "u" if pa.types.is_unsigned_integer(array.type) else "i"
     dtype = np.dtype(f"{kind}{array.type.byte_width}")
     return np.frombuffer(
         array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize
     )
 
 
-def _bits(array: Any, buffer: int) -> Mask:
+def _bitmap(array: Any, buffer: int) -> Mask:
+    """Unpack a bitmap of an array: buffer 0 says which rows are valid, and 1 holds booleans."""
     first, skip = divmod(array.offset, 8)
     packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[first:]
     return np.unpackbits(packed, count=skip + len(array), bitorder="little")[skip:].view(bool)
@@ -144,30 +148,34 @@ def _bits(array: Any, buffer: int) -> Mask:
 
 def null_rows(array: Any) -> Mask | None:
     """Which rows are null, or None if none is."""
-    return ~_bits(array, 0) if array.null_count else None
+    return ~_bitmap(array, 0) if array.null_count else None
 
 
 def true_rows(array: Any) -> Mask:
     """Which rows of a boolean array are true, and not null."""
     nulls = null_rows(array)
-    return _bits(array, 1) if nulls is None else _bits(array, 1) & ~nulls
+    return _bitmap(array, 1) if nulls is None else _bitmap(array, 1) & ~nulls
 
 
 def _read_dictionary(array: Any, name: str) -> LabelColumn:
-    keys, dictionary = raw_numbers(array.indices), array.dictionary
+    keys = raw_numbers(array.indices)
+    dictionary = array.dictionary
     if keys.dtype == np.uint64:
         keys = keys.view(np.int64)
-    if (nulls := null_rows(array.indices)) is not None:
+    nulls = null_rows(array.indices)
+    if nulls is not None:
         keys = with_missing(keys, nulls)
 
     def decode(keys: Array) -> list[object]:
-        if 8 * len(keys) < len(dictionary):
-            return [_values(dictionary.slice(key, 1), name)[0] for key in keys.tolist()]
-        return list(decoder(_values(dictionary, name))(keys))
+        if 8 * len(keys) < len(dictionary):  # few are needed, so leave the rest unconverted
+            return [_python_values(dictionary.slice(key, 1), name)[0] for key in keys.tolist()]
+        return list(decoder(_python_values(dictionary, name))(keys))
 
     order = None
     if array.type.ordered:
-        values = (as_label(value, f"{name}'s dictionary") for value in _values(dictionary, name))
+        values = (
+            as_label(value, f"{name}'s dictionary") for value in _python_values(dictionary, name)
+        )
         labels = dict.fromkeys(value for value in values if value is not None)
         order = Order(as_labels(labels, f"{name}'s dictionary"), declared=True)
     return LabelColumn(name, keys, (len(array),), decode, order)
@@ -175,17 +183,18 @@ def _read_dictionary(array: Any, name: str) -> LabelColumn:
 
 def _read_text(column: Any, name: str) -> LabelColumn:
     chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)]
-    chunks = [chunk.storage for chunk in chunks] if _is_uuid(column) else chunks
+    if _is_uuid(column):
+        chunks = [chunk.storage for chunk in chunks]
     nulls = list(map(null_rows, chunks))
     keys, values = number_arrow(chunks, nulls)
     if column.null_count:
         pairs = zip(chunks, nulls, strict=True)
         gaps = [np.zeros(len(chunk), bool) if rows is None else rows for chunk, rows in pairs]
         keys = with_missing(keys, np.concatenate(gaps))
-    return LabelColumn(name, keys, (len(column),), decoder(_spelled(values, column)))
+    return LabelColumn(name, keys, (len(column),), decoder(_bytes_as_labels(values, column)))
 
 
-def _spelled(values: list[bytes], column: Any) -> list[str]:
+def _bytes_as_labels(values: list[bytes], column: Any) -> list[str]:
     """The labels that a column's distinct byte strings stand for."""
     if _is_uuid(column):
         from uuid import UUID
@@ -203,7 +212,7 @@ def decoded(column: Any) -> Any:
 
 
 def filtered(column: Any, kept: Mask) -> Any:
-    """Some rows of a column. Given the mask itself, Arrow would import pandas to look at it."""
+    """The rows that a mask keeps. Arrow would import pandas if it were given the NumPy mask."""
     bits = pa.py_buffer(np.packbits(kept, bitorder="little"))
     return column.filter(pa.Array.from_buffers(pa.bool_(), len(kept), [None, bits]))
 
@@ -217,31 +226,32 @@ def period_frequency(field: Any) -> str | None:
     """For a field of pandas' periods, their frequency, whether or not pandas is loaded."""
     if getattr(field.type, "extension_name", None) == "pandas.period":
         return str(field.type.freq)
-    if (notes := field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
-        return str(json.loads(notes[b"ARROW:extension:metadata"])["freq"])
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        return str(json.loads(metadata[b"ARROW:extension:metadata"])["freq"])
     return None
 
 
 def periods_as_text(column: Any, frequency: str) -> Any:
-    """Periods, which are stored as their number from 1970 on, by the names that pandas gives."""
+    """Turn periods, which are stored as their number since 1970, into pandas' names for them."""
     numbers = getattr(column, "storage", column).dictionary_encode()
     names = [period_name(number, frequency) for number in numbers.dictionary.to_pylist()]
     return pa.array(names, pa.string()).take(numbers.indices)
 
 
-_UNITS = {"Y": "Y", "A": "Y", "M": "M", "D": "D", "ms": "ms", "us": "us", "ns": "ns"}
-_DAYS = "SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"
+_NUMPY_UNITS = {"Y": "Y", "A": "Y", "M": "M", "D": "D", "ms": "ms", "us": "us", "ns": "ns"}
+_WEEKDAYS = "SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"
 
 
 def period_name(number: int, frequency: str) -> str:
     """A period by its number since 1970 and its frequency, such as `M` or `W-SUN`."""
-    unit, _, last = frequency.lstrip("0123456789").partition("-")
+    unit, _, last_day = frequency.lstrip("0123456789").partition("-")
     if unit == "Q":
         return f"{1970 + number // 4}Q{number % 4 + 1}"
     if unit == "W":
-        end = np.datetime64(7 * number - 4 + _DAYS.index(last), "D")
+        end = np.datetime64(7 * number - 4 + _WEEKDAYS.index(last_day), "D")
         return f"{end - 6}/{end}"
     if unit == "B":
         return str(np.busday_offset(np.datetime64("1970-01-01"), number))
     seconds = {"h": 3600, "H": 3600, "min": 60, "T": 60}.get(unit, 1)
-    return str(np.datetime64(number * seconds, _UNITS.get(unit, "s")))  # type: ignore[call-overload]
+    return str(np.datetime64(number * seconds, _NUMPY_UNITS.get(unit, "s")))  # type: ignore[call-overload]

@@ -13,7 +13,7 @@ MISSING_KEY = -1
 
 
 class Order(NamedTuple):
-    """The classes that a container or a caller lists, and whether their order was meant."""
+    """The classes that a container or a caller lists. `declared` if their order is deliberate."""
 
     labels: tuple[Label, ...]
     declared: bool
@@ -41,12 +41,12 @@ class LabelColumn(NamedTuple):
         if self.decode is None:
             labels: list[Label | None] = (keys != 0 if self.boolean else keys).tolist()
             return labels
-        gaps = (keys == MISSING_KEY).nonzero()[0]
-        values = self.decode(np.delete(keys, gaps) if len(gaps) else keys)
+        missing = (keys == MISSING_KEY).nonzero()[0]
+        values = self.decode(np.delete(keys, missing) if len(missing) else keys)
         labels = list(values)  # type: ignore[arg-type]
         if not {str, int, bool}.issuperset(map(type, values)):
             labels = [as_label(value, self.name) for value in values]
-        for position in gaps.tolist():
+        for position in missing.tolist():
             labels.insert(position, None)
         return labels
 
@@ -55,14 +55,14 @@ class LabelColumn(NamedTuple):
         return self.with_keys(self.keys[chosen])
 
     def with_keys(self, keys: Codes) -> "LabelColumn":
-        """Other rows, whose keys stand for the same labels."""
+        """A column of other rows, whose keys stand for the same labels."""
         return self._replace(keys=keys, shape=keys.shape)
 
     def with_gaps(self, rows: Mask) -> "LabelColumn":
         """The column with these rows missing, so that they are dropped like any other."""
         keys, positions = np.unique(self.keys, return_inverse=True)
         gapped = np.where(rows, MISSING_KEY, positions)
-        return self._replace(keys=gapped, decode=lambda some: self.labels_of(keys[some]))
+        return self._replace(keys=gapped, decode=lambda chosen: self.labels_of(keys[chosen]))
 
     def rows_with(self, labels: Collection[Label | None]) -> Mask:
         """Which rows hold one of these labels."""
@@ -74,8 +74,9 @@ class LabelColumn(NamedTuple):
 
 
 def decoder(values: Sequence[object] | Array) -> Decoder:
-    """Decodes keys that are positions in `values`."""
+    """A decoder for keys that are positions in `values`."""
     if isinstance(values, np.ndarray):
-        dates = values.dtype.kind in "mM"  # as a list, some would pass for integers
-        return lambda keys: list(values[keys]) if dates else values[keys].tolist()
+        if values.dtype.kind in "mM":  # `tolist` would turn some dates and durations into integers
+            return lambda keys: list(values[keys])
+        return lambda keys: values[keys].tolist()
     return lambda keys: list(map(values.__getitem__, keys.tolist()))

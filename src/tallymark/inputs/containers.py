@@ -27,25 +27,31 @@ Column: TypeAlias = Iterable[object] | SupportsArray
 
 
 def is_a(container: object, library: str, *kinds: str) -> bool:
-    """Whether the container is of one of a library's classes. If it is, the library is loaded."""
+    """Whether the container is of one of a library's classes.
+
+    The library is never imported here: if the container came from it, it is loaded already.
+    """
     module = sys.modules.get(library)
-    for kind in kinds if module else ():
+    if module is None:
+        return False
+    for kind in kinds:  # noqa: SIM110 (a generator would slow every small call)
         if isinstance(container, getattr(module, kind, ())):
             return True
     return False
 
 
-_SHORT, _FEW_FLOATS = 512, 1 << 13
-_PLAIN = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
+_SHORT_LIST = 512
+_FEW_FLOATS = 1 << 13
+_PLAIN_DTYPES = frozenset(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8"]))
 
 
 def plain_integers(container: Any) -> Array | None:
-    """An array, a CPU tensor or a short list of integers, which needs no checks. Else None.
+    """The integers of an array, a CPU tensor or a short list that needs no checks, or None.
 
-    A few floats that are all whole are integers too, as the labels of a binary loss are.
+    A small array of floats that are all whole counts too, since a binary loss has such labels.
     """
     if type(container) is list:
-        if len(container) > _SHORT or {*map(type, container)} != {int}:
+        if len(container) > _SHORT_LIST or {*map(type, container)} != {int}:
             return None
         container = np.array(container)
     elif type(container) is not np.ndarray:
@@ -56,51 +62,55 @@ def plain_integers(container: Any) -> Array | None:
             container = container.numpy()
         except (TypeError, RuntimeError):  # `as_array_or_list` says why
             return None
-    if container.dtype in _PLAIN:
+    if container.dtype in _PLAIN_DTYPES:
         return container if container.ndim else None
     if container.dtype.kind != "f" or not (container.ndim and 0 < container.size <= _FEW_FLOATS):
         return None
-    if not -1e9 < container.item(np.abs(container).argmax()) < 1e9:  # or it is NaN
+    if not -1e9 < container.item(np.abs(container).argmax()) < 1e9:  # NaN fails this too
         return None
-    whole: Array = container.astype(np.int32)
-    return whole if whole.astype(container.dtype).tobytes() == container.tobytes() else None
+    integers: Array = container.astype(np.int32)
+    return integers if integers.astype(container.dtype).tobytes() == container.tobytes() else None
 
 
 def only_column(container: Any, name: str) -> Any:
     """The column of a one-column frame. Any other container is left as it is."""
-    pandas, polars = is_a(container, "pandas", "DataFrame"), is_a(container, "polars", "DataFrame")
-    if not (pandas or polars or is_a(container, "pyarrow", "Table", "RecordBatch")):
+    is_pandas = is_a(container, "pandas", "DataFrame")
+    is_polars = is_a(container, "polars", "DataFrame")
+    if not (is_pandas or is_polars or is_a(container, "pyarrow", "Table", "RecordBatch")):
         return container
     if container.shape[1] != 1:
         raise InputError(f"{name} is a table of {container.shape[1]} columns. Pass one of them.")
-    return container.iloc[:, 0] if pandas else container.to_series() if polars else container[0]
+    if is_pandas:
+        return container.iloc[:, 0]
+    return container.to_series() if is_polars else container[0]
 
 
 def stacked(container: Any) -> Any:
-    """A list of like arrays or tensors as one, with their masks. Else the container as it is."""
+    """Stack a list of similar arrays or tensors, with any masks. Leave other containers alone."""
     if isinstance(container, deque | Iterator | ValuesView):
         container = list(container)
     if not isinstance(container, list | tuple) or not container:
         return container
-    inner = container[0]
-    if isinstance(inner, list | tuple) and inner and isinstance(inner[0], np.ndarray):
+    first = container[0]
+    if isinstance(first, list | tuple) and first and isinstance(first[0], np.ndarray):
         container = list(map(stacked, container))
-    tensors = is_a(container[0], "torch", "Tensor")
-    if not (tensors or isinstance(container[0], np.ndarray)):
+    are_tensors = is_a(container[0], "torch", "Tensor")
+    if not (are_tensors or isinstance(container[0], np.ndarray)):
         return container
-    masked: Any = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
+    masked_type: Any = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
     torch: Any = sys.modules.get("torch")
     kinds = {*map(type, container)}
-    alike = kinds <= ({torch.Tensor} if tensors else {np.ndarray, masked})
+    alike = kinds <= ({torch.Tensor} if are_tensors else {np.ndarray, masked_type})
     if alike and len({*map(attrgetter("dtype"), container)}) == 1:
         with suppress(ValueError, RuntimeError):  # their shapes or devices differ
-            if not tensors:
-                return (np.ma.stack if masked in kinds else np.array)(container)
+            if not are_tensors:
+                return (np.ma.stack if masked_type in kinds else np.array)(container)
             with torch.no_grad():
                 if container[0].ndim or not container[0].is_cpu:
                     return torch.stack(container)
                 return torch.tensor([*map(torch.Tensor.item, container)], dtype=container[0].dtype)
-    return [x.tolist() if type(x) is masked else x for x in container]  # with None for a gap
+    # As a list, a masked array has None for each masked value.
+    return [item.tolist() if type(item) is masked_type else item for item in container]
 
 
 def as_array_or_list(container: Any, name: str) -> Array | list[object]:
@@ -131,7 +141,7 @@ def as_array_or_list(container: Any, name: str) -> Array | list[object]:
 
 
 def shuffles_in(graph: Iterable[object]) -> frozenset[str]:
-    """The names of a Dask graph's shuffles, each of which leaves rows in an order of its own."""
+    """The names of a Dask graph's shuffles. Each may leave the rows in a different order."""
     names = {key[0] if isinstance(key, tuple) else key for key in graph}
     return frozenset(name for name in map(str, names) if SHUFFLE.match(name))
 
@@ -162,12 +172,13 @@ def check_shapes(**shapes: tuple[int, ...]) -> None:
     """Refuse columns whose rows do not pair up. Axes of length 1 make no difference."""
     (first, shape), *others = shapes.items()
     for name, other in others:
-        if other != shape and [n for n in other if n != 1] != [n for n in shape if n != 1]:
-            if len(shape) == len(other) == 1:
-                sizes = f"{first} has {shape[0]:,} rows but {name} has {other[0]:,}"
-            else:
-                sizes = f"{first} has shape {shape} but {name} has shape {other}"
-            raise InputError(f"{sizes}. They need one value each for every row.")
+        if other == shape or [n for n in other if n != 1] == [n for n in shape if n != 1]:
+            continue
+        if len(shape) == len(other) == 1:
+            sizes = f"{first} has {shape[0]:,} rows but {name} has {other[0]:,}"
+        else:
+            sizes = f"{first} has shape {shape} but {name} has shape {other}"
+        raise InputError(f"{sizes}. They need one value each for every row.")
 
 
 def is_elementwise(shape: tuple[int, ...]) -> bool:
@@ -189,6 +200,7 @@ def check_indexes(**containers: Any) -> None:
         if len(index) != len(other) or index.equals(other):
             continue
         if index.isin(other).all() and other.isin(index).all():
+            # The advice is code, so it uses the columns' names only if they could be variables.
             one, two = (first, name) if (first + name).isidentifier() else ("first", "second")
             raise InputError(
                 f"{first} and {name} have the same index values in another order. To pair rows by "

@@ -28,10 +28,12 @@ class Distinct(NamedTuple):
 
     @classmethod
     def of(cls, column: LabelColumn) -> "Distinct":
-        few = 0 < (rows := len(column.keys)) <= FEW_ROWS
-        quick = few or (rows and column.keys.itemsize < 8 and column.keys[:_FEW].max() <= 1)
-        ones = np.count_nonzero(column.keys == 1) if quick else 0
-        if 0 < ones < rows and ones == np.count_nonzero(column.keys):  # the truth of most scores
+        rows = len(column.keys)
+        few = 0 < rows <= FEW_ROWS
+        # The truth that goes with scores is usually zeros and ones, which two counts settle.
+        may_be_binary = few or (rows and column.keys.itemsize < 8 and column.keys[:_FEW].max() <= 1)
+        ones = np.count_nonzero(column.keys == 1) if may_be_binary else 0
+        if 0 < ones < rows and ones == np.count_nonzero(column.keys):
             keys, counts = np.arange(2), np.array([rows - ones, ones])
         elif few:
             values, _, _, counts = count_few(column.keys, column.keys)
@@ -42,7 +44,7 @@ class Distinct(NamedTuple):
         return cls(column, keys, column.labels_of(keys), counts)
 
     def complete(self, remedy: Wording = FILL_OR_REMOVE) -> "Distinct":
-        """Itself, if no label is missing."""
+        """Refuse a column with a missing label, and otherwise return `self`."""
         if None in self.labels:
             raise refusal(self.column.rows_with([None]), f"{self.column.name} is missing", remedy)
         return self
@@ -59,16 +61,16 @@ class Distinct(NamedTuple):
 
     def spread(self, values: Array) -> Array:
         """For each row, the value that goes with its key."""
-        rows, keys = self.column.keys, self.keys
-        if not len(rows):
+        row_keys, keys = self.column.keys, self.keys
+        if not len(row_keys):
             return values
         if values.dtype.kind == "i" and len(keys) <= _FEW and keys.tolist() == values.tolist():
-            return rows.astype(values.dtype)  # the keys are the codes already
+            return row_keys.astype(values.dtype)  # the keys are the codes already
         low, high = int(keys.min()), int(keys.max())
-        if high - low > max(1 << 16, len(rows)):
+        if high - low > max(1 << 16, len(row_keys)):  # too far apart for a table
             order = keys.argsort()
-            spread: Array = values[order][keys[order].searchsorted(rows)]
+            spread: Array = values[order][keys[order].searchsorted(row_keys)]
             return spread
         table = np.zeros(high - low + 1, values.dtype)
         table[keys.astype(np.int64) - low] = values
-        return look_up(table, rows, low)
+        return look_up(table, row_keys, low)

@@ -39,7 +39,7 @@ def to_json(document: object) -> str:
 def checked_document(
     document: object, what: str, *keys: str, newest: int = FORMAT
 ) -> dict[str, object]:
-    """A JSON object of a format that we can read, which has these keys."""
+    """Check that a JSON value is an object of a format we can read, and has these keys."""
     if not isinstance(document, dict) or "format" not in document:
         raise InputError(f'This JSON is not {what}: it needs to be an object with a "format".')
     if type(document["format"]) is not int or not 1 <= document["format"] <= newest:

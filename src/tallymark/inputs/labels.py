@@ -24,14 +24,16 @@ from tallymark.inputs.values import as_labels
 
 
 def read_labels(container: Column | LabelColumn, name: str) -> LabelColumn:
-    """Key the labels of any container. `name` is what error messages call it."""
+    """Give each label in any container a key. `name` is what error messages call it."""
     if type(container) is np.ndarray:
         return read_array(container, name)
     if isinstance(container, LabelColumn):
         return container
-    if (integers := plain_integers(container)) is not None:
+    integers = plain_integers(container)
+    if integers is not None:
         return read_array(integers, name)
-    if type(column := stacked(container)) is not list:
+    column = stacked(container)
+    if type(column) is not list:
         column = only_column(column, name)
         if is_a(column, "pandas", "Series", "Index"):
             column = column.array
@@ -48,12 +50,12 @@ def read_labels(container: Column | LabelColumn, name: str) -> LabelColumn:
 
 
 def _read_list(items: list[Any], name: str) -> LabelColumn:
-    if not items or not (isinstance(items[0], list | tuple) or hasattr(items[0], "__array__")):
+    first = items[0] if items else None
+    is_nested = isinstance(first, list | tuple) or hasattr(first, "__array__")
+    if not is_nested or isinstance(first, np.generic):
         return read_objects(items, name, (len(items),))
-    if isinstance(items[0], np.generic):
-        return read_objects(items, name, (len(items),))
-    lists = isinstance(items[0], list) and {*map(type, items)} == {list}
-    if lists and len({*map(len, items)}) == 1 and items[0] and np.isscalar(items[0][0]):
+    all_lists = isinstance(items[0], list) and {*map(type, items)} == {list}
+    if all_lists and len({*map(len, items)}) == 1 and items[0] and np.isscalar(items[0][0]):
         return read_objects(list(chain.from_iterable(items)), name, (len(items), len(items[0])))
     try:  # deeper lists, or arrays and tensors that are not all alike
         nested = np.array([as_array_or_list(item, name) for item in items], dtype=object)
@@ -79,9 +81,12 @@ _last_categories: list[tuple[Any, tuple[Any, bool]]] = []
 
 
 def _categories(index: Any, name: str) -> tuple[Any, bool]:
-    """A categorical's labels, and whether they are sorted. Remembered, for a run of batches."""
-    for known, result in tuple(_last_categories):
-        if known is index:
+    """A categorical's labels, and whether they are sorted.
+
+    The last few are remembered, since batch after batch comes with the same categories.
+    """
+    for cached_index, result in tuple(_last_categories):
+        if cached_index is index:
             return result
     values = index.astype(str) if is_a(index, "pandas", "IntervalIndex") else index
     result = as_labels(values, f"{name}'s categories"), bool(values.is_monotonic_increasing)
@@ -112,7 +117,7 @@ def _read_polars(series: Any, name: str) -> LabelColumn:
 
     used = series.unique().drop_nulls()  # its categories are shared with every other column
     values = dict(zip(used.to_physical().to_list(), used.to_list(), strict=True))
-    return LabelColumn(name, keys, shape, lambda some: [values[key] for key in some.tolist()])
+    return LabelColumn(name, keys, shape, lambda chosen: [values[key] for key in chosen.tolist()])
 
 
 def _read_pyarrow(column: Any, name: str) -> LabelColumn:

@@ -15,11 +15,12 @@ from tallymark.inputs.containers import as_array_or_list, is_a, native, only_col
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.numbers import type_name
 
-_MOMENTS = re.compile("date|timestamp|period")
-_OF_OBJECTS = "object", "object_", "category"
-_WRITTEN = re.compile(
-    r"(?:(\d{4}-\d\d-\d\d)[ T]|(?=\d\d:\d\d:\d\d\.))"
-    r"(\d\d:\d\d)(:\d\d)?(\.\d+)?(?:(Z)|([+-]\d\d):?(\d\d)?)?"
+_MOMENT_TYPES = re.compile("date|timestamp|period")
+_OBJECT_TYPES = "object", "object_", "category"
+_ISO_TIME = re.compile(
+    r"(?:(?P<day>\d{4}-\d\d-\d\d)[ T]|(?=\d\d:\d\d:\d\d\.))"
+    r"(?P<minute>\d\d:\d\d)(?P<second>:\d\d)?(?P<fraction>\.\d+)?"
+    r"(?:(?P<utc>Z)|(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?"
 )
 
 
@@ -28,16 +29,19 @@ def read_groups(container: Any, name: str) -> LabelColumn:
     column = only_column(stacked(container), name)
     if is_a(column, "pyarrow", "Array", "ChunkedArray") and hasattr(column.type, "freq"):
         column = column.to_pandas()  # only pandas makes periods of that type
-    listed = isinstance(column, list | tuple) or type_name(column) in _OF_OBJECTS
-    values = column if listed else ()
-    first = next((x for x in values if isinstance(x, str | Integral) or _is_moment(x)), None)
-    if not (_MOMENTS.search(type_name(column)) or _is_moment(first)):
+    holds_objects = isinstance(column, list | tuple) or type_name(column) in _OBJECT_TYPES
+    first = None
+    if holds_objects:  # the first value that is a label or a moment says what the column holds
+        candidates = (
+            item for item in column if isinstance(item, str | Integral) or _is_moment(item)
+        )
+        first = next(candidates, None)
+    if not (_MOMENT_TYPES.search(type_name(column)) or _is_moment(first)):
         return read_labels(column, name)
-    array = (
-        np.fromiter(column, object, len(column))
-        if listed
-        else np.asarray(as_array_or_list(column, name))
-    )
+    if holds_objects:
+        array = np.fromiter(column, object, len(column))
+    else:
+        array = np.asarray(as_array_or_list(column, name))
     if array.dtype.kind == "M":
         keys, values = number_items(native(array))
         return LabelColumn(name, keys, array.shape, decoder([*map(as_group, values)]))
@@ -49,7 +53,7 @@ def _is_moment(value: object) -> bool:
 
 
 def as_group(value: Any) -> Any:
-    """A date, time or period as text, which sorts as they do. Midnight is the date alone."""
+    """A date, time or period as text that sorts in time order. Midnight is the date alone."""
     if not _is_moment(value):
         return value
     if value != value:
@@ -58,19 +62,25 @@ def as_group(value: Any) -> Any:
 
 
 def one_spelling(text: str) -> str:
-    """Any text, with an ISO 8601 time written one way, whatever its precision and its writer."""
-    if ":" not in text or not (found := _WRITTEN.fullmatch(text.strip())):
+    """Spell an ISO 8601 time one way, whatever wrote it. Any other text is left as it is."""
+    match = _ISO_TIME.fullmatch(text.strip()) if ":" in text else None
+    if match is None:
         return text
-    day, minute, second, fraction, utc, hours, minutes = found.groups("")
-    zone = "+00:00" if utc else hours and f"{hours}:{minutes or '00'}"
+    day, minute, second, fraction, utc, zone_hours, zone_minutes = match.groups("")
+    zone = ""
+    if utc:
+        zone = "+00:00"
+    elif zone_hours:
+        zone = f"{zone_hours}:{zone_minutes or '00'}"
     time = f"{minute}{second or ':00'}{fraction.rstrip('0').rstrip('.')}{zone}"
     return f"{day}T{time}".removesuffix("T00:00:00") if day else time
 
 
 def in_utc(text: str) -> str:
-    """`one_spelling`, in which a time with a zone is the same whatever that zone."""
+    """Like `one_spelling`, but a time with a zone is also converted to UTC."""
     text = one_spelling(text)
-    if (found := ":" in text and _WRITTEN.fullmatch(text)) and found[1] and found[6]:
+    match = _ISO_TIME.fullmatch(text) if ":" in text else None
+    if match and match["day"] and match["zone_hours"]:
         with suppress(ValueError, OverflowError):
             minute = datetime.fromisoformat(text).astimezone(UTC).isoformat()[:16]
             return f"{minute}{text[16:-6]}+00:00"

@@ -21,8 +21,11 @@ from tallymark.inputs.containers import (
 )
 
 _NUMERAL = re.compile(r"[-+ .,\de]*\d[ .]*")
-_FLOATS = re.compile("float|double")
-_EXACT = 1 << 53
+_FLOAT_TYPES = re.compile("float|double")
+_LARGEST_EXACT = 1 << 53  # float64 holds every integer up to this
+
+HEAVIEST = 1e60
+"""The largest weight. MCC multiplies four totals, and that product must stay finite."""
 
 
 def read_numbers(container: Column, name: str, *, apart: bool = True) -> Array:
@@ -37,9 +40,9 @@ def read_numbers(container: Column, name: str, *, apart: bool = True) -> Array:
         return array
     if array.dtype.kind in "OUT":
         return _from_objects(array.ravel().tolist(), name, apart).reshape(array.shape)
-    integers = array.dtype.kind in "iu" and array.size
-    if integers and max(int(array.max()), -int(array.min())) > _EXACT:
-        raise _too_fine(name, "integers past 2**53")
+    has_integers = array.dtype.kind in "iu" and array.size > 0
+    if has_integers and max(int(array.max()), -int(array.min())) > _LARGEST_EXACT:
+        raise _precision_error(name, "integers past 2**53")
     with np.errstate(over="ignore"):
         floats = array.astype(np.float64)
     if apart and array.itemsize > floats.itemsize:
@@ -55,18 +58,20 @@ def _as_array(container: Any, name: str, apart: bool) -> Array:
     items = as_array_or_list(column, name)
     first = items[0] if isinstance(items, list) and items else None
     if is_a(first, "torch", "Tensor"):  # NumPy cannot read every tensor by itself
-        items = [as_array_or_list(x, name) if hasattr(x, "detach") else x for x in items]
+        items = [
+            as_array_or_list(item, name) if hasattr(item, "detach") else item for item in items
+        ]
     try:
         array = np.asarray(items, object if isinstance(first, str) else None)
     except ValueError:
         raise InputError(f"The rows of {name} differ in length.") from None
     # Integers beside a null or a float have just become floats, which past 2**53 may be wrong.
-    converted = apart and array.dtype == np.float64 and not _FLOATS.search(type_name(column))
-    if converted and (np.abs(array) >= _EXACT).any():
-        listings = (
-            getattr(column, x) for x in ("to_pylist", "to_list", "tolist") if hasattr(column, x)
-        )
-        return np.array(next(listings, lambda: items)(), object)
+    converted = apart and array.dtype == np.float64 and not _FLOAT_TYPES.search(type_name(column))
+    if converted and (np.abs(array) >= _LARGEST_EXACT).any():
+        for method in ("to_pylist", "to_list", "tolist"):
+            if hasattr(column, method):
+                return np.array(getattr(column, method)(), object)
+        return np.array(items, object)
     return array
 
 
@@ -78,7 +83,7 @@ def type_name(column: Any) -> str:
     return str(getattr(column, "type", "") if kind is None else kind).lower()
 
 
-def _too_fine(name: str, what: str) -> InputError:
+def _precision_error(name: str, what: str) -> InputError:
     return InputError(
         f"{name} holds {what}, which floats cannot tell apart. Shift or scale them, or replace "
         "them by their ranks."
@@ -87,35 +92,41 @@ def _too_fine(name: str, what: str) -> InputError:
 
 def _check_apart(exact: Array, floats: Array, name: str) -> None:
     """Refuse numbers that lost a difference on their way to `floats`."""
-    known = ~np.isnan(floats)
-    exact, floats = exact[known], floats[known]
-    large = np.abs(floats) >= _EXACT
+    present = ~np.isnan(floats)
+    exact, floats = exact[present], floats[present]
+    large = np.abs(floats) >= _LARGEST_EXACT
     if (exact[large] != floats[large]).any():
-        raise _too_fine(name, "numbers past 2**53")
+        raise _precision_error(name, "numbers past 2**53")
     order = floats.argsort()
     tied = np.flatnonzero(floats[order[1:]] == floats[order[:-1]])
     if (exact[order[tied]] != exact[order[tied + 1]]).any():
-        raise _too_fine(name, "numbers that agree in their first 15 digits")
+        raise _precision_error(name, "numbers that agree in their first 15 digits")
 
 
 def _from_objects(items: list[Any], name: str, apart: bool) -> Array:
-    missing = {type(None), getattr(sys.modules.get("pandas"), "NA", None).__class__}
-    present = set(map(type, items)) - missing
-    kinds = {kind for kind in present if issubclass(kind, str) or not hasattr(kind, "__float__")}
-    if kinds:
-        bad = np.array([type(item) in kinds for item in items])
+    """Convert Python objects to floats, and refuse any that is not a number."""
+    missing_types = {type(None), getattr(sys.modules.get("pandas"), "NA", None).__class__}
+    present_types = set(map(type, items)) - missing_types
+    bad_types = {
+        kind for kind in present_types if issubclass(kind, str) or not hasattr(kind, "__float__")
+    }
+    if bad_types:
+        bad = np.array([type(item) in bad_types for item in items])
         # Where one word made a whole column text, that word is the one to point at.
         words = bad & np.array([not _NUMERAL.fullmatch(str(item)) for item in items])
-        bad = words if words.any() else bad
+        if words.any():
+            bad = words
         example = quoted(items[bad.argmax()])
         raise refusal(bad, f"{name} is not a number (such as {example})", "It must be one.")
     try:
-        floats = np.array([np.nan if type(item) in missing else float(item) for item in items])
+        floats = np.array(
+            [np.nan if type(item) in missing_types else float(item) for item in items]
+        )
     except OverflowError:
-        raise _too_fine(name, "numbers past 1e308") from None
+        raise _precision_error(name, "numbers past 1e308") from None
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must have one number for each row: {error}.") from None
-    if apart and present - {float}:
+    if apart and present_types - {float}:
         # NumPy would compare its own integers with a float only after rounding them.
         exact = (item.item() if hasattr(item, "item") else item for item in items)
         _check_apart(np.fromiter(exact, object, len(items)), floats, name)
@@ -140,12 +151,8 @@ def read_weights(
     return flat
 
 
-HEAVIEST = 1e60
-"""MCC multiplies four totals, and that product must stay finite."""
-
-
 def _are_weights(weights: Array) -> bool:
-    """A block at a time, so that the second look finds it in the cache."""
+    """Whether all are valid. It works in blocks, so that `max` finds each still in the cache."""
     parts = (weights[rows] for rows in blocks(slice(0, len(weights))))
     return all(part.min() >= 0 and float(part.max()) <= HEAVIEST for part in parts)
 
@@ -158,7 +165,7 @@ def refusal(bad: Mask, problem: str, remedy: Wording) -> RowError:
 
 
 def seeded(seed: int) -> "np.random.Generator":
-    """A generator that the seed alone decides."""
+    """A random generator that depends on the seed alone."""
     check_whole("seed", seed, 0)
     return np.random.default_rng(seed)
 

@@ -24,13 +24,16 @@ def label_set(labels: Ignore, option: str) -> frozenset[Label]:
     """The labels of an option that takes one or several."""
     if labels is None:
         return frozenset()
-    several = not isinstance(labels, int | str) and isinstance(labels, Iterable)
-    several = several and getattr(labels, "ndim", 1) != 0
+    several = (
+        not isinstance(labels, int | str)
+        and isinstance(labels, Iterable)
+        and getattr(labels, "ndim", 1) != 0
+    )
     return frozenset(as_labels(labels if several else [labels], option))  # type: ignore[arg-type]
 
 
 class Lack(NamedTuple):
-    """The rows in which a column has no value. Only a prediction's can count as misses."""
+    """The rows in which a column has no value. They can count as misses only in a prediction."""
 
     problem: str
     rows: Mask
@@ -74,14 +77,15 @@ class Policy(NamedTuple):
         if labels is None:
             return cls(None, None, missing, void, unlisted)
         order = Order(as_labels(labels), declared=True)
-        if both := void.intersection(order.labels):
+        both = void.intersection(order.labels)
+        if both:
             raise InputError(f"{listed(both)} is in both labels and ignore. Remove it from one.")
         return cls(order, frozenset(order.labels), missing, void, unlisted)
 
     def dropped(self, void: Mask, lacks: Iterable[Lack]) -> Mask:
         """Which rows are left out for a missing value, or an error if they may not be.
 
-        A `void` row is ignored whatever it lacks. A row that one column loses is lost to all.
+        A `void` row is ignored whatever it lacks. A row dropped for one column is dropped for all.
         """
         dropped = np.zeros_like(void)
         for problem, rows, remedy, prediction in lacks:
@@ -101,26 +105,37 @@ class Policy(NamedTuple):
             return Order(tuple(sorted(of_one_kind(found))), declared=False)
         if len(known) == 1 and not self.ignore and set(known[0].labels).issuperset(found):
             return known[0]
-        declared = [[x for x in o.labels if x not in self.ignore] for o in known if o.declared]
+        # The longest declared order leads, and the labels that it lacks follow, sorted.
+        declared = [
+            [label for label in order.labels if label not in self.ignore]
+            for order in known
+            if order.declared
+        ]
         lead = declared[0] if declared else []
         rest = set(found).union(*(order.labels for order in known)).difference(lead, self.ignore)
         labels = of_one_kind([*lead, *sorted(of_one_kind(rest))])
-        agreed = bool(lead) and not rest and all(_follows(other, lead) for other in declared[1:])
+        agreed = (
+            bool(lead) and not rest and all(_is_subsequence(other, lead) for other in declared[1:])
+        )
         return Order(labels, agreed)
 
 
 DEFAULTS = Policy()
 
 
-def _follows(some: Sequence[Label], order: Sequence[Label]) -> bool:
+def _is_subsequence(labels: Sequence[Label], order: Sequence[Label]) -> bool:
+    """Whether all the labels occur in `order`, and in the same sequence."""
     remaining = iter(order)
-    return all(label in remaining for label in some)
+    return all(label in remaining for label in labels)
 
 
 def classes_of(
     own: Iterable[Label], labels: Sequence[Label], void: Collection[Label] = ()
 ) -> tuple[Label, ...]:
-    """The classes of models' `own` labels and of `labels`, in the latter's order if it has all."""
+    """The classes of models' `own` labels together with `labels`.
+
+    They come in the order of `labels` if that has them all. Otherwise the models' come first.
+    """
     own = [label for label in own if label not in void]
     lead = labels if set(own) <= set(labels) else own
     return of_one_kind(dict.fromkeys((*lead, *labels)))

@@ -1,6 +1,7 @@
 """A cell that holds a list, as one text, so that it is counted as it was written.
 
-Each item is its JSON after two control characters. JSON has none of those, so the text splits.
+Each item is written as two control characters and then its JSON. JSON never holds a raw control
+character, so the text can be split again.
 """
 
 import json

@@ -56,10 +56,13 @@ def column_of(table: Any, name: Any) -> Column:
 def matches(header: Sequence[str], name: str) -> list[int]:
     """The positions of the columns that answer to a name."""
     exact = [i for i, column in enumerate(header) if column == name]
-    return exact or [i for i, column in enumerate(header) if _plain(column) == _plain(name)]
+    return exact or [
+        i for i, column in enumerate(header) if _normalized(column) == _normalized(name)
+    ]
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
+    """A column's name without the differences of case and separators that do not matter."""
     name = name.removeprefix("# ")  # as NumPy starts a header
     return " ".join(name.replace("_", " ").replace("-", " ").split()).casefold()
 
@@ -68,7 +71,7 @@ class Feature(NamedTuple):
     """A column as a model reads it. With no type, it is numbers or text, as its values are.
 
     Attributes:
-        guessed: Whether the type is not the model's, but was told from the first rows of a file.
+        guessed: Whether the type was guessed from a file's first rows, and not given by the model.
     """
 
     name: str
@@ -77,53 +80,54 @@ class Feature(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What its array is kept under. Two models may read one column in different ways."""
+        """The key of its array, which allows two models to read one column in different ways."""
         plain = self.guessed or self.type in (None, "number")
         return self.name if plain else f"{self.name} ({self.type})"
 
 
 def read_features(table: Table, features: Iterable[Feature | str]) -> dict[str, Array]:
     """Columns as read-only arrays, each under its feature's key."""
-    wanted = [Feature(x) if isinstance(x, str) else x for x in features]
-    arrays = {x: as_feature(column_of(table, x.name), x) for x in wanted}
-    check_shapes(**{quoted(x.name): array.shape[:1] for x, array in arrays.items()})
-    return {x.key: array for x, array in arrays.items()}
+    wanted = [Feature(feature) if isinstance(feature, str) else feature for feature in features]
+    arrays = {feature: as_feature(column_of(table, feature.name), feature) for feature in wanted}
+    check_shapes(**{quoted(feature.name): array.shape[:1] for feature, array in arrays.items()})
+    return {feature.key: array for feature, array in arrays.items()}
 
 
 def as_feature(column: Any, feature: Feature) -> Array:
-    """Numbers and vectors with NaN for a missing one, or text and bytes with None."""
-    name, column = quoted(feature.name), stacked(column)
+    """A column as an array. A missing number is NaN, and missing text or bytes are None."""
+    name = quoted(feature.name)
+    column = stacked(column)
     if is_a(column, "numpy.ma", "MaskedArray"):
         column = column.tolist() if np.ma.is_masked(column) else column.data
     # Through NumPy, a null would make integers floats, and a struct would lose its names.
-    listing = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
-    exact = listing and feature.type in ("text", "bytes")
-    items = listing() if listing and exact else as_array_or_list(column, name)
+    to_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
+    if to_list and feature.type in ("text", "bytes"):
+        items = to_list()
+    else:
+        items = as_array_or_list(column, name)
     if feature.type == "vector":
         return read_only(_as_vectors(items, name))
     if not isinstance(items, list):
         items = _flat(items, name)
-    objects = isinstance(items, list) or items.dtype == object
+    holds_objects = isinstance(items, list) or items.dtype == object
+    must_guess = holds_objects and not feature.type
     if feature.type == "bytes":
         items = _as_bytes(items, name)
-    elif feature.type == "text" or (
-        objects and not feature.type and any(isinstance(item, str) for item in items)
-    ):
+    elif feature.type == "text" or (must_guess and any(isinstance(item, str) for item in items)):
         items = np.fromiter((_as_text(item, name) for item in items), object, len(items))
-    elif objects and not feature.type and any(isinstance(x, bytes | np.ndarray) for x in items[:9]):
+    elif must_guess and any(isinstance(item, bytes | np.ndarray) for item in items[:9]):
         raise InputError(f"{name} holds neither numbers nor text. {DECLARE_IT}")
-    elif objects or (feature.type and np.asarray(items).dtype.kind not in "biuf"):
+    elif holds_objects or (feature.type and np.asarray(items).dtype.kind not in "biuf"):
         items = read_numbers(items, name)
     items = _flat(np.asarray(items), name)
-    if not feature.type and is_a(
-        kind := getattr(column, "dtype", None), "pandas", "CategoricalDtype"
-    ):
-        items = _categorical(items, kind)
+    dtype = getattr(column, "dtype", None)
+    if not feature.type and is_a(dtype, "pandas", "CategoricalDtype"):
+        items = _with_categories(items, dtype)
     return read_only(items)
 
 
-def _categorical(values: Array, kind: object) -> Array:
-    """The values, remembering their pandas type in a way that taking some rows keeps."""
+def _with_categories(values: Array, kind: object) -> Array:
+    """Note the values' pandas type in their dtype, where it survives taking some of the rows."""
     return values.astype(np.dtype(values.dtype.str, metadata={_CATEGORICAL: kind}))
 
 
@@ -163,8 +167,10 @@ def _as_text(item: object, name: str) -> str | None:
             raise InputError(f"{name} holds bytes that are no UTF-8 text. {DECLARE_IT}") from None
     if isinstance(item, list | dict | np.ndarray):
         raise InputError(f"{name} holds a {type(item).__name__} in each row, and not text.")
-    if isinstance(item, float | np.floating) and (x := float(item)).is_integer() and abs(x) < 2**53:
-        return str(int(item))  # one empty cell makes floats of a chunk's whole numbers
+    if isinstance(item, float | np.floating):
+        number = float(item)
+        if number.is_integer() and abs(number) < 2**53:
+            return str(int(item))  # one empty cell makes floats of a chunk's whole numbers
     return None if _is_missing(item) else str(item)
 
 
@@ -172,12 +178,15 @@ def _as_bytes(items: Array | list[Any], name: str) -> Array:
     if not isinstance(items, list) and items.dtype.kind == "S":
         raise InputError(f"{name} has NumPy's bytes type, which loses trailing zeros. Pass a list.")
     # Hugging Face keeps an image or a sound as its path and its bytes.
-    cells = (x.get("bytes", x) if isinstance(x, Mapping) else x for x in items)
-    found = np.fromiter((None if _is_missing(x) else x for x in cells), object, len(items))
-    if (bad := np.array([not isinstance(x, bytes | None) for x in found], bool)).any():
-        problem = f"{name} is not bytes (such as {quoted(found[bad.argmax()])})"
+    cells = (item.get("bytes", item) if isinstance(item, Mapping) else item for item in items)
+    values = np.fromiter(
+        (None if _is_missing(item) else item for item in cells), object, len(items)
+    )
+    bad = np.array([not isinstance(item, bytes | None) for item in values], bool)
+    if bad.any():
+        problem = f"{name} is not bytes (such as {quoted(values[bad.argmax()])})"
         raise refusal(bad, problem, "Store the bytes themselves, as Parquet can.")
-    return found
+    return values
 
 
 def _as_vectors(items: Array | list[Any], name: str) -> Array:
@@ -185,28 +194,37 @@ def _as_vectors(items: Array | list[Any], name: str) -> Array:
         if items.ndim < 2:
             raise InputError(f"{name} must have a vector of numbers for each row.")
         return items if items.dtype.kind in "biuf" else read_numbers(items, name)
-    lengths = np.array(
-        [-1 if _is_missing(x) else len(x) if _is_vector(x) else 0 for x in items], np.intp
-    )
-    present = [x for x, length in zip(items, lengths, strict=True) if length > 0]
+    lengths = np.array([_vector_length(item) for item in items], np.intp)
+    present = [item for item, length in zip(items, lengths, strict=True) if length > 0]
     return vectors_of(lengths, present, name)
 
 
-def _is_vector(item: object) -> bool:
-    return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
+def _vector_length(item: Any) -> int:
+    """The length of a vector, -1 for a missing one, and 0 for anything else."""
+    if _is_missing(item):
+        return -1
+    is_vector = isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
+    return len(item) if is_vector else 0
 
 
 def vectors_of(lengths: Array, values: Any, name: str) -> Array:
-    """Rows by dimensions, from each row's length, -1 if it is missing, and the others' values."""
+    """A matrix with a vector in each row, and NaN in the rows that are missing.
+
+    `lengths` has each row's length, or -1 if it is missing. `values` holds the other rows' numbers.
+    """
     present = lengths >= 0
     width = int(lengths[present.argmax()]) if present.any() else 0
-    if (bad := present & ((lengths != width) | (lengths == 0))).any():
-        problem = f"{name} is not a vector" + f" of {width:,} numbers like the first" * bool(width)
+    bad = present & ((lengths != width) | (lengths == 0))
+    if bad.any():
+        problem = f"{name} is not a vector"
+        if width:
+            problem += f" of {width:,} numbers like the first"
         raise refusal(bad, problem, "Every row needs a list of numbers, all of one length.")
     if not width:
         return np.zeros((len(lengths), 0))
     numbers = read_numbers(values, name)
-    numbers = numbers.reshape(-1, width) if numbers.ndim == 1 else numbers
+    if numbers.ndim == 1:
+        numbers = numbers.reshape(-1, width)
     if present.all():
         return numbers
     vectors = np.full((len(lengths), *numbers.shape[1:]), np.nan, numbers.dtype)
@@ -215,19 +233,22 @@ def vectors_of(lengths: Array, values: Any, name: str) -> Array:
 
 
 def joined_feature(parts: Sequence[Array], name: str) -> Array:
-    """The rows of one feature's parts. Vectors that are all missing have no width of their own."""
+    """Join one feature's parts. A part whose vectors are all missing takes the others' width."""
     shapes = {part.shape[1:] for part in parts}
     shape, *others = shapes - {(0,)} or shapes
     if others:
         raise InputError(f"The vectors of {quoted(name)} differ in length. They must all be alike.")
-    parts = [x if x.shape[1:] == shape else np.full((len(x), *shape), np.nan) for x in parts]
-    whole, kinds = (
-        parts[0] if len(parts) == 1 else np.concatenate(parts),
-        [*map(categories_of, parts)],
-    )
-    if kinds[0] is not None and len(parts) > 1:
-        whole = _categorical(whole, kinds[0] if kinds.count(kinds[0]) == len(kinds) else "category")
-    return read_only(whole)
+    parts = [
+        part if part.shape[1:] == shape else np.full((len(part), *shape), np.nan) for part in parts
+    ]
+    if len(parts) == 1:
+        return read_only(parts[0])
+    joined = np.concatenate(parts)
+    kinds = [*map(categories_of, parts)]
+    if kinds[0] is not None:
+        all_alike = kinds.count(kinds[0]) == len(kinds)
+        joined = _with_categories(joined, kinds[0] if all_alike else "category")
+    return read_only(joined)
 
 
 def missing_rows(feature: Array) -> Mask:

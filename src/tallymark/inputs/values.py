@@ -85,7 +85,7 @@ def as_labels(values: Iterable[object], name: str = "labels") -> tuple[Label, ..
     if type(values) in (tuple, list):
         given: tuple[Any, ...] = tuple(values)
         if set(map(type, given)) in ({str}, {int}) and len(set(given)) == len(given):
-            return given  # as most are: nothing to convert, and so no loop
+            return given  # the usual case, with nothing to convert
     elif isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list of labels, not {quoted(values)}.")
     labels: dict[Label, None] = {}
@@ -100,7 +100,7 @@ def as_labels(values: Iterable[object], name: str = "labels") -> tuple[Label, ..
 
 
 def of_one_kind(labels: Collection[Label]) -> tuple[Label, ...]:
-    """The labels, with booleans as numbers if they stand beside numbers. Text may not."""
+    """The labels, with booleans as numbers if both occur. Text beside numbers is refused."""
     kinds = set(map(type, labels))
     if len(kinds) < 2:
         return tuple(labels)
@@ -120,12 +120,14 @@ def numbered(parts: Sequence[Sequence[Any]]) -> tuple[Array, list[Any]]:
     Whether True and 1 are one class is decided later, so here they get different codes.
     """
     values: Iterable[Any] = chain(*parts)
-    if has_booleans := bool in map(type, chain(*parts)):
+    has_booleans = bool in map(type, chain(*parts))
+    if has_booleans:  # wrapped in a tuple, True no longer equals 1
         values = ((value,) if type(value) is bool else value for value in values)
     # One look at each value gives the place where it first appeared.
-    firsts: dict[Any, int] = {}
+    first_places: dict[Any, int] = {}
     total = sum(map(len, parts))
-    places = np.fromiter(map(firsts.setdefault, values, range(total)), np.int32, total)
+    places = np.fromiter(map(first_places.setdefault, values, range(total)), np.int32, total)
     codes = (np.cumsum(places == np.arange(total), dtype=np.int32) - 1)[places]
-    found = [x[0] if type(x) is tuple else x for x in firsts] if has_booleans else list(firsts)
-    return codes, found
+    if has_booleans:
+        return codes, [value[0] if type(value) is tuple else value for value in first_places]
+    return codes, list(first_places)

@@ -73,8 +73,8 @@ class Cells(NamedTuple):
         >>> cells.moved([1, 0], 2).square().tolist()
         [[1, 0], [2, 0]]
         """
-        new = np.array([*codes, size])
-        return Cells.summed(size, new[self.truth], new[self.predicted], self.counts)
+        new_codes = np.array([*codes, size])
+        return Cells.summed(size, new_codes[self.truth], new_codes[self.predicted], self.counts)
 
     def square(self) -> Array:
         """The dense matrix, without the missing predictions."""
@@ -104,9 +104,12 @@ class Cells(NamedTuple):
         [2.0, 0.0, 0.0]
         """
         if starts is not None and (starts[0] or starts[-1] < len(self.counts)):
-            some = (part[starts[0] : starts[-1]] for part in self[1:])
-            return Cells(self.size, *some).outcomes(starts - starts[0])
-        classes, hit = self.size + 1, self.truth == self.predicted
+            covered = slice(starts[0], starts[-1])
+            cells = Cells(
+                self.size, self.truth[covered], self.predicted[covered], self.counts[covered]
+            )
+            return cells.outcomes(starts - starts[0])
+        classes = self.size + 1
         shape: tuple[int, ...] = (classes,)
         if starts is not None:
             shape = classes, len(starts) - 1
@@ -114,16 +117,21 @@ class Cells(NamedTuple):
         elif self.counts.ndim > 1:
             shape = classes, len(self.counts)
             matrix = np.arange(shape[1])[:, None]
-        counts, hits = self.counts.astype(np.float64, copy=False).ravel(), hit * classes
+        counts = self.counts.astype(np.float64, copy=False).ravel()
+        # Hits go in a second set of bins, so that one bincount gives both errors and hits.
+        hit_offsets = (self.truth == self.predicted) * classes
 
         def errors_and_hits(codes: Codes) -> Floats:
-            bins = hits + codes if len(shape) == 1 else ((hits + codes) * shape[1] + matrix).ravel()
+            bins = hit_offsets + codes
+            if len(shape) > 1:
+                bins = (bins * shape[1] + matrix).ravel()
             sums = np.bincount(bins, counts, 2 * prod(shape)).astype(np.float64, copy=False)
             sums.setflags(write=False)  # a matrix keeps these, and hands them out
             return sums.reshape(2, *shape)
 
-        by_truth, fp = errors_and_hits(self.truth), errors_and_hits(self.predicted)[0]
+        by_truth = errors_and_hits(self.truth)
         fn, tp = by_truth[0], by_truth[1]
+        fp = errors_and_hits(self.predicted)[0]
         tn = _true_negatives(tp + fn, fp, whole=self.counts.dtype.kind == "i")
         tn.setflags(write=False)
         return Outcomes(tp, fp, fn, tn)
@@ -135,7 +143,7 @@ def as_codes(positions: Array) -> Codes:
 
 
 def _true_negatives(support: Floats, fp: Floats, *, whole: bool) -> Floats:
-    """The rows of other classes that are no false positives."""
+    """For each class, the rows of other classes that are not its false positives."""
     total = np.add.reduce(support)
     if whole and (total if support.ndim == 1 else total.max(initial=0)) < 1 << 53:
         exact: Floats = total - support - fp
@@ -146,7 +154,7 @@ def _true_negatives(support: Floats, fp: Floats, *, whole: bool) -> Floats:
     others[1:] = support[:-1].cumsum(axis=0)
     others[:-1] += support[:0:-1].cumsum(axis=0)[::-1]
     rest = others - fp
-    # What fractional weights leave over in rounding must not turn 0 / 0 into a number.
+    # A rounding error from fractional weights must not turn 0 / 0 into a number.
     return np.where((rest >= 1) | (rest > others * 1e-13), rest, 0.0)
 
 
@@ -159,17 +167,19 @@ def cell_distances(cells: Cells, power: int) -> Floats:
 
 
 def chance_distances(outcomes: Outcomes, power: int) -> tuple[Floats, Floats]:
-    """For each true class, its distance from all predictions; and the same the other way round."""
-    true, called = formulas.support(outcomes)[:-1], outcomes.tp + outcomes.fp
-    codes = np.arange(len(true), dtype=true.dtype)
-    farthest = (np.maximum(codes, codes[::-1]) ** power).reshape(-1, *[1] * (true.ndim - 1))
-    by_truth = formulas.distance_sums(called[:-1], power) + farthest * called[-1]
-    to_missing = (farthest * true).sum(axis=0, keepdims=True)
-    return by_truth, np.concatenate((formulas.distance_sums(true, power), to_missing))
+    """Each class's total distance from all the predictions, and from all the truths."""
+    support = formulas.support(outcomes)[:-1]
+    predictions = outcomes.tp + outcomes.fp
+    codes = np.arange(len(support), dtype=support.dtype)
+    farthest = (np.maximum(codes, codes[::-1]) ** power).reshape(-1, *[1] * (support.ndim - 1))
+    by_truth = formulas.distance_sums(predictions[:-1], power) + farthest * predictions[-1]
+    to_missing = (farthest * support).sum(axis=0, keepdims=True)
+    return by_truth, np.concatenate((formulas.distance_sums(support, power), to_missing))
 
 
 def disagreement(cells: Cells, outcomes: Outcomes, power: int) -> Terms:
-    """What `formulas.weighted_kappa` takes."""
-    true = formulas.support(outcomes)[:-1]
-    by_chance = (true * chance_distances(outcomes, power)[0]).sum(axis=0)
-    return (cells.counts * cell_distances(cells, power)).sum(axis=-1), by_chance, true.sum(axis=0)
+    """The observed distance, the chance distance and the rows, for `formulas.weighted_kappa`."""
+    support = formulas.support(outcomes)[:-1]
+    by_chance = (support * chance_distances(outcomes, power)[0]).sum(axis=0)
+    observed = (cells.counts * cell_distances(cells, power)).sum(axis=-1)
+    return observed, by_chance, support.sum(axis=0)

@@ -36,7 +36,7 @@ class Outcomes(NamedTuple):
 
 
 Fraction: TypeAlias = tuple[Floats, Floats]
-"""A numerator and a denominator. Kept apart, they also give micro averages and intervals."""
+"""A numerator and a denominator. They are kept apart for micro averages and intervals."""
 
 Terms: TypeAlias = tuple[Floats, ...]
 """What each class adds to the sums from which a metric of the whole matrix is made."""
@@ -60,8 +60,8 @@ def recall(o: Outcomes) -> Fraction:
 
 
 def fbeta(o: Outcomes, beta: float = 1) -> Fraction:
-    found = (1 + beta**2) * o.tp
-    return found, found + beta**2 * o.fn + o.fp
+    weighted_tp = (1 + beta**2) * o.tp
+    return weighted_tp, weighted_tp + beta**2 * o.fn + o.fp
 
 
 def specificity(o: Outcomes) -> Fraction:
@@ -94,7 +94,7 @@ def occurs(o: Outcomes) -> Floats:
 
 
 def average(values: Floats, weights: Floats, worst: float) -> Fraction:
-    """Terms of a weighted mean that an undefined value cannot flatter: it counts as the worst."""
+    """The terms of a weighted mean. An undefined value counts as `worst`, so it cannot help."""
     return np.where(values != values, worst, values) * weights, weights
 
 
@@ -116,7 +116,7 @@ def correlation(
     predicted_variance: Floats,
     root: Callable[[Floats], Floats] = np.sqrt,
 ) -> Floats:
-    """Finishes `mcc`."""
+    """The Matthews correlation, from the sums of the terms that `mcc` gives."""
     return share(covariance, root(truth_variance * predicted_variance))
 
 
@@ -126,7 +126,7 @@ def _covariance(o: Outcomes) -> Floats:
 
 
 def distance_sums(totals: Floats, power: int) -> Floats:
-    """For each class i, the sum over j of `totals[j] * abs(i - j) ** power`, without the square."""
+    """For each class i, the sum over j of `totals[j] * abs(i - j) ** power`, in linear time."""
 
     def from_below(amounts: Floats) -> Floats:
         # Running sums of running sums weigh each class by its distance, then by 1 + ... + distance.
@@ -138,5 +138,9 @@ def distance_sums(totals: Floats, power: int) -> Floats:
 
 
 def weighted_kappa(distance: Floats, chance_distance: Floats, rows: Floats) -> Floats:
-    """From distances summed over all rows, and over all pairings of a truth and a prediction."""
+    """Weighted kappa, from two sums of distances between classes.
+
+    `distance` is summed over the rows, and `chance_distance` over all pairings of a truth with a
+    prediction.
+    """
     return 1 - share(distance * rows, chance_distance)

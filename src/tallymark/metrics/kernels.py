@@ -39,12 +39,12 @@ def confusion_matrix(
         raise InputError("truth_codes and predicted_codes differ in length.")
     if not 0 <= n_classes <= MOST_SQUARE_CLASSES:
         raise InputError("n_classes must be from 0 to 32,768. For more, use tallymark.confusion.")
-    if not (_is_whole(truth_codes) and _is_whole(predicted_codes)):
+    if not (_holds_integers(truth_codes) and _holds_integers(predicted_codes)):
         raise InputError("Codes must be integers. For other labels, use tallymark.confusion.")
     size = int(np.int64(n_classes))
     table = np.zeros(lanes_for(size * size, len(truth_codes)) * size * size, np.int64)
-    window, room = (0, size, 0, size), np.empty(BLOCK, np.uint32)
-    if _add_pairs(truth_codes, predicted_codes, None, window, table, room) < len(truth_codes):
+    window, scratch = (0, size, 0, size), np.empty(BLOCK, np.uint32)
+    if _add_pairs(truth_codes, predicted_codes, None, window, table, scratch) < len(truth_codes):
         raise InputError(
             "A code is outside 0 to n_classes - 1. For labels, use tallymark.confusion."
         )
@@ -52,7 +52,7 @@ def confusion_matrix(
 
 
 @inlined
-def _is_whole(codes: Array) -> bool:
+def _holds_integers(codes: Array) -> bool:
     """Whether the dtype holds only whole numbers: such a dtype cannot keep a half."""
     probe = np.empty(1, codes.dtype)
     probe[0] = 0.5
@@ -60,7 +60,7 @@ def _is_whole(codes: Array) -> bool:
 
 
 @compiled
-def _check(counts: Array) -> None:
+def _check_counts(counts: Array) -> None:
     if counts.shape[0] != counts.shape[1]:
         raise InputError("counts must be a square matrix.")
     for count in counts.flat:
@@ -71,7 +71,7 @@ def _check(counts: Array) -> None:
 @compiled
 def _outcomes(counts: Array) -> formulas.Outcomes:
     """All but the true negatives, which neither precision nor recall needs."""
-    _check(counts)
+    _check_counts(counts)
     sums = np.zeros((4, len(counts)))
     for row in range(len(counts)):
         for column in range(len(counts)):
@@ -98,8 +98,8 @@ def precision(counts: Counts) -> Floats:
     >>> precision(np.array([[3, 2], [1, 3]])).tolist()
     [0.75, 0.6]
     """
-    right, predicted = formulas.precision(_outcomes(counts))
-    return right / predicted
+    tp, predictions = formulas.precision(_outcomes(counts))
+    return tp / predictions
 
 
 @compiled
@@ -117,8 +117,8 @@ def recall(counts: Counts) -> Floats:
     >>> recall(np.array([[3, 2], [1, 3]])).tolist()
     [0.6, 0.75]
     """
-    found, true = formulas.recall(_outcomes(counts))
-    return found / true
+    tp, support = formulas.recall(_outcomes(counts))
+    return tp / support
 
 
 @compiled
@@ -134,7 +134,7 @@ def normalize_rows(counts: Counts) -> Floats:
     >>> normalize_rows(np.array([[3, 2], [1, 3]])).tolist()
     [[0.6, 0.4], [0.25, 0.75]]
     """
-    _check(counts)
+    _check_counts(counts)
     shares = counts.astype(np.float64)
     for row in shares:
         row /= row.sum()

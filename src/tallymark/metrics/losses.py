@@ -18,34 +18,41 @@ ROUNDING = 1e-4
 """How far outside 0 to 1 a probability may lie, as rounded model output does."""
 
 _MOST_ROUNDING = 0.05
-"""Decimals that lose more of a row than this no longer give its probabilities."""
+"""The most that rounding to a few decimals may take from a row's sum, or add to it."""
 
 Loss: TypeAlias = Callable[[Floats], Floats]
 _AT_ONCE = 1 << 15
 _RESOLUTION = float(np.finfo(np.float64).eps)
-"""It is the same for every dtype, or a loss would depend on the format that scores came in."""
+"""How near to 0 or 1 a probability can be. It is the same for every dtype, so that a loss does not
+depend on the format that the scores came in."""
 _CERTAIN_MISTAKE = -np.log(_RESOLUTION)
 
 
 def surprise(given: Floats, resolution: float = _RESOLUTION) -> Floats:
-    """-ln of the probability given to what happened, in place. 0 stands for the `resolution`."""
+    """The log loss of each probability that was given to what happened, computed in place.
+
+    Probabilities are first clipped to lie at least `resolution` from 0 and from 1.
+    """
     np.log(given.clip(resolution, 1 - resolution, out=given), out=given)
     return np.negative(given, out=given)
 
 
 def squared_shortfall(given: Floats) -> Floats:
-    """The square of how far that probability fell short of 1, in place."""
+    """The squared error of each probability that was given to what happened, computed in place."""
     return np.square(np.subtract(1, given, out=given), out=given)
 
 
 def outside_probabilities(low: float, high: float) -> float | None:
-    """The end of a range of scores that cannot be a probability, if either."""
-    return low if low < -ROUNDING else high if high > 1 + ROUNDING else None
+    """The end of a range of scores that cannot be a probability, or None if both can."""
+    if low < -ROUNDING:
+        return low
+    return high if high > 1 + ROUNDING else None
 
 
 def check_probabilities(low: float, high: float) -> None:
     """Refuse scores that reach from `low` to `high` unless they can be probabilities."""
-    if (stray := outside_probabilities(low, high)) is not None:
+    stray = outside_probabilities(low, high)
+    if stray is not None:
         raise InputError(
             f"The scores reach {stray:g}, so they are not probabilities. Log loss, the Brier score "
             "and reliability need 0 to 1. If the scores are logits, pass ",
@@ -55,21 +62,22 @@ def check_probabilities(low: float, high: float) -> None:
 
 
 def check_sums(probabilities: Array) -> None:
-    """Refuse rows that miss a sum of 1 by more than the rounding that their own digits show."""
+    """Refuse rows whose sum is further from 1 than the rounding of their values can explain."""
     classes = probabilities.shape[1]
     sums = probabilities.sum(axis=1, dtype=np.float64)
     doubtful = np.abs(sums - 1) > ROUNDING * classes
     if not doubtful.any():
         return
     rows, sums = probabilities[doubtful], sums[doubtful]
-    allowed = np.zeros(len(rows))
-    for narrow in (FLOAT16, BFLOAT16):
-        allowed[(narrow.rounded(rows) == rows).all(axis=1)] = 2 * narrow.eps
+    tolerance = np.zeros(len(rows))
+    for precision in (FLOAT16, BFLOAT16):
+        tolerance[(precision.rounded(rows) == rows).all(axis=1)] = 2 * precision.eps
     for decimals in (3, 2):
         fits = (np.abs(rows.round(decimals) - rows) < 1e-7).all(axis=1)
-        lost = min(classes * 0.5 / 10**decimals, _MOST_ROUNDING) + 1e-6
-        allowed[fits] = np.maximum(allowed[fits], lost)
-    if len(wrong := sums[np.abs(sums - 1) > allowed]):
+        rounding_error = min(classes * 0.5 / 10**decimals, _MOST_ROUNDING) + 1e-6
+        tolerance[fits] = np.maximum(tolerance[fits], rounding_error)
+    wrong = sums[np.abs(sums - 1) > tolerance]
+    if len(wrong):
         raise InputError(
             f"A row's scores add up to {wrong[np.abs(wrong - 1).argmax()]:g}, not 1, so they are "
             "not the probabilities of the classes. Pass a column for every class, or divide each "
@@ -87,7 +95,7 @@ def sigmoid(log_odds: Array) -> Floats:
 def surprises(log_odds: Array) -> Floats:
     """The log loss of each of the log-odds that were given to what happened.
 
-    Minus infinity is a probability of 0, and costs as much as one.
+    Minus infinity stands for a probability of 0, and costs the same as that does.
     """
     losses: Floats = np.logaddexp(0, -log_odds, dtype=np.float64)
     losses[np.isinf(losses)] = _CERTAIN_MISTAKE
@@ -95,20 +103,20 @@ def surprises(log_odds: Array) -> Floats:
 
 
 def each_log_loss(scores: Array, positive: bool, logits: bool) -> Floats:
-    """The log loss of each of some scores, if their rows are positive or else if they are not."""
+    """The log loss of each score, for rows that are all `positive` or all negative."""
     if logits:
         return surprises(scores if positive else -scores)
     return surprise(np.abs(scores.astype(np.float64).clip(0, 1) - (not positive)))
 
 
 def each_squared_error(scores: Array, positive: bool, logits: bool) -> Floats:
-    """The same for the Brier score."""
+    """The squared error of each score, for rows that are all `positive` or all negative."""
     probabilities = sigmoid(scores) if logits else scores.astype(np.float64).clip(0, 1)
     return np.square(probabilities - positive)
 
 
 def total_surprise(log_odds: Array, weights: Array | None) -> float:
-    """The sum of the `surprises`."""
+    """The weighted sum of the log losses of the log-odds that were given to what happened."""
     losses = surprises(log_odds)
     return float((losses if weights is None else losses * weights).sum())
 
@@ -117,14 +125,15 @@ def total_loss(scores: Array, weights: Array | None, happened: Array | bool, los
     """The sum of the losses of probabilities for events that `happened` or did not."""
 
     def add(rows: slice) -> float:
-        total, room = 0.0, np.empty(min(_AT_ONCE, len(scores)))
+        total = 0.0
+        scratch = np.empty(min(_AT_ONCE, len(scores)))
         for start in range(rows.start, rows.stop, _AT_ONCE):  # `blocks` would slow a small call
-            some = slice(start, min(start + _AT_ONCE, rows.stop))
-            given = room[: some.stop - start]
-            outcomes = np.full(len(given), happened) if type(happened) is bool else happened[some]
-            given_probabilities(np.ascontiguousarray(scores[some]), outcomes, given)
+            block = slice(start, min(start + _AT_ONCE, rows.stop))
+            given = scratch[: block.stop - start]
+            outcomes = np.full(len(given), happened) if type(happened) is bool else happened[block]
+            given_probabilities(np.ascontiguousarray(scores[block]), outcomes, given)
             losses = loss(given)
-            total += float((losses if weights is None else losses * weights[some]).sum())
+            total += float((losses if weights is None else losses * weights[block]).sum())
         return total
 
     return sum(over_rows(add, len(scores), 1 << 18))
@@ -160,7 +169,7 @@ def _mean_loss(positives: Ranked, negatives: Ranked, loss: Loss) -> float:
 
 
 def check_sides(*sides: Ranked) -> None:
-    """Refuse sorted scores that are no probabilities."""
+    """Refuse sorted scores that are not probabilities."""
     for values, _ in sides:
         if len(values):
             check_probabilities(values[0], values[-1])

@@ -35,17 +35,22 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5.2, 4.4)) -> Axes
 def literals(names: Iterable[object], limit: int = 28) -> list[str]:
     """Users' names, which matplotlib must not take for formulas or leave out of a legend.
 
-    A character that no installed font has is spelled as its number, so that it is not a box like
-    every other.
+    A character that no installed font has is spelled as its code point, since all such characters
+    would be drawn as the same box.
     """
     texts = list(map(str, names))
-    short, found = short_names(texts, limit), []
+    short = short_names(texts, limit)
+    escaped = []
     for text in texts:
-        spelled = "".join(f"<U+{ord(x):04X}>" if _family_of(x) is None else x for x in short[text])
+        spelled = "".join(
+            f"<U+{ord(char):04X}>" if _family_of(char) is None else char for char in short[text]
+        )
         if rcParams["svg.fonttype"] == "none":  # then the viewer lays the text out
             spelled = isolated(spelled, "\u2068", "\u2069")
-        found.append(" " * spelled.startswith("_") + spelled.replace("$", r"\$"))
-    return found
+        if spelled.startswith("_"):  # a legend would leave it out
+            spelled = f" {spelled}"
+        escaped.append(spelled.replace("$", r"\$"))
+    return escaped
 
 
 def literal(name: object, limit: int = 28) -> str:
@@ -56,12 +61,13 @@ def literal(name: object, limit: int = 28) -> str:
 def add_fonts(drawing: Axes | FigureBase) -> None:
     """Let each text fall back on installed fonts for the characters that its own font lacks."""
     for text in drawing.findobj(Text):
-        if families := set(filter(None, map(_family_of, text.get_text()))):
+        families = set(filter(None, map(_family_of, text.get_text())))
+        if families:
             text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *sorted(families)])))
 
 
 def _family_of(character: str) -> str | None:
-    """The font that a character needs: none (`""`) beyond the usual, or None if there is none."""
+    """The font family that a character needs: `""` if the usual one has it, None if none does."""
     if character.isascii() or rcParams["svg.fonttype"] == "none":  # then the viewer picks fonts
         return ""
     usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
@@ -73,11 +79,12 @@ def _installed_family(character: str) -> str | None:
     for path in list(_font_files()):
         with suppress(OSError, RuntimeError):  # such as a font of bitmaps
             font = FT2Font(path)
-            boxes = "lastresort" in font.family_name.lower().replace(" ", "")
-            if font.scalable and font.get_char_index(ord(character)) and not boxes:
+            draws_boxes = "lastresort" in font.family_name.lower().replace(" ", "")
+            if font.scalable and font.get_char_index(ord(character)) and not draws_boxes:
                 if font.family_name not in font_manager.get_font_names():  # its list may be stale
                     font_manager.fontManager.addfont(path)
-                _font_files().sort(key=path.__ne__)  # it is likely to have the next one too
+                # Try this font first from now on, since it is likely to have the next character.
+                _font_files().sort(key=path.__ne__)
                 return font.family_name
     return None
 

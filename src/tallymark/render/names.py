@@ -8,13 +8,15 @@ from collections.abc import Iterable
 from tallymark.errors import printable
 
 _REST_OF_WORD = re.compile(r"[^\s_/,:;]{0,6}")
-_LEFTWARD = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
-_LEFTWARD_NAME = rf"{_LEFTWARD}(?:[ _./-]*(?:{_LEFTWARD}|[0-9]+(?![.,]?[0-9])))*"
+_RIGHT_TO_LEFT = (
+    "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+)
+_RIGHT_TO_LEFT_NAME = rf"{_RIGHT_TO_LEFT}(?:[ _./-]*(?:{_RIGHT_TO_LEFT}|[0-9]+(?![.,]?[0-9])))*"
 
 
 def isolated(text: str, start: str, end: str) -> str:
     """The text with marks around each right-to-left name, which would reorder its neighbours."""
-    return text if text.isascii() else re.sub(_LEFTWARD_NAME, rf"{start}\g<0>{end}", text)
+    return text if text.isascii() else re.sub(_RIGHT_TO_LEFT_NAME, rf"{start}\g<0>{end}", text)
 
 
 def short_names(names: Iterable[str], limit: int) -> dict[str, str]:
@@ -25,14 +27,16 @@ def short_names(names: Iterable[str], limit: int) -> dict[str, str]:
     """
     short = {name: _cut(name, limit) for name in names}
     for alike in _clashes(short):
-        start = _shared_words(alike)
-        end = _shared_words([name[start:][::-1] for name in alike])
-        cores = {name: name[start : len(name) - end] for name in alike}
+        prefix_length = _common_prefix_length(alike)
+        suffix_length = _common_prefix_length([name[prefix_length:][::-1] for name in alike])
+        cores = {name: name[prefix_length : len(name) - suffix_length] for name in alike}
         room = max(0, limit - 6 - max(map(len, cores.values()))) // 2
         for name, core in cores.items():
-            head = name[:start] if start <= room + 3 else f"{name[:room]}..."
-            tail = name[len(name) - min(end, room) :]
-            tail = name[len(name) - end :] if end <= room + 3 else f"...{tail}"
+            head = name[:prefix_length] if prefix_length <= room + 3 else f"{name[:room]}..."
+            if suffix_length <= room + 3:
+                tail = name[len(name) - suffix_length :]
+            else:
+                tail = f"...{name[len(name) - room :]}"
             short[name] = head + _cut(core, limit - 6) + tail
     for alike in _clashes(short):
         for position, name in enumerate(sorted(alike), 1):
@@ -49,22 +53,25 @@ def text_width(text: str) -> int:
 
 
 def _cut(text: str, limit: int) -> str:
+    """Shorten a text to the limit by leaving out its middle."""
     if len(text) <= limit:
         return text
-    return f"{text[: limit // 2]}...{text[len(text) - (limit - limit // 2 - 3) :]}"
+    head = limit // 2
+    tail = limit - head - 3
+    return f"{text[:head]}...{text[len(text) - tail :]}"
 
 
-def _shared_words(texts: list[str]) -> int:
-    """How many characters all the texts start with, short of the word in which they part."""
+def _common_prefix_length(texts: list[str]) -> int:
+    """The length of the texts' common start, without the word in which they first differ."""
     first, last = min(texts), max(texts)
-    shared = next(
-        (i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first)
-    )
+    differences = (i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b)
+    shared = next(differences, len(first))
     word = _REST_OF_WORD.match(first[:shared][::-1])
     return shared - (word.end() if word else 0)
 
 
 def _clashes(short: dict[str, str]) -> list[list[str]]:
+    """The groups of names that have the same short form."""
     owners = defaultdict(list)
     for name, text in short.items():
         owners[text].append(name)

@@ -12,14 +12,17 @@ from tallymark.errors import printable
 from tallymark.render.colours import INK, as_hex, on_white, tints
 from tallymark.render.names import isolated, short_names, text_width
 
-_WIDEST_CELL, _WIDEST_IN_PARTS, _NARROWEST_CELL, _WIDEST_LINE = 48, 30, 20, 100
+_WIDEST_CELL = 48
+_WIDEST_IN_PARTS = 30  # for a cell of a table that has to be split into parts
+_NARROWEST_CELL = 20
+_WIDEST_LINE = 100
 _CLASSES = "tallymark tex2jax_ignore mathjax_ignore"
 Line: TypeAlias = list[tuple[str, str]]
 """A line for a terminal, as pieces of text with their style."""
 
 
 class Cell(NamedTuple):
-    """Text on a background, whose `tone` is as `render.colours` has it."""
+    """Text on a coloured background. `render.colours` says what a `tone` means."""
 
     text: str
     tone: float | None = None
@@ -38,7 +41,7 @@ Row: TypeAlias = Sequence[str | Cell]
 class DisplayTable:
     """Rows of text. The first `labelled` columns are names, and the rest are figures.
 
-    HTML holds the names of rows whole. A terminal's lines are kept to its width: long names are
+    HTML shows the names of rows in full. A terminal's lines are kept to its width: long names are
     cut, and columns that still do not fit follow below.
     """
 
@@ -54,59 +57,79 @@ class DisplayTable:
     across: bool = False
     """Whether the header holds names, which a terminal sets at the left like other names."""
     among: Collection[object] = ()
-    """Names that a cut one must be told from, although the table may not hold them."""
+    """Other names that a shortened name must not look like, even if they are not in the table."""
 
     @property
     def _headed(self) -> bool:
         return bool(self.header and self.rows)
 
     def _columns(self) -> list[tuple[Cell, ...]]:
-        """The cells, from the header's to the footer's."""
-        rows = *[self.header] * self._headed, *self.rows, *self.footer
+        """The cells of each column, from the header down to the footer."""
+        rows = [*self.rows, *self.footer]
+        if self._headed:
+            rows.insert(0, self.header)
         return list(zip(*(map(_as_cell, row) for row in rows), strict=True))
 
     def lines(self, width: int = _WIDEST_LINE) -> Iterator[Line]:
         """Each line for a terminal of some width."""
-        columns, height = self._columns(), self._headed + len(self.rows) + len(self.footer)
-        prose = [printable(cell.text) for cell in columns.pop()] if self.prose and height else []
-        room = width - (min(max(map(len, prose)), 2 * _NARROWEST_CELL) + 2 if prose else 0)
+        columns = self._columns()
+        height = self._headed + len(self.rows) + len(self.footer)
+        prose: list[str] = []
+        room = width
+        if self.prose and height:
+            prose = [printable(cell.text) for cell in columns.pop()]
+            room -= min(max(map(len, prose)), 2 * _NARROWEST_CELL) + 2
         texts = self._fitted(columns, room)
         widths = [text_width(column[0]) + 2 for column in texts]
         yield from _wrapped(self.title, width, "bold")
-        for part, chosen in enumerate(self._parts(widths, math.inf if prose else width)):
-            used = sum(widths[i] for i in chosen)
+        for part, part_columns in enumerate(self._parts(widths, math.inf if prose else width)):
+            part_width = sum(widths[i] for i in part_columns)
             if part:
                 yield []
             for row in range(height):
-                if part and not any(columns[i][row].text for i in chosen[self.labelled :]):
+                if part and not any(columns[i][row].text for i in part_columns[self.labelled :]):
                     continue  # such as a model that has none of these figures
                 if row == height - len(self.footer):
-                    yield [(" " + "-" * (used - 2), "dim")]
-                plain = "dim" if self._headed and not row else ""
-                line = [(f" {texts[i][row]} ", _style(columns[i][row]) or plain) for i in chosen]
-                rest = max(width - used - 1, _NARROWEST_CELL)
-                first, *others = (prose and textwrap.wrap(prose[row], rest)) or [""]
-                yield [*line, (f" {first}", plain)] if first else line
-                yield from ([(" " * (used + 1) + text, plain)] for text in others)
+                    yield [(" " + "-" * (part_width - 2), "dim")]
+                row_style = "dim" if self._headed and not row else ""
+                line = [
+                    (f" {texts[i][row]} ", _style(columns[i][row]) or row_style)
+                    for i in part_columns
+                ]
+                prose_width = max(width - part_width - 1, _NARROWEST_CELL)
+                prose_lines = textwrap.wrap(prose[row], prose_width) if prose else []
+                if prose_lines:
+                    line.append((f" {prose_lines[0]}", row_style))
+                yield line
+                for text in prose_lines[1:]:
+                    yield [(" " * (part_width + 1) + text, row_style)]
         yield from _wrapped(self.note, width, "dim", " ")
 
     def _fitted(self, columns: Sequence[Sequence[Cell]], room: int) -> list[list[str]]:
         """The columns as padded text, with names cut no more than helps them to fit."""
-        names, headed = [cell.text for column in columns for cell in column], self._headed
-        shorter = range(self.widest - 2, _NARROWEST_CELL - 1, -2)
+        names = [cell.text for column in columns for cell in column]
         longest = max(map(len, names), default=0)
-        limits = [x for x in shorter if x < longest and self.widest <= _WIDEST_CELL]
+        limits = []
+        if self.widest <= _WIDEST_CELL:
+            shorter = range(self.widest - 2, _NARROWEST_CELL - 1, -2)
+            limits = [limit for limit in shorter if limit < longest]
+        # Names stand at the left: all of a column of names, and otherwise at most the header.
+        lefts = [
+            len(column) if i < self.labelled else self.across for i, column in enumerate(columns)
+        ]
         for limit in (self.widest, *limits, _WIDEST_IN_PARTS):
             others = map(str, self.among) if limit < longest else ()
             short = short_names([*names, *others], limit)
-            lefts = [len(x) if i < self.labelled else self.across for i, x in enumerate(columns)]
-            texts = [_padded(x, short, headed, n) for x, n in zip(columns, lefts, strict=True)]
+            texts = [
+                _padded(column, short, self._headed, left)
+                for column, left in zip(columns, lefts, strict=True)
+            ]
             if not limits or sum(text_width(column[0]) + 2 for column in texts) <= room:
                 break
         return texts
 
     def _parts(self, widths: Sequence[int], room: float) -> list[list[int]]:
-        """The columns in runs that fit, each behind the names."""
+        """Split the columns into parts that fit the room. Each part repeats the names."""
         names = list(range(len(widths))[: self.labelled])
         parts = [names.copy()]
         for column in range(len(names), len(widths)):
@@ -118,23 +141,23 @@ class DisplayTable:
     def html(self) -> str:
         """The table as HTML that needs no style sheet. The classes keep MathJax off users' text."""
         columns = self._columns()
-        left = [
-            i < self.labelled or (self.prose and x is columns[-1]) for i, x in enumerate(columns)
+        # Each column, and whether it holds names or prose, which stand at the left and are not cut.
+        aligned = [
+            (column, i < self.labelled or (self.prose and column is columns[-1]))
+            for i, column in enumerate(columns)
         ]
-        sided = list(zip(columns, left, strict=True))
-        names = (cell.text for column, whole in sided if not whole for cell in column)
+        names = (cell.text for column, left in aligned if not left for cell in column)
         short = short_names(names, _WIDEST_IN_PARTS)
-        texts = [_html_column(column, short, self._headed, whole) for column, whole in sided]
+        texts = [_html_column(column, short, self._headed, left) for column, left in aligned]
         rows = [f"<tr>{''.join(row)}</tr>" for row in zip(*texts, strict=True)]
         start, stop = int(self._headed), len(rows) - len(self.footer)
-        head, middle, foot = map("".join, (rows[:start], rows[start:stop], rows[stop:]))
+        head, body, foot = map("".join, (rows[:start], rows[start:stop], rows[stop:]))
+        title = f"<p><b>{escaped(self.title)}</b></p>" if self.title else ""
+        note = f"<p><small>{escaped(self.note)}</small></p>" if self.note else ""
         return (
-            f'<div class="{_CLASSES}">'
-            + (f"<p><b>{escaped(self.title)}</b></p>" if self.title else "")
-            + f'<div><table style="border-collapse:collapse"><thead>{head}</thead>'
-            + f"<tbody>{middle}</tbody><tfoot>{foot}</tfoot></table></div>"
-            + (f"<p><small>{escaped(self.note)}</small></p>" if self.note else "")
-            + "</div>"
+            f'<div class="{_CLASSES}">{title}'
+            f'<div><table style="border-collapse:collapse"><thead>{head}</thead>'
+            f"<tbody>{body}</tbody><tfoot>{foot}</tfoot></table></div>{note}</div>"
         )
 
 
@@ -161,7 +184,7 @@ Block: TypeAlias = DisplayTable | Paragraphs
 
 
 class Record:
-    """Shows in Jupyter as tables: by default one of its fields."""
+    """A result that shows in Jupyter as tables. By default, one table lists its fields."""
 
     __slots__ = ()
 
@@ -169,9 +192,9 @@ class Record:
         fields = getattr(self, "__struct_fields__", None) or getattr(self, "__match_args__", ())
         values = {name.replace("_", " "): getattr(self, name) for name in fields}
         rows = [
-            [name, number(x) if isinstance(x, float) or type(x) is int else str(x)]
-            for name, x in values.items()
-            if x is not None and not name.startswith(" ")
+            [name, number(value) if isinstance(value, float) or type(value) is int else str(value)]
+            for name, value in values.items()
+            if value is not None and not name.startswith(" ")
         ]
         return [DisplayTable([], rows, title=type(self).__name__, prose=True)]
 
@@ -180,7 +203,7 @@ class Record:
 
 
 class Shown(Record):
-    """Prints as its tables, too."""
+    """A `Record` that also prints as its tables."""
 
     __slots__ = ()
 
@@ -207,8 +230,8 @@ def amount(count: float) -> str:
     """A count of rows, or a sum of weights to four digits or the nearest whole number."""
     if count != count:
         return "-"
-    whole = count == int(count) or count >= 1000
-    return f"{round(count):,}" if whole and count < 1e19 else f"{count:,.4g}"
+    as_integer = count == int(count) or count >= 1000
+    return f"{round(count):,}" if as_integer and count < 1e19 else f"{count:,.4g}"
 
 
 def _as_cell(content: str | Cell) -> Cell:
@@ -216,9 +239,10 @@ def _as_cell(content: str | Cell) -> Cell:
 
 
 def _asides(cells: Sequence[Cell], headed: bool) -> list[tuple[str, int]]:
-    """Each aside of a column and its room. Figures that lack one keep the room, to line up."""
+    """Each cell's aside and its width. A figure with no aside keeps the width, to line up."""
     asides = [f"({cell.aside})" if cell.aside else "" for cell in cells]
-    room, longest = max(map(len, asides)), max((len(x.text) for x in cells if x.aside), default=0)
+    room = max(map(len, asides))
+    longest = max((len(cell.text) for cell in cells if cell.aside), default=0)
     return [
         (aside, 0 if (headed and not row) or len(cell.text) > longest else room)
         for row, (cell, aside) in enumerate(zip(cells, asides, strict=True))
@@ -228,24 +252,32 @@ def _asides(cells: Sequence[Cell], headed: bool) -> list[tuple[str, int]]:
 def _html_column(
     cells: Sequence[Cell], short: dict[str, str], headed: bool, left: bool
 ) -> list[str]:
-    found: list[str] = []
+    """The HTML of each cell in a column."""
+    elements: list[str] = []
     asides = _asides(cells, headed)
     for (text, tone, _, more, marked), (aside, room) in zip(cells, asides, strict=True):
-        tag, shown = "th" if headed and not found else "td", text if left else short[text]
-        styles = ["text-align:left"] if left else []
-        styles += ["text-align:center"] if tag == "th" and any(x for x, _ in asides) else []
-        styles += [f"background:{as_hex(tints(tone))}"] if tone else []
-        styles += ["font-weight:600;box-shadow:inset 0 0 0 1px"] if marked else []
-        settings = f' style="{";".join(styles)}"' if styles else ""
-        settings += f' title="{html.escape(printable(text))}"' if shown != text else ""
+        tag = "th" if headed and not elements else "td"
+        shown = text if left else short[text]
+        styles = []
+        if left:
+            styles.append("text-align:left")
+        if tag == "th" and any(cell.aside for cell in cells):
+            styles.append("text-align:center")
+        if tone:
+            styles.append(f"background:{as_hex(tints(tone))}")
+        if marked:
+            styles.append("font-weight:600;box-shadow:inset 0 0 0 1px")
+        attributes = f' style="{";".join(styles)}"' if styles else ""
+        if shown != text:
+            attributes += f' title="{html.escape(printable(text))}"'
         shown = escaped(shown)
         if room:
             box = f"display:inline-block;text-align:left;min-width:{room * 0.85:.0f}ch"
             shown += f' <small style="{box}">{escaped(aside)}</small>'
         if more:
             shown = f"<details><summary>{shown}</summary>{escaped(more)}</details>"
-        found.append(f"<{tag}{settings}>{shown}</{tag}>")
-    return found
+        elements.append(f"<{tag}{attributes}>{shown}</{tag}>")
+    return elements
 
 
 def _padded(cells: Sequence[Cell], short: dict[str, str], headed: bool, left: int) -> list[str]:
@@ -256,12 +288,12 @@ def _padded(cells: Sequence[Cell], short: dict[str, str], headed: bool, left: in
     ]
     width = max(map(text_width, texts))
     spaces = [" " * (width - text_width(text)) for text in texts]
-    return [x + spaces[i] if i < left else spaces[i] + x for i, x in enumerate(texts)]
+    return [text + spaces[i] if i < left else spaces[i] + text for i, text in enumerate(texts)]
 
 
 def _style(cell: Cell) -> str:
     colours = "" if cell.tone is None else f"{INK} on {as_hex(on_white(cell.tone))}"
-    return "bold " * cell.marked + colours
+    return f"bold {colours}" if cell.marked else colours
 
 
 def _wrapped(text: str, width: int, style: str, indent: str = "") -> list[Line]:

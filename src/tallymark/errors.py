@@ -16,8 +16,11 @@ class Option(NamedTuple):
     value: Any = None
 
     def __str__(self) -> str:
-        value = f'"{self.value}"' if isinstance(self.value, str) else self.value
-        return f"{self.name}={'' if value is None else value}"
+        if self.value is None:
+            return f"{self.name}="
+        if isinstance(self.value, str):
+            return f'{self.name}="{self.value}"'
+        return f"{self.name}={self.value}"
 
 
 Wording: TypeAlias = "str | Option | BaseException | tuple[Wording, ...]"
@@ -38,11 +41,12 @@ def spelled(wording: Wording, spell: Callable[[Option], str] = str) -> str:
 
 
 def for_any_reader(wording: Wording) -> str:
-    """A message for a report, which users of the library and of the command read alike."""
+    """A message for a report, with options named in words that suit both Python and the command."""
 
     def spell(option: Option) -> str:
-        plain = option.value is None or option.value is True
-        return f"the option '{option.name}'" + ("" if plain else f" set to {option.value}")
+        if option.value is None or option.value is True:
+            return f"the option '{option.name}'"
+        return f"the option '{option.name}' set to {option.value}"
 
     return spelled(wording, spell)
 
@@ -89,25 +93,30 @@ class UnknownKeyError(InputError, KeyError):
 
 
 class RowError(InputError):
-    """Bad input in particular rows, in parts, so that a file reader can name the line instead."""
+    """Bad input in particular rows. It keeps its parts, so a file reader can name the line."""
 
     rows: Any = None
-    """Which rows those are, as a mask, for code that has only counted them and must find them."""
+    """A mask of the bad rows, for code that has only counted them and must now find them."""
 
     def __init__(
         self, problem: str, count: int, first: int, remedy: Wording, more: bool = False
     ) -> None:
         super().__init__(problem, count, first, remedy, more)
-        self.problem, self.count, self.first, self.remedy = problem, count, first, remedy
+        self.problem = problem
+        self.count = count
+        self.first = first
+        self.remedy = remedy
         self.more = more
 
     def at(self, first: int, *, more: bool = False) -> "RowError":
-        """The same error, with its first row numbered otherwise. `more` if rows are yet unread."""
+        """The same error with another first row. Pass `more` if some rows are still unread."""
         return RowError(self.problem, self.count, first, self.remedy, more)
 
     def located(self, place: str) -> Wording:
         """The message, with `place` saying where the first bad row is."""
-        rows = plural(self.count, "row") + " or more" * self.more
+        rows = plural(self.count, "row")
+        if self.more:
+            rows += " or more"
         return f"{self.problem} in {rows}, first {place}. ", self.remedy
 
     @property
@@ -154,17 +163,18 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def line_of(error: BaseException) -> str:
-    """For an error from a user's code, the last line that ran in the file that we called."""
+    """Say where a user's code raised an error: the last line that ran in the file we called."""
     import traceback
 
-    ours = "<frozen", *(os.path.dirname(x) + os.sep for x in (__file__, importlib.__file__))  # noqa: PTH120
-    frames = [
-        x for x in traceback.extract_tb(error.__traceback__) if not x.filename.startswith(ours)
-    ]
-    last = next((x for x in reversed(frames) if x.filename == frames[0].filename), None)
-    if last is None:
+    folders = (os.path.dirname(file) + os.sep for file in (__file__, importlib.__file__))  # noqa: PTH120
+    not_the_users = "<frozen", *folders
+    frames = traceback.extract_tb(error.__traceback__)
+    user_frames = [frame for frame in frames if not frame.filename.startswith(not_the_users)]
+    if not user_frames:
         return ""
-    return f" (at line {last.lineno} of {last.filename}{f': {last.line}' if last.line else ''})"
+    last = [frame for frame in user_frames if frame.filename == user_frames[0].filename][-1]
+    source = f": {last.line}" if last.line else ""
+    return f" (at line {last.lineno} of {last.filename}{source})"
 
 
 def printable(text: str) -> str:
@@ -188,8 +198,9 @@ def listed(values: Collection[object], limit: int = 12) -> str:
 
 def plural(count: int, noun: str) -> str:
     """A count with its noun: `1 row`, `1,200 rows`, `3 classes`."""
-    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{ending}"
+    if count != 1:
+        noun += "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}"
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -28,7 +28,7 @@ class Selection(NamedTuple):
         scores: For each model, the column of each class that is scored.
         cuts: For some of the groups, how their column is cut.
         covariates: The columns to make slices of.
-        where: For some columns, what tells whether a value is that of a row to keep.
+        where: For some columns, the values that a row must have to be kept.
         counts: The column that says how many rows each row stands for.
     """
 
@@ -48,10 +48,18 @@ class Selection(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Each column once."""
+        """The names of all the columns to read, each once."""
         features = [feature.name for feature in self.features]
-        named = *self.labels.values(), *self.numbers, *features, self.clusters, *self.covariates
-        return list(dict.fromkeys(x for x in (*named, *self.where, self.counts) if x is not None))
+        names = (
+            *self.labels.values(),
+            *self.numbers,
+            *features,
+            self.clusters,
+            *self.covariates,
+            *self.where,
+            self.counts,
+        )
+        return list(dict.fromkeys(name for name in names if name is not None))
 
 
 class ScoreColumn(NamedTuple):
@@ -63,12 +71,13 @@ class ScoreColumn(NamedTuple):
 
 
 class Chosen(NamedTuple):
-    """Which of the rows that were read a batch has, if it has not just each of them once.
+    """How a batch's rows relate to those that were read, under `where` or `counts`.
 
     Attributes:
-        positions: Where each of its rows is among those that were `read`.
+        positions: Where each of the batch's rows is among those that were read.
+        read: How many rows were read.
         ignored: How many rows `where` left out.
-        repeats: How many rows each of its own stands for, under `counts`.
+        repeats: How many rows each of the batch's rows stands for, under `counts`.
     """
 
     positions: Array
@@ -76,9 +85,9 @@ class Chosen(NamedTuple):
     ignored: int = 0
     repeats: Array | None = None
 
-    def rows(self, some: Array | slice) -> "Chosen":
-        repeats = None if self.repeats is None else self.repeats[some]
-        return self._replace(positions=self.positions[some], repeats=repeats)
+    def rows(self, chosen: Array | slice) -> "Chosen":
+        repeats = None if self.repeats is None else self.repeats[chosen]
+        return self._replace(positions=self.positions[chosen], repeats=repeats)
 
     @classmethod
     def joined(cls, parts: Sequence["Chosen"]) -> "Chosen":
@@ -94,14 +103,15 @@ class Chosen(NamedTuple):
 
 
 def copies(repeats: Array, most: int = _MOST_COPIES_AT_ONCE) -> Iterator[Array]:
-    """The position of each row, as many times as it stands for, in runs of a bounded length."""
-    ends, total = repeats.cumsum(), int(repeats.sum())
+    """Yield each row's position as many times as it `repeats`, in arrays of bounded length."""
+    ends = repeats.cumsum()
+    total = int(repeats.sum())
     for start in range(0, total or 1, most):
         yield ends.searchsorted(np.arange(start, min(start + most, total)), "right")
 
 
 class RawBatch(NamedTuple):
-    """Some rows of a `Selection`. No policy has touched them."""
+    """Some rows of a `Selection`, as they were read. Missing and void values are still there."""
 
     rows: int
     labels: Mapping[Role, LabelColumn]
@@ -126,13 +136,14 @@ class RawBatch(NamedTuple):
         return self.chosen.positions if self.chosen else np.arange(self.rows)
 
     def as_read(self, marked: Mask) -> Mask:
-        """A mask of its rows, as a mask of those that were read."""
+        """Turn a mask of the batch's rows into a mask of the rows that were read."""
         return np.bincount(self.positions()[marked], minlength=self.read) > 0
 
     @classmethod
     def empty(cls, selection: Selection) -> "RawBatch":
-        """What a file with no rows stands for."""
-        keys, numbers = np.zeros(0, np.int8), np.zeros(0)
+        """A batch with no rows, which stands for an empty file."""
+        keys = np.zeros(0, np.int8)
+        numbers = np.zeros(0)
         return cls(
             0,
             {
@@ -140,45 +151,45 @@ class RawBatch(NamedTuple):
                 for role, name in selection.labels.items()
             },
             {
-                model: [ScoreColumn(x, numbers) for x in own]
-                for model, own in selection.scores.items()
+                model: [ScoreColumn(name, numbers) for name in names]
+                for model, names in selection.scores.items()
             },
             numbers if selection.weights else None,
             read_clusters(keys, (0,), selection.clusters) if selection.clusters else None,
             {feature.key: numbers for feature in selection.features},
         )
 
-    def take(self, some: Array | slice) -> "RawBatch":
+    def take(self, chosen: Array | slice) -> "RawBatch":
         """Some of the rows."""
-        labels = {role: column.rows(some) for role, column in self.labels.items()}
+        labels = {role: column.rows(chosen) for role, column in self.labels.items()}
         scores = {
-            model: [column._replace(values=column.values[some]) for column in own]
-            for model, own in self.scores.items()
+            model: [column._replace(values=column.values[chosen]) for column in columns]
+            for model, columns in self.scores.items()
         }
         return RawBatch(
             len(next(iter(labels.values())).keys),
             labels,
             scores,
-            None if self.weights is None else self.weights[some],
-            self.clusters and self.clusters.rows(some),
-            {key: feature[some] for key, feature in self.features.items()},
-            {name: column.rows(some) for name, column in self.covariates.items()},
-            self.chosen and self.chosen.rows(some),
+            None if self.weights is None else self.weights[chosen],
+            self.clusters and self.clusters.rows(chosen),
+            {key: feature[chosen] for key, feature in self.features.items()},
+            {name: column.rows(chosen) for name, column in self.covariates.items()},
+            self.chosen and self.chosen.rows(chosen),
         )
 
     def written_out(self, most: int = _MOST_COPIES_AT_ONCE) -> Iterator["RawBatch"]:
-        """Batches of up to `most` rows, with a copy of a row for each that it stands for."""
+        """Yield batches of up to `most` rows, in which each row is repeated as `counts` says."""
         if self.chosen is None or self.repeats is None:
             yield self
             return
         chosen = self.chosen._replace(repeats=None)
-        for some in copies(self.repeats, most):
-            yield self._replace(chosen=chosen).take(some)
+        for positions in copies(self.repeats, most):
+            yield self._replace(chosen=chosen).take(positions)
             chosen = chosen._replace(ignored=0)
 
     def copied(self) -> "RawBatch":
-        """A batch without scores that lasts, although an iterator may fill its buffers again."""
-        labels = {role: CodedColumn.of(x).as_labels() for role, x in self.labels.items()}
+        """Copy a batch that has no scores, since an iterator may fill its buffers again."""
+        labels = {role: CodedColumn.of(column).as_labels() for role, column in self.labels.items()}
         features = {key: feature.copy() for key, feature in self.features.items()}
         weights, clusters = copy.deepcopy((self.weights, self.clusters))
         return self._replace(labels=labels, weights=weights, clusters=clusters, features=features)
@@ -187,7 +198,9 @@ class RawBatch(NamedTuple):
     def joined(cls, parts: Sequence["RawBatch"]) -> "RawBatch":
         """The rows of some batches without scores, one after another."""
         labels = {
-            role: CodedColumn.joined([CodedColumn.of(x.labels[role]) for x in parts]).as_labels()
+            role: CodedColumn.joined(
+                [CodedColumn.of(part.labels[role]) for part in parts]
+            ).as_labels()
             for role in parts[0].labels
         }
         weights = [part.weights for part in parts if part.weights is not None]
@@ -197,7 +210,13 @@ class RawBatch(NamedTuple):
             {},
             np.concatenate(weights) if weights else None,
             Clusters.joined([part.clusters for part in parts]),
-            {x: joined_feature([part.features[x] for part in parts], x) for x in parts[0].features},
-            {x: Covariate.joined([y.covariates[x] for y in parts]) for x in parts[0].covariates},
+            {
+                name: joined_feature([part.features[name] for part in parts], name)
+                for name in parts[0].features
+            },
+            {
+                name: Covariate.joined([part.covariates[name] for part in parts])
+                for name in parts[0].covariates
+            },
             parts[0].chosen and Chosen.joined([part.chosen for part in parts if part.chosen]),
         )

@@ -44,7 +44,10 @@ _MOST_RECODED = 200
 
 
 class Doubt(NamedTuple):
-    """What a check found, what to do if it is a mistake, and the entries that show it, if few."""
+    """A problem that a check found, and what to do if it is a mistake.
+
+    With `rows`, the doubt is about those entries of the table, and is void if it marks none.
+    """
 
     problem: str
     advice: Wording
@@ -55,7 +58,7 @@ Doubts: TypeAlias = Iterator[Doubt]
 
 
 @attrs.frozen(slots=False)
-class Written:
+class WrittenValues:
     """The counted values of a job as they were written, and the labels that they would give."""
 
     table: CountTable
@@ -82,31 +85,35 @@ class Written:
 
     @cached_property
     def unnamed(self) -> dict[str, None]:
-        """As text and in order, the labels that no option names. Only those are ever in doubt."""
+        """The labels that no option names, as sorted text. Only these are ever in doubt."""
         named = self.speller.named((*self.job.named, *self.job.ignore))
         return dict.fromkeys(sorted(map(str, set().union(*self.labels).difference(named))))
 
 
-def _ids(written: Written) -> Doubts:
+def _ids_as_labels(written: WrittenValues) -> Doubts:
+    """Find a column in which nearly every row has its own value, as ids and scores do."""
     truth, *predictions = written.columns
     rows = written.table.rows_in()
-    judged = rows >= _FEWEST_ROWS_OF_IDS and written.job.labels is None
-    for predicted in predictions if judged and written.job.unlisted == "raise" else ():
+    job = written.job
+    if rows < _FEWEST_ROWS_OF_IDS or job.labels is not None or job.unlisted != "raise":
+        return
+    for predicted in predictions:
         few, many = sorted((truth, predicted), key=lambda column: len(column.values))
-        if len(many.values) > 0.98 * rows > 2 * len(few.values):
-            texts = [str(value).strip() for value in many.values if value]
-            if all(map(is_number_or_boolean, texts)) or set(few.values).isdisjoint(many.values):
-                fractions = any(map(is_fraction, texts))
-                yield Doubt(
-                    f"{many.name} has {len(many.values):,} different values in {rows:,} rows, so "
-                    f"it looks like {'a score' if fractions else 'an id'}, not a class",
-                    ("Pass scores with ", Option("scores"), ".")
-                    if fractions
-                    else "Name another column.",
-                )
+        if not len(many.values) > 0.98 * rows > 2 * len(few.values):
+            continue
+        texts = [str(value).strip() for value in many.values if value]
+        if all(map(is_number_or_boolean, texts)) or set(few.values).isdisjoint(many.values):
+            fractions = any(map(is_fraction, texts))
+            yield Doubt(
+                f"{many.name} has {len(many.values):,} different values in {rows:,} rows, so "
+                f"it looks like {'a score' if fractions else 'an id'}, not a class",
+                ("Pass scores with ", Option("scores"), ".")
+                if fractions
+                else "Name another column.",
+            )
 
 
-def _scores(written: Written) -> Doubts:
+def _scores_as_labels(written: WrittenValues) -> Doubts:
     fraction = next(filter(is_fraction, written.unnamed), None)
     if fraction and all(map(is_number_or_boolean, written.unnamed)):
         advice = (
@@ -117,19 +124,23 @@ def _scores(written: Written) -> Doubts:
         yield Doubt(f"the label {quoted(fraction)} looks like a score", advice)
 
 
-def _headers(written: Written) -> Doubts:
+def _headers(written: WrittenValues) -> Doubts:
+    """Find a header among the rows, or a rule such as `---` that was drawn under one."""
     truth, *predictions = written.columns
 
-    def holding(name: str, column: CodedColumn) -> Mask:
+    def holding_name(name: str, column: CodedColumn) -> Mask:
         # The first name of a file that was appended to another still has its byte-order mark.
         word = max(re.findall(r"[^\W_]+", name.casefold()), key=len, default="")
-        texts = (x for x in column.values if isinstance(x, str) and word in x.casefold())
-        return column.holding({x for x in texts if matches([x.strip('\ufeff"')], name)})
+        texts = (
+            value for value in column.values if isinstance(value, str) and word in value.casefold()
+        )
+        return column.holding({value for value in texts if matches([value.strip('\ufeff"')], name)})
 
     if written.job.header and predictions:
-        own = [holding(*pair) for pair in written.by_name()]
-        # A first line of numbers is in doubt if each is a label of its column, in whichever row.
-        numbered = all(map(str.isdigit, written.job.names)) and all(x.any() for x in own)
+        name_rows = [holding_name(name, column) for name, column in written.by_name()]
+        # A header of numbers may be data. It is in doubt if each number is also a label of its
+        # column, in whichever row.
+        numbered = all(map(str.isdigit, written.job.names)) and all(map(np.any, name_rows))
         yield Doubt(
             f"{truth.name} holds its own name, as if the header were repeated,",
             (
@@ -137,7 +148,7 @@ def _headers(written: Written) -> Doubts:
                 (" if there is no header, or ", Option("header", True)),
                 " if the columns are named by numbers.",
             ),
-            own[0] if numbered else np.logical_and.reduce(own),
+            name_rows[0] if numbered else np.logical_and.reduce(name_rows),
         )
     if all(map(str.isdigit, written.job.names)):
         yield Doubt(
@@ -149,53 +160,61 @@ def _headers(written: Written) -> Doubts:
     yield Doubt(f"{truth.name} holds a rule that was drawn", "Remove it.", rules)
 
 
-def _totals(written: Written) -> Doubts:
-    truth, *predictions = written.columns
+def _totals(written: WrittenValues) -> Doubts:
+    """Find a row of totals, by a word such as `Total` or by a number that sums the others."""
+    truth = written.columns[0]
     problem = f"{truth.name} holds what looks like totals"
 
-    def is_part(text: str, column: CodedColumn) -> bool:
+    def fits_totals(text: str, column: CodedColumn) -> bool:
         return bool(_TOTAL.fullmatch(text)) if column is truth else is_number_or_boolean(text)
 
-    yield Doubt(problem, "Remove that row.", _lone_rows(written, is_part))
+    yield Doubt(problem, "Remove that row.", _lone_rows(written, fits_totals))
 
     # The word Total may stand in a column that is not read, but a sum gives itself away.
-    sums = [_sum_among(written, column) for column in (truth, *predictions)]
+    sums = [_sum_among(written, column) for column in written.columns]
+    truth_rows, _ = sums[0]
     for rows, lies_beyond in sums:
         if lies_beyond:
-            yield Doubt(problem, "Remove that row.", rows & sums[0][0])
+            yield Doubt(problem, "Remove that row.", rows & truth_rows)
 
 
-def _rows_of_values(written: Written, column: CodedColumn) -> list[float]:
+def _rows_per_value(written: WrittenValues, column: CodedColumn) -> list[float]:
     rows: list[float] = np.bincount(column.codes, written.table.rows, len(column.values)).tolist()
     return rows
 
 
-def _lone_rows(written: Written, fits: Callable[[str, CodedColumn], bool]) -> Mask:
+def _lone_rows(written: WrittenValues, fits: Callable[[str, CodedColumn], bool]) -> Mask:
     """The entries whose truth and predictions all fit, and are values that no other row has.
 
     An empty prediction fits too.
     """
     lone = np.ones(written.table.size, bool)
     for column in written.columns:
-        if lone.any():
-            pairs = zip(column.values, _rows_of_values(written, column), strict=True)
-            once = (x for x, rows in pairs if rows == 1 and isinstance(x, str))
-            fitting = {x for x in once if fits(x.strip(), column) and x.strip() in written.unnamed}
-            lone &= column.holding(
-                fitting if column is written.columns[0] else {*fitting, None, ""}
-            )
+        if not lone.any():
+            break
+        pairs = zip(column.values, _rows_per_value(written, column), strict=True)
+        once = (value for value, rows in pairs if rows == 1 and isinstance(value, str))
+        fitting = {
+            text for text in once if fits(text.strip(), column) and text.strip() in written.unnamed
+        }
+        is_truth = column is written.columns[0]
+        lone &= column.holding(fitting if is_truth else {*fitting, None, ""})
     return lone
 
 
-def _sum_among(written: Written, column: CodedColumn) -> tuple[Mask, bool]:
-    """The one row whose number is the sum or the count of all the others, which repeat.
+def _sum_among(written: WrittenValues, column: CodedColumn) -> tuple[Mask, bool]:
+    """Find the one row whose number is the sum or the count of the others, which must repeat.
 
-    With it comes whether that number lies beyond the others, and does not just follow them.
+    Returns:
+        A mask of that entry, and whether its number lies well beyond the others. The 3 in
+        1, 2, 3 is a sum too, but it is only the next number.
     """
-    rows, numbers = written.table.rows_in(), []
+    rows = written.table.rows_in()
+    numbers = []
     if rows > 2 * len(column.values) - 2:
-        for value, times in zip(column.values, _rows_of_values(written, column), strict=True):
-            if (text := str(value).strip()).isdecimal() and len(text) < 20:
+        for value, times in zip(column.values, _rows_per_value(written, column), strict=True):
+            text = str(value).strip()
+            if text.isdecimal() and len(text) < 20:
                 numbers.append((int(text), times, value))
     if numbers:
         numbers.sort(key=lambda number: number[:2])
@@ -207,11 +226,13 @@ def _sum_among(written: Written, column: CodedColumn) -> tuple[Mask, bool]:
     return column.holding([]), False
 
 
-def _split_names(written: Written) -> Doubts:
+def _split_names(written: WrittenValues) -> Doubts:
+    """Find a label with a comma that the command line has split into several labels."""
     named = {str(name).strip() for name in (*written.job.named, *written.job.ignore)}
-    every = chain(*written.speller.classes.values()) if len(named) > 1 else ()
-    values = {str(value).strip() for value in every}
-    for value in sorted(x for x in values - named if "," in x):
+    if len(named) < 2:
+        return
+    values = {str(value).strip() for value in chain(*written.speller.classes.values())}
+    for value in sorted(text for text in values - named if "," in text):
         parts = {part.strip() for part in value.split(",")}
         if parts <= named and not parts <= values:
             yield Doubt(
@@ -220,16 +241,17 @@ def _split_names(written: Written) -> Doubts:
             )
 
 
-def _two_orders(written: Written) -> Doubts:
+def _two_orders(written: WrittenValues) -> Doubts:
+    """Find two labels, such as `a;b` and `b;a`, that list the same items in different orders."""
     seen: dict[tuple[str, ...], tuple[list[str], str]] = {}
     for text in filter(re.compile(r"[|;,]|' '").search, written.unnamed):
-        printed = _PYTHON_LIST.fullmatch(text)
-        items = text.split("'")[1::2] if printed else [*map(str.strip, _ITEM.findall(text))]
-        order, other = seen.setdefault(tuple(sorted(items)), (items, text))
-        if order != items and not is_fraction(text):
+        is_python_list = _PYTHON_LIST.fullmatch(text)
+        items = text.split("'")[1::2] if is_python_list else [*map(str.strip, _ITEM.findall(text))]
+        first_items, first_text = seen.setdefault(tuple(sorted(items)), (items, text))
+        if first_items != items and not is_fraction(text):
             yield Doubt(
-                f"the labels {quoted(other)} and {quoted(text)} look like one set of labels in two "
-                "orders",
+                f"the labels {quoted(first_text)} and {quoted(text)} look like one set of labels "
+                "in two orders",
                 (
                     ("Pass what stands between them as ", Option("multilabel"), ", or "),
                     (Option("unlisted", "wrong"), " if they are wrong answers."),
@@ -237,26 +259,32 @@ def _two_orders(written: Written) -> Doubts:
             )
 
 
-def _garbled(written: Written) -> Doubts:
-    """A label whose bytes, read in another encoding, are another label."""
-    columns, lists = written.table.of_kind("truth", "predicted", "group"), written.speller.lists
-    values = (lists[x].items if x in lists else column.values for x, column in columns.items())
-    every = chain(*values, written.job.named)
-    suspects = {x.strip() for x in every if type(x) is str and (not x.isascii() or "\\x" in x)}
+def _wrong_encodings(written: WrittenValues) -> Doubts:
+    """Find a label whose bytes, read in another encoding, are another label."""
+    lists = written.speller.lists
+    by_column = (
+        lists[role].items if role in lists else column.values
+        for role, column in written.table.of_kind("truth", "predicted", "group").items()
+    )
+    suspects = {
+        value.strip()
+        for value in chain(*by_column, written.job.named)
+        if type(value) is str and (not value.isascii() or "\\x" in value)
+    }
     if len(suspects) < 2:
         return
-    true = set(map(str, written.labels[0]))
+    true_labels = set(map(str, written.labels[0]))
     # One of the two is UTF-8, or the file was taken for Windows-1252.
     recodings = [*product(_ENCODINGS, ("utf-8", "cp1252")), *product(["utf-8"], _ENCODINGS)]
     for text in heapq.nlargest(_MOST_RECODED, suspects):
         for saved, read in recodings:
-            other = text.encode(saved, "replace").decode(read, "backslashreplace").strip()
+            garbled = text.encode(saved, "replace").decode(read, "backslashreplace").strip()
             # Two letters of different alphabets may share a byte by chance.
-            by_chance = len(text + other) == 2 and {text, other} <= true
-            named = {text, other} <= set(written.job.named)
-            if other != text and other in suspects and not (by_chance or named):
+            by_chance = len(text + garbled) == 2 and {text, garbled} <= true_labels
+            both_named = {text, garbled} <= set(written.job.named)
+            if garbled != text and garbled in suspects and not (by_chance or both_named):
                 yield Doubt(
-                    f"{quoted(other)} looks like {quoted(text)}, saved as {saved} and read as "
+                    f"{quoted(garbled)} looks like {quoted(text)}, saved as {saved} and read as "
                     f"{read}",
                     (
                         ("Name the encoding with ", Option("encoding", saved)),
@@ -265,67 +293,78 @@ def _garbled(written: Written) -> Doubts:
                 )
 
 
-def _alike_classes(written: Written) -> Doubts:
-    for doubt, alike in _alike(set().union(*written.labels), "labels", "class"):
+def _alike_classes(written: WrittenValues) -> Doubts:
+    for doubt, alike in _spelling_doubts(set().union(*written.labels), "labels", "class"):
         if not set(alike).isdisjoint(written.unnamed):
             yield doubt
 
 
-def _alike_groups(written: Written) -> Doubts:
+def _alike_groups(written: WrittenValues) -> Doubts:
     for role, column in written.table.of_kind("group").items():
         groups = written.speller.spelled[role].all_values()
-        yield from (doubt for doubt, _ in _alike(groups, "groups", "group", f" of {column.name}"))
+        for doubt, _ in _spelling_doubts(groups, "groups", "group", f" of {column.name}"):
+            yield doubt
 
 
-def _alike(
+def _spelling_doubts(
     labels: Iterable[Any], what: str, kind: str, whose: str = ""
 ) -> Iterator[tuple[Doubt, list[str]]]:
+    """Yield a doubt for each set of labels that are spelled alike, with that set."""
     for alike in spelled_alike(labels):
         one, other = map(quoted, alike[:2])
         problem = f"the {what} {one} and {other}{whose} may be one {kind} or two"
         yield Doubt(problem, ("Pass ", Option("spelling", "merge"), " to make them one.")), alike
 
 
-def _nothing_in_common(written: Written) -> Doubts:
-    """A truth of one class shows nothing, since a small shard may well be all wrong."""
-    true, *called = written.labels
-    for name, own in zip(written.job.names[1:], called, strict=False):
-        if len(true) > 1 and own and written.job.labels is None and true.isdisjoint(own):
+def _nothing_in_common(written: WrittenValues) -> Doubts:
+    """Find predictions that share no label with the truth.
+
+    A truth of one class is not judged, since a small shard may well be all wrong.
+    """
+    truth, *predictions = written.labels
+    for name, predicted in zip(written.job.names[1:], predictions, strict=False):
+        if (
+            len(truth) > 1
+            and predicted
+            and written.job.labels is None
+            and truth.isdisjoint(predicted)
+        ):
             merge = " with ", Option("spelling", "merge")
             yield Doubt(
-                f"{quoted(written.job.names[0])} holds {listed(sorted(true, key=str))} and "
-                f"{quoted(name)} holds {listed(sorted(own, key=str))}: no label in common",
+                f"{quoted(written.job.names[0])} holds {listed(sorted(truth, key=str))} and "
+                f"{quoted(name)} holds {listed(sorted(predicted, key=str))}: no label in common",
                 (
-                    ("Spell them alike", merge if any(spelled_alike(true | own)) else ""),
+                    ("Spell them alike", merge if any(spelled_alike(truth | predicted)) else ""),
                     (", or list them all in ", _LABELS, "."),
                 ),
             )
 
 
-def _other_marks(written: Written) -> Doubts:
+def _other_marks(written: WrittenValues) -> Doubts:
     """Under `correct`, a column has one mark for a right row and one for a wrong row."""
     for mark, name, column in zip(
         written.job.correct, written.job.names[1:], written.columns[1:], strict=True
     ):
-        others = {bit: x for x in column.values if (bit := as_bit(x)) and bit != as_bit(mark)}
-        if partial := [x for x in others.values() if is_partial_credit(x)]:
+        by_bit = {as_bit(value): value for value in column.values}
+        others = {bit: value for bit, value in by_bit.items() if bit and bit != as_bit(mark)}
+        if partial := list(filter(is_partial_credit, others.values())):
             problem = f"{column.name} gives partial credit ({listed(sorted(partial, key=str), 3)})"
             yield Doubt(problem, "Accuracy needs each row right or wrong.", column.holding(partial))
         if len(others.keys() | ({"0"} if mark == "1" else set())) > 1:
-            found = listed(sorted(others.values(), key=str), 6)
+            wrong_marks = listed(sorted(others.values(), key=str), 6)
             yield Doubt(
-                f"{column.name} has {found} in rows that are not marked {quoted(mark)}",
+                f"{column.name} has {wrong_marks} in rows that are not marked {quoted(mark)}",
                 ("If another is a right row's, pass ", Option("correct", f"{name}=MARK"), "."),
             )
 
 
-def _lists_in(written: Written) -> dict[str, ItemLists]:
+def _lists_in(written: WrittenValues) -> dict[str, ItemLists]:
     """The cells of each column that has lists, by the column's name."""
-    named = zip(written.by_name(), written.speller.lists.values(), strict=False)
-    return {name: x for (name, column), x in named if any(map(is_set_text, column.values))}
+    pairs = zip(written.by_name(), written.speller.lists.values(), strict=False)
+    return {name: cells for (name, column), cells in pairs if any(map(is_set_text, column.values))}
 
 
-def _repeats(cells: ItemLists) -> Mask:
+def _has_repeats(cells: ItemLists) -> Mask:
     """Which cells have an item twice."""
     keys = np.sort(cells.owners * len(cells.items) + cells.codes)
     owners = keys[1:][keys[1:] == keys[:-1]] // (len(cells.items) or 1)
@@ -337,18 +376,22 @@ def _are_marks(columns: Collection[ItemLists]) -> bool:
     if not all(_MARK.fullmatch(str(item)) for cells in columns for item in cells.used()):
         return False
     lengths = {size for cells in columns for size in cells.sizes.tolist()} - {0}
-    return any(_repeats(x).any() for x in columns) or (len(lengths) == 1 and lengths != {1})
+    return any(_has_repeats(cells).any() for cells in columns) or (
+        len(lengths) == 1 and lengths != {1}
+    )
 
 
-def _sequences(written: Written) -> Doubts:
+def _sequences(written: WrittenValues) -> Doubts:
+    """Find lists that are not sets of labels, because they hold scores or repeat a label."""
     for name, cells in _lists_in(written).items():
         if _are_marks([cells]):
             continue
-        if (scored := cells.holding(lambda x: isinstance(x, float) and 0 < x % 1 < 1)).any():
+        scored = cells.holding(lambda item: isinstance(item, float) and 0 < item % 1 < 1)
+        if scored.any():
             first, last = (quoted(f"{name}[{i}]") for i in (0, cells.sizes[scored][0] - 1))
             advice = "Name each class's with ", Option("scores"), f", from {first} to {last}."
             yield Doubt(f"{quoted(name)} holds a list of scores in each row", advice)
-        for items in cells.take(np.flatnonzero(_repeats(cells))[:1]):
+        for items in cells.take(np.flatnonzero(_has_repeats(cells))[:1]):
             yield Doubt(
                 f"{quoted(name)} has a list that repeats a label ({listed(items or (), 6)}), so it "
                 "is a sequence and no set",
@@ -356,7 +399,7 @@ def _sequences(written: Written) -> Doubts:
             )
 
 
-def _lists_of_one(written: Written) -> Doubts:
+def _lists_of_one(written: WrittenValues) -> Doubts:
     lists = _lists_in(written)
     beside_plain = written.job.spelling and len(lists) < len(written.columns)
     if beside_plain and all((cells.sizes <= 1).all() for cells in lists.values()):
@@ -365,7 +408,7 @@ def _lists_of_one(written: Written) -> Doubts:
         yield Doubt(f"{quoted(name)} holds a list of one label in each row", advice)
 
 
-def _marks(written: Written) -> Doubts:
+def _lists_of_marks(written: WrittenValues) -> Doubts:
     if _are_marks(written.speller.lists.values()):
         yield Doubt(
             "the lists hold only 0 and 1, so they may mark labels and not name them",
@@ -373,11 +416,18 @@ def _marks(written: Written) -> Doubts:
         )
 
 
-def _printed_lists(written: Written) -> Doubts:
-    for name, column in written.by_name() if written.job.labels is None else ():
-        if not _PRINTED.fullmatch(str(next(filter(None, column.values), ""))):
+def _printed_lists(written: WrittenValues) -> Doubts:
+    if written.job.labels is not None:
+        return
+    for name, column in written.by_name():
+        first_value = next(filter(None, column.values), "")
+        if not _PRINTED.fullmatch(str(first_value)):
             continue
-        texts = [x for x in column.values if isinstance(x, str) and x and not is_set_text(x)]
+        texts = [
+            value
+            for value in column.values
+            if isinstance(value, str) and value and not is_set_text(value)
+        ]
         are_tags = all(re.fullmatch(r"\W[\w-]+\W", text) for text in texts)  # such as [bug]
         if not are_tags and all(map(_PRINTED.fullmatch, texts)):
             yield Doubt(
@@ -393,22 +443,25 @@ class InputCheck(NamedTuple):
 
     Attributes:
         finds: What it refuses, for the manual.
-        find: What finds that.
+        find: The function that looks for it.
         scope: What it looks at: cells of one label, the labels of any cells, cells of several
-            labels, the marks of `correct`, or groups. All but lists and marks are judged only
-            where spelling is, as in files.
-        unless: When the input is right after all.
-        override: The option that says so.
+            labels, the marks of `correct`, or groups. Checks of cells, labels and groups apply
+            only to jobs that have a `spelling`, such as those that read files.
+        unless: The case in which the input is right after all, as the refusal words it.
+        override: The option with which the user says that it is right.
     """
 
     finds: str
-    find: Callable[[Written], Doubts]
+    find: Callable[[WrittenValues], Doubts]
     scope: Literal["cells", "labels", "lists", "marks", "groups"]
     unless: str
     override: Option
 
     def applies(self, speller: Speller) -> bool:
-        """Models that are run have said what their classes are, so only groups are in doubt."""
+        """Whether the job needs this check.
+
+        Models that are run have said what their classes are, so only their groups are in doubt.
+        """
         job = speller.job
         if _is_given(self.override, job):
             return False
@@ -429,7 +482,7 @@ class InputCheck(NamedTuple):
 
 
 def _is_given(option: Option, job: Job) -> bool:
-    """An option with choices must have the one that is named, and any other may have any value."""
+    """Whether the job sets an option: to the named choice if it has choices, or else at all."""
     given = getattr(job, option.name)
     return bool(given == option.value if option.name in ("spelling", "unlisted") else given)
 
@@ -461,7 +514,7 @@ CHECKS = (
     ),
     InputCheck(
         "Lists of only 0 and 1, which may be a mark for each label",
-        _marks,
+        _lists_of_marks,
         "lists",
         "0 and 1 are the labels",
         _KEEP,
@@ -476,7 +529,7 @@ CHECKS = (
     InputCheck(
         "200 rows or more in which over 98% of the truth or of the predictions differ, and are "
         "numbers or never right, while the other column has far fewer values",
-        _ids,
+        _ids_as_labels,
         "cells",
         "there really are so many classes",
         Option("max_classes"),
@@ -498,7 +551,7 @@ CHECKS = (
     ),
     InputCheck(
         "Labels that are all numbers, and not all whole, such as `0.3`",
-        _scores,
+        _scores_as_labels,
         "labels",
         "each spelling is a class",
         _KEEP,
@@ -520,7 +573,7 @@ CHECKS = (
     ),
     InputCheck(
         "A label that is another one in the wrong encoding, such as `cafÃ©` beside `café`",
-        _garbled,
+        _wrong_encodings,
         "labels",
         "both are meant",
         _KEEP,
@@ -546,9 +599,11 @@ CHECKS = (
 
 def run_checks(table: CountTable, speller: Speller) -> None:
     """Refuse the first thing that a check finds."""
-    written = Written(table, speller)
+    written = WrittenValues(table, speller)
     for check in CHECKS:
-        for doubt in check.find(written) if check.applies(speller) else ():
+        if not check.applies(speller):
+            continue
+        for doubt in check.find(written):
             if doubt.rows is None or doubt.rows.any():
                 raise check.refusal(doubt)
 
@@ -556,5 +611,7 @@ def run_checks(table: CountTable, speller: Speller) -> None:
 def check_spellings(labels: Iterable[Label | None], *, of_groups: bool = False) -> None:
     """The check of spellings alone, for labels that have no counts, such as those of format 1."""
     what = ("groups", "group") if of_groups else ("labels", "class")
-    for doubt, _ in _alike(labels, *what):
-        raise (_ALIKE_GROUPS if of_groups else _ALIKE_CLASSES).refusal(doubt)
+    doubt, _ = next(_spelling_doubts(labels, *what), (None, None))
+    if doubt is not None:
+        check = _ALIKE_GROUPS if of_groups else _ALIKE_CLASSES
+        raise check.refusal(doubt)

@@ -1,4 +1,4 @@
-"""`clusters=`: a key for each id that is the same in every process, and few keys however many ids.
+"""The ids of `clusters=`, as a bounded number of keys that are the same in every process.
 
 An id's key is a hash of it. Past `MOST_CLUSTERS` ids, only the hash's lowest bits are kept, which
 pools the ids at random. Pools of independent clusters are independent too, so intervals still hold.
@@ -23,13 +23,15 @@ from tallymark.inputs.policy import Lack
 from tallymark.inputs.values import Label
 
 MOST_CLUSTERS = 1 << 12
-"""So many clusters are kept apart and counted exactly. More share as many pools."""
+"""Up to this many clusters are kept apart and counted exactly. More share this many pools."""
 NO_ID = 0
 """The key of a missing id. The pools are numbered from 1."""
 LARGEST_KEY = (1 << 53) - 1  # which every reader of JSON holds exactly
 UNNAMED = "cluster"
-_FEWEST_EMPTY_POOLS, _SURELY_OVER = 32, 15_000
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0*)?")
+_FEWEST_EMPTY_POOLS = 32
+"""With fewer empty pools, the number of ids cannot be estimated, but it is over `_SURELY_OVER`."""
+_SURELY_OVER = 15_000
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0*)?")
 
 
 class Clusters(NamedTuple):
@@ -52,11 +54,11 @@ class Clusters(NamedTuple):
         cls, keys: Array, unit: str = UNNAMED, numbered: bool = False, *, pooled: bool = False
     ) -> "Clusters":
         """From a key for each row. They are pooled if there are too many, or if some are pools."""
-        found, codes = np.unique(keys, return_inverse=True)
-        if pooled or _must_pool(found):
-            found, pools = np.unique(_pools(found), return_inverse=True)
+        distinct_keys, codes = np.unique(keys, return_inverse=True)
+        if pooled or _must_pool(distinct_keys):
+            distinct_keys, pools = np.unique(_pools(distinct_keys), return_inverse=True)
             codes = pools[codes]
-        return cls(codes.astype(np.int16), found, unit, 1, numbered)
+        return cls(codes.astype(np.int16), distinct_keys, unit, 1, numbered)
 
     @classmethod
     def joined(
@@ -73,7 +75,8 @@ class Clusters(NamedTuple):
                 Option("clusters"),
                 " for all of them, or for none.",
             )
-        if (numbered := sum(part.numbered for part in known)) > 1:
+        numbered = sum(part.numbered for part in known)
+        if numbered > 1:
             raise InputError(
                 "Two batches both have a range from 0 as their clusters, so the same id may or "
                 "may not be the same cluster. If each batch has new ones, number on from the last "
@@ -82,13 +85,15 @@ class Clusters(NamedTuple):
             )
         unit, *other_units = {part.unit for part in known}
         keys = np.concatenate([part.used_keys() for part in known])
-        every = cls.of_keys(keys, UNNAMED if other_units else unit, bool(numbered), pooled=pooled)
-        own_keys = [_pools(part.keys) if every.pooled else part.keys for part in known]
+        combined = cls.of_keys(
+            keys, UNNAMED if other_units else unit, bool(numbered), pooled=pooled
+        )
+        keys_by_part = [_pools(part.keys) if combined.pooled else part.keys for part in known]
         codes = [
-            every.keys.searchsorted(own).astype(np.int16).take(part.by_row().codes)
-            for part, own in zip(known, own_keys, strict=True)
+            combined.keys.searchsorted(part_keys).astype(np.int16).take(part.by_row().codes)
+            for part, part_keys in zip(known, keys_by_part, strict=True)
         ]
-        return every._replace(codes=np.concatenate(codes))
+        return combined._replace(codes=np.concatenate(codes))
 
     @property
     def pooled(self) -> bool:
@@ -123,13 +128,14 @@ class Clusters(NamedTuple):
         if not self.pooled:
             return count
         # Linear counting: the share of pools that stay empty falls off as exp(-ids / pools).
-        if (empty := MOST_CLUSTERS - count) < _FEWEST_EMPTY_POOLS:
+        empty = MOST_CLUSTERS - count
+        if empty < _FEWEST_EMPTY_POOLS:
             return 0
         estimate = round(MOST_CLUSTERS * math.log(MOST_CLUSTERS / empty))
-        return round(estimate, 2 - len(str(estimate)))
+        return round(estimate, 2 - len(str(estimate)))  # two significant digits
 
     def described(self) -> str:
-        """That number in words, such as "1,502 artists" or "about 9,000 clusters"."""
+        """The number of clusters in words, such as "1,502 artists" or "about 9,000 clusters"."""
         count = self.count_ids()
         if not (self.pooled and len(self.codes)):
             return counted(count, self.unit)
@@ -137,7 +143,10 @@ class Clusters(NamedTuple):
 
 
 def example_of(parts: Sequence[Clusters | None]) -> tuple[Clusters | None, ...]:
-    """One row that stands for some parts, if they can be joined. It shows what else can be."""
+    """Join one row of each part, and keep the first as an example of them all.
+
+    That refuses parts that cannot be joined, and lets later parts be checked without the rows.
+    """
     joined = Clusters.joined(
         [part and part._replace(codes=part.codes[:1], each=1) for part in parts]
     )
@@ -147,23 +156,28 @@ def example_of(parts: Sequence[Clusters | None]) -> tuple[Clusters | None, ...]:
 def read_clusters(
     ids: Column | LabelColumn | Clusters | None, shape: tuple[int, ...], name: object = None
 ) -> Clusters | None:
-    """Key an id for each row of truth of this shape, or for each of its masks or sequences.
+    """Read the ids for a truth of this shape: one for each row, or for each mask or sequence.
 
     `name` is the column's, for a container that does not know its own.
     """
     if ids is None or isinstance(ids, Clusters):
         return ids
-    numbered, given = isinstance(ids, range) and ids.start == 0, only_column(ids, "clusters")
+    numbered = isinstance(ids, range) and ids.start == 0
+    given = only_column(ids, "clusters")
     if isinstance(ids, range):
         given = np.arange(ids.start, ids.stop, ids.step)
     column = ids if isinstance(ids, LabelColumn) else read_groups(given, "clusters")
     each = rows_per_id(column.shape, shape)
     (axis, _), counts = count_joint([column.keys, column.keys], None)
-    found = axis.keys[axis.positions]
-    plain = column.decode is None and not column.boolean
-    keys = _as_keys(found) if plain else _keys_of(column.labels_of(found))
+    column_keys = axis.keys[axis.positions]
+    are_integers = column.decode is None and not column.boolean
+    keys = (
+        _keys_of_integers(column_keys)
+        if are_integers
+        else _keys_of_labels(column.labels_of(column_keys))
+    )
     clusters = Clusters.of_keys(keys, _unit(name or getattr(given, "name", None)), numbered)
-    codes = Distinct(column, found, [], counts).spread(clusters.codes)
+    codes = Distinct(column, column_keys, [], counts).spread(clusters.codes)
     return clusters._replace(codes=codes, each=each)
 
 
@@ -183,28 +197,31 @@ def rows_per_id(ids: tuple[int, ...], truth: tuple[int, ...]) -> int:
     return 1
 
 
-def _as_keys(numbers: Array) -> Array:
-    """SplitMix64, cut to a key."""
+def _keys_of_integers(numbers: Array) -> Array:
+    """Hash integers with SplitMix64, and cut the hashes to the range of keys."""
     bits = numbers.astype(np.int64).view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     keys: Array = scrambled(bits).view(np.int64) & LARGEST_KEY | 1 << 52
     return keys
 
 
-def _keys_of(ids: Sequence[Label | None]) -> Array:
+def _keys_of_labels(ids: Sequence[Label | None]) -> Array:
+    """The key of each id. The text "7" gets the same key as the number 7."""
     from hashlib import blake2b  # Python's own hash of text differs from process to process
 
     def as_number(label: Label | None) -> int:
-        text = str(int(label or 0)) if not isinstance(label, str) else in_utc(label)
-        if (whole := _WHOLE.fullmatch(text)) and -(1 << 63) <= int(whole[1]) < 1 << 63:
-            return int(whole[1])
+        text = in_utc(label) if isinstance(label, str) else str(int(label or 0))
+        integer = _INTEGER.fullmatch(text)
+        if integer and -(1 << 63) <= int(integer[1]) < 1 << 63:
+            return int(integer[1])
         digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
         return int.from_bytes(digest, "little", signed=True)
 
-    keys = _as_keys(np.fromiter(map(as_number, ids), np.int64, len(ids)))
+    keys = _keys_of_integers(np.fromiter(map(as_number, ids), np.int64, len(ids)))
     return np.where([label is None for label in ids], NO_ID, keys)
 
 
 def _must_pool(distinct: Array) -> bool:
+    """Whether some sorted keys are too many, or mix the numbers of pools with hashes."""
     known = distinct[distinct != NO_ID]
     return len(known) > MOST_CLUSTERS or bool(len(known) and known[0] <= MOST_CLUSTERS < known[-1])
 

@@ -32,16 +32,20 @@ class CodedColumn(NamedTuple):
     @classmethod
     def of(cls, column: LabelColumn) -> "CodedColumn":
         """A copy of a column that was read from a container."""
-        found = Distinct.of(column)
-        codes = found.spread(np.arange(len(found.labels), dtype=np.int32))
-        return cls(column.name, codes, found.labels, (column.order,) if column.order else ())
+        distinct_labels = Distinct.of(column)
+        codes = distinct_labels.spread(np.arange(len(distinct_labels.labels), dtype=np.int32))
+        return cls(
+            column.name, codes, distinct_labels.labels, (column.order,) if column.order else ()
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["CodedColumn"]) -> "CodedColumn":
         """The rows of one part after another. Equal values get one code."""
         new_codes, values = numbered([part.values for part in parts])
         starts = accumulate((len(part.values) for part in parts), initial=0)
-        codes = [new_codes[x:].take(part.codes) for part, x in zip(parts, starts, strict=False)]
+        codes = [
+            new_codes[start:].take(part.codes) for part, start in zip(parts, starts, strict=False)
+        ]
         orders = tuple(dict.fromkeys(chain.from_iterable(part.orders for part in parts)))
         return cls(parts[0].name, np.concatenate(codes), values, orders)
 
@@ -55,21 +59,24 @@ class CodedColumn(NamedTuple):
 
     def holding(self, wanted: Collection[object]) -> Mask:
         """Which rows hold one of these values, alone or among several."""
-        if isinstance(cells := self.values, ItemLists):
-            held = cells.holding(wanted.__contains__) | (cells.missing & (None in wanted))
+        if isinstance(self.values, ItemLists):
+            held = self.values.holding(wanted.__contains__)
+            held |= self.values.missing & (None in wanted)
             return held.take(self.codes)
         return np.fromiter(map(wanted.__contains__, self.values), bool).take(self.codes)
 
     def mapped(self, new_value: Callable[[Any], Any]) -> "CodedColumn":
-        """The same rows, with another value for each."""
+        """The same rows, with each value and category replaced by its `new_value`."""
         orders = []
         for order in self.orders:
             labels = dict.fromkeys(map(new_value, order.labels))
-            orders.append(Order(tuple(x for x in labels if x is not None), order.declared))
+            orders.append(
+                Order(tuple(label for label in labels if label is not None), order.declared)
+            )
         return self._replace(values=list(map(new_value, self.values)), orders=tuple(orders))
 
     def pruned(self) -> "CodedColumn":
-        """Without the values that no row has."""
+        """The column without the values that no row has."""
         used, codes = distinct(self.codes.astype(np.int64), len(self.values))
         if isinstance(self.values, ItemLists):
             return self._replace(codes=codes, values=self.values.take(used))

@@ -26,7 +26,7 @@ PREDICTED: Role = "predicted", ""
 GROUP: Role = "group", ""
 """Several grouping columns, crossed."""
 LACKING_SCORE: Role = "scores", ""
-"""The name of the first score that a row lacks, or no text if it lacks none."""
+"""The name of the first score that a row lacks, or "" if it lacks none."""
 
 MOST_ROWS = 1 << 62
 
@@ -44,7 +44,8 @@ class CountTable(NamedTuple):
         elementwise: Whether some rows were the elements of arrays of several dimensions.
         dropped: How many more rows were left out earlier for a missing value.
         ignored: How many more were left out earlier for a void label, or by `where`.
-        lost_strays: Whether some predictions became misses, for being true in none of its rows.
+        lost_strays: Whether some predicted labels were counted as misses, because they are the
+            truth of none of this table's rows.
     """
 
     columns: Mapping[Role, CodedColumn]
@@ -67,12 +68,12 @@ class CountTable(NamedTuple):
         repeats: Array | None = None,
         with_rows: bool = True,
     ) -> "CountTable":
-        """Count some rows. With weights, it takes another pass to count them `with_rows`.
+        """Count some rows, each of which stands for as many as its `repeats` say.
 
-        A row stands for as many as its `repeats` say.
+        With weights, the number of rows takes another pass, which `with_rows=False` saves.
         """
         keys = [column.keys for column in columns.values()]
-        if len(keys) == 1:
+        if len(keys) == 1:  # the engine counts at least two columns
             keys *= 2
 
         def count(amounts: Weights) -> Joint:
@@ -88,17 +89,18 @@ class CountTable(NamedTuple):
         if weights is None:
             axes, rows = count(repeats)
         else:
-            axes, both = count(weights if repeats is None else repeats * weights)
-            sums = both.real.copy()
-            squares = both.imag.copy() if repeats is None else total(repeats * weights * weights)
+            # One pass gives the weights as the real parts, and their squares as the imaginary.
+            axes, moments = count(weights if repeats is None else repeats * weights)
+            sums = moments.real.copy()
+            squares = moments.imag.copy() if repeats is None else total(repeats * weights * weights)
             rows = total(repeats) if with_rows else None
         rows = None if rows is None else rows.real.astype(np.int64, copy=False)
 
-        own_clusters = None
+        entry_clusters = None
         if clusters is not None:
             ids, axes = axes[0], axes[1:]
             codes = ids.keys.astype(np.int16).take(ids.positions)
-            own_clusters = clusters._replace(codes=codes, each=1)
+            entry_clusters = clusters._replace(codes=codes, each=1)
         coded = {}
         for (role, column), axis in zip(columns.items(), axes, strict=False):
             orders = (column.order,) if column.order else ()
@@ -106,7 +108,7 @@ class CountTable(NamedTuple):
                 column.name, axis.positions, column.labels_of(axis.keys), orders
             )
         elementwise = is_elementwise(next(iter(columns.values())).shape)
-        return cls(coded, rows, sums, squares, own_clusters, elementwise)
+        return cls(coded, rows, sums, squares, entry_clusters, elementwise)
 
     @classmethod
     def sum(cls, parts: Sequence["CountTable"]) -> "CountTable":
@@ -121,12 +123,16 @@ class CountTable(NamedTuple):
         weights = squares = None
         if any(part.weights is not None for part in filled):
             weights = _concatenated([part.counts for part in filled])
-            squares = _concatenated([x.rows if x.weights is None else x.squares for x in filled])
+            squares = _concatenated(
+                [part.rows if part.weights is None else part.squares for part in filled]
+            )
         columns = {
             role: CodedColumn.joined([part.columns[role] for part in parts])
             for role in parts[0].columns
         }
-        for part in (part for part in parts if part.lost_strays):
+        for part in parts:
+            if not part.lost_strays:
+                continue
             if lacking := set(columns[TRUTH].values).difference(part.columns[TRUTH].values):
                 raise InputError(
                     f"One part has no true rows of {listed(sorted(lacking, key=str))}, so it "
@@ -170,10 +176,17 @@ class CountTable(NamedTuple):
 
     def take(self, chosen: Array | slice) -> "CountTable":
         """Some of the entries."""
-        columns = {role: x._replace(codes=x.codes[chosen]) for role, x in self.columns.items()}
-        rows, weights, squares = (None if x is None else x[chosen] for x in self._amounts)
+        columns = {
+            role: column._replace(codes=column.codes[chosen])
+            for role, column in self.columns.items()
+        }
+        rows, weights, squares = (
+            None if amount is None else amount[chosen] for amount in self._amounts
+        )
         clusters = self.clusters and self.clusters.rows(chosen)
-        return CountTable(columns, rows, weights, squares, clusters, *self[5:])
+        return self._replace(
+            columns=columns, rows=rows, weights=weights, squares=squares, clusters=clusters
+        )
 
     def filled(self) -> "CountTable":
         """The entries that weigh anything."""
@@ -181,7 +194,9 @@ class CountTable(NamedTuple):
 
     def pruned(self) -> "CountTable":
         """The table without the values that no entry has."""
-        return self._replace(columns={role: x.pruned() for role, x in self.columns.items()})
+        return self._replace(
+            columns={role: column.pruned() for role, column in self.columns.items()}
+        )
 
     def only(self, *roles: Role) -> "CountTable":
         """The table of some of the columns."""
@@ -192,18 +207,29 @@ class CountTable(NamedTuple):
         codes = [column.codes for column in self.columns.values()]
         if self.clusters is not None:
             codes.insert(0, self.clusters.codes)
-        sums = Sums(codes, [x for x in self._amounts if x is not None]).summed()
-        new_codes, new_amounts = iter(sums.codes), iter(sums.amounts)
+        sums = Sums(codes, [amount for amount in self._amounts if amount is not None]).summed()
+        # The arrays come back in the order in which they went in.
+        new_codes = iter(sums.codes)
+        new_amounts = iter(sums.amounts)
         clusters = self.clusters and self.clusters._replace(codes=next(new_codes))
-        columns = {role: x._replace(codes=next(new_codes)) for role, x in self.columns.items()}
-        rows, weights, squares = (None if x is None else next(new_amounts) for x in self._amounts)
-        return CountTable(columns, rows, weights, squares, clusters, *self[5:])
+        columns = {
+            role: column._replace(codes=next(new_codes)) for role, column in self.columns.items()
+        }
+        rows, weights, squares = (
+            None if amount is None else next(new_amounts) for amount in self._amounts
+        )
+        return self._replace(
+            columns=columns, rows=rows, weights=weights, squares=squares, clusters=clusters
+        )
 
     def matches(self, columns: Mapping[Role, LabelColumn], clusters: Clusters | None) -> Mask:
-        """Which of some rows have the values of an entry. Of an id, only its absence matters."""
+        """Which rows of some columns have the values of one of the entries.
+
+        Cluster ids are compared only by whether they are missing.
+        """
         codes = [
-            CodedColumn.joined([own, CodedColumn.of(columns[role])]).codes
-            for role, own in self.columns.items()
+            CodedColumn.joined([counted, CodedColumn.of(columns[role])]).codes
+            for role, counted in self.columns.items()
             if role in columns
         ]
         if self.clusters and clusters:

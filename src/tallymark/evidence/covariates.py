@@ -21,7 +21,8 @@ from tallymark.inputs.values import Label, codes_by_label
 Kind: TypeAlias = Literal["numbers", "times", "text", "blanks", "other"]
 """Blanks are cells such as `NA`, which suit any kind. Lists and durations are `other`."""
 
-_LONGEST_TEXT, _FEW_TEXTS = 200, 20
+_LONGEST_TEXT = 200
+_FEW_TEXTS = 20
 _NUMERIC_TYPE = re.compile(r"u?int\d|float|double|decimal")
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
 _NUMBER = r" *[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)? *"
@@ -42,7 +43,7 @@ class Covariate(NamedTuple):
 
     @classmethod
     def of(cls, column: Any, name: str) -> "Covariate":
-        """From any container."""
+        """Read a column of any container. Times with a zone keep their local clock time."""
         if getattr(getattr(column, "type", None), "tz", None):  # NumPy would give these in UTC
             column = column.cast("string")
         elif getattr(getattr(column, "dtype", None), "time_zone", None):
@@ -51,22 +52,23 @@ class Covariate(NamedTuple):
             lambda: cls.of_labels(read_groups(column, name)),
             lambda: cls.of_numbers(read_numbers(column, name, apart=False)),
         ]
-        for read in readers[::-1] if _NUMERIC_TYPE.match(type_name(column)) else readers:
+        if _NUMERIC_TYPE.match(type_name(column)):
+            readers.reverse()
+        for read in readers:
             with suppress(InputError, NotImplementedError):  # Arrow cannot convert every type
                 return read()  # type: ignore[no-untyped-call]
         return cls.of_other(len(column))
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "Covariate":
-        """A copy, in half the room if that loses nothing."""
+        """Copy some numbers, as float32 if that loses nothing."""
         if numbers.size != len(numbers):
             return cls.of_other(len(numbers))
         numbers = _as_written(numbers.ravel()) if numbers.itemsize == 4 else numbers.flatten()
         with np.errstate(over="ignore"):
             narrow = numbers.astype(np.float32)
-        return cls(
-            "numbers", numbers if ((narrow < numbers) | (narrow > numbers)).any() else narrow
-        )
+        loses_digits = ((narrow < numbers) | (narrow > numbers)).any()  # `!=` would count NaN
+        return cls("numbers", numbers if loses_digits else narrow)
 
     @classmethod
     def of_other(cls, rows: int) -> "Covariate":
@@ -78,16 +80,19 @@ class Covariate(NamedTuple):
         if len(column.keys) != column.shape[0]:
             return cls.of_other(column.shape[0])
         _, codes, labels, _ = CodedColumn.of(column)
-        texts = [None if x is None else str(x).strip()[:_LONGEST_TEXT] or None for x in labels]
-        cells = [x if x and not NO_VALUE.fullmatch(x) else "" for x in texts]
+        texts = [
+            None if label is None else str(label).strip()[:_LONGEST_TEXT] or None
+            for label in labels
+        ]
+        cells = [text if text and not NO_VALUE.fullmatch(text) else "" for text in texts]
         if not any(cells):
             return cls("blanks", codes, texts)
         with suppress(ValueError):
             if all(_DATE.match(cell) for cell in cells if cell):
-                times = np.strings.replace(np.array(cells, _TO_THE_MINUTE), "/", "-").astype(
-                    "M8[m]"
-                )
-                return cls("times", np.where(np.isnat(times), np.nan, times.view(np.int64))[codes])
+                iso_texts = np.strings.replace(np.array(cells, _TO_THE_MINUTE), "/", "-")
+                times = iso_texts.astype("M8[m]")
+                minutes = np.where(np.isnat(times), np.nan, times.view(np.int64))
+                return cls("times", minutes[codes])
             if not any("_" in cell for cell in cells):  # which Python would take as a spacer
                 numbers = np.array([float(cell or "nan") for cell in cells])
                 if not (abs(numbers) >= 2**53).any():  # such codes would run together
@@ -103,15 +108,15 @@ class Covariate(NamedTuple):
         if kinds in ({"numbers"}, {"times"}):
             kind = kinds.pop()
             return cls(kind, np.concatenate([part.measured(kind, "") for part in parts]))
-        whole = CodedColumn.joined([part.as_text() for part in parts])
-        return cls("text", whole.codes, whole.values)
+        column = CodedColumn.joined([part.as_text() for part in parts])
+        return cls("text", column.codes, column.values)
 
     def rows(self, chosen: Array | slice) -> "Covariate":
         """Some of the rows, without the texts that none of them has."""
         if self.kind in ("numbers", "times"):
             return self._replace(values=self.values[chosen])
-        some = CodedColumn("", self.values[chosen], self.texts).pruned()
-        return self._replace(values=some.codes, texts=some.values)
+        column = CodedColumn("", self.values[chosen], self.texts).pruned()
+        return self._replace(values=column.codes, texts=column.values)
 
     def measured(self, kind: Kind, name: str) -> Array:
         """The values of a column that must hold numbers, or times."""
@@ -128,7 +133,7 @@ class Covariate(NamedTuple):
         raise InputError(f"{quoted(name)} must hold {wanted}, and it holds {quoted(example)}.")
 
     def looks_measured(self) -> bool:
-        """Whether it is text, of which most looks like numbers or dates."""
+        """Whether the column is text, most of which looks like numbers or dates."""
         alike = sum(bool(_NUMBER_OR_DATE.match(text or "")) for text in self.texts)
         return alike > max(len(self.texts) / 2, _FEW_TEXTS)
 
@@ -142,7 +147,8 @@ class Covariate(NamedTuple):
             return CodedColumn("", self.values, self.texts)
         values, codes = np.unique(self.values, return_inverse=True)
         spell = time_text if self.kind == "times" else number_text
-        return CodedColumn("", codes, [spell(x) if x == x else None for x in values.tolist()])
+        texts = [spell(value) if value == value else None for value in values.tolist()]  # not NaN
+        return CodedColumn("", codes, texts)
 
 
 def _as_written(narrow: Array) -> Array:
@@ -176,7 +182,10 @@ class Cut(NamedTuple):
         if not (match := _CUT.fullmatch(text)):
             return None
         column, at = match.groups()
-        return cls(column, at.lower() if at.isalpha() else (*sorted({*map(float, at.split(","))}),))
+        if at.isalpha():
+            return cls(column, at.lower())
+        edges = set(map(float, at.split(",")))
+        return cls(column, tuple(sorted(edges)))
 
     def groups(self, covariate: Covariate) -> LabelColumn:
         """The group of each row."""
@@ -187,13 +196,14 @@ class Cut(NamedTuple):
             first = days.min(initial=0)
             days, keys = distinct(days - first, days.max(initial=0) - first + 1)
             names = [_period(day, self.at) for day in (days + first).astype("M8[D]").tolist()]
+            order = None
         else:
             values = covariate.measured("numbers", self.column)
             keys = np.searchsorted(self.at, values, "right")
             edges = list(map(number_text, self.at))
             between = (f"{low} to under {high}" for low, high in pairwise(edges))
             names = [f"under {edges[0]}", *between, f"{edges[-1]} and over"]
-        order = None if isinstance(self.at, str) else Order(tuple(names), declared=True)
+            order = Order(tuple(names), declared=True)
         places = codes_by_label(dict.fromkeys(names))
         codes = np.array([places[name] for name in names], np.int32).take(keys)
         codes[np.isnan(values)] = MISSING_KEY

@@ -34,10 +34,10 @@ class ResolvedEvidence(NamedTuple):
     """Evidence once its values have been given their meaning.
 
     Attributes:
-        counts: A model whose scores predict no label has no column there.
+        counts: The resolved table. A model whose scores predict no label has no column in it.
         named: The classes that the user named.
         scored: The class of each column of scores.
-        scores: The scores that count, of each group and under None of all the rows, by model.
+        scores: Each model's scores of the kept rows, by group. Those of all rows are under None.
     """
 
     job: Job
@@ -67,7 +67,7 @@ class Evidence(NamedTuple):
             if batch.repeats.sum() > _MOST_SCORES_WRITTEN_OUT:
                 problem = f"With scores, a table stands for up to {_MOST_SCORES_WRITTEN_OUT:,} rows"
                 raise InputError(problem, ". Pass larger counts as ", Option("weights"), ".")
-            parts = (cls.of(some, job) for some in batch.written_out())
+            parts = (cls.of(part, job) for part in batch.written_out())
             return reduce(lambda *both: cls.sum(both), parts)
         columns = columns_to_count(batch, job)
         counts = CountTable.of(columns, batch.weights, batch.clusters, repeats=batch.repeats)
@@ -80,10 +80,11 @@ class Evidence(NamedTuple):
     @classmethod
     def sum(cls, parts: Sequence["Evidence"]) -> "Evidence":
         """The evidence of all the rows of some parts of one job."""
-        job, counts = parts[0].job, CountTable.sum([part.counts for part in parts])
+        job = parts[0].job
+        counts = CountTable.sum([part.counts for part in parts])
         _refuse_too_many(counts, job)
         strata: dict[Stratum, dict[str, ScoreTable]] = {
-            x: {} for part in parts for x in part.scores
+            stratum: {} for part in parts for stratum in part.scores
         }
         capacities = _capacities(strata, CAPACITY)
         for part in parts:
@@ -103,15 +104,17 @@ class Evidence(NamedTuple):
                 )
                 raise InputError(problem, Option("scores"), ".")
             for option in ("weights", "clusters"):
-                if (getattr(part.counts, option) is None) != (
-                    getattr(first.counts, option) is None
-                ):
+                first_lacks_it = getattr(first.counts, option) is None
+                if (getattr(part.counts, option) is None) != first_lacks_it:
                     raise InputError("Only some parts have ", Option(option), ". Score them alike.")
         job = Job.of_sum([part.job for part in parts], spelling)
         return cls.sum([part._in_job(job) for part in parts])
 
     def _in_job(self, job: Job) -> "Evidence":
-        """Classes that only this part listed become its truth's categories, and so stay classes."""
+        """This part as evidence of the merged job.
+
+        Classes that only this part listed become its truth's categories, and so stay classes.
+        """
         columns = dict(self.counts.columns)
         if self.job.labels and job.labels is None:
             orders = (Order(self.job.labels, declared=True),)
@@ -130,7 +133,10 @@ class Evidence(NamedTuple):
         return self.counts.rows_in() + self.counts.ignored
 
     def within(self, capacity: int, *, settled: bool = False) -> "Evidence":
-        """With its scores pooled, if a model has more than twice the capacity."""
+        """The evidence with its scores pooled, if a model has more than twice the capacity.
+
+        If `settled`, no table is left with some rows held and others pooled.
+        """
         overall = [tables for stratum, tables in self.scores.items() if stratum.group is None]
         rows = sum(next(iter(tables.values())).rows for tables in overall)
         too_many = rows * len(self.job.scores) > 2 * capacity
@@ -151,7 +157,8 @@ class Evidence(NamedTuple):
 
         A refusal of some rows is a `RowError` whose `rows` mark the entries of `counts`.
         """
-        job, table = self.job, self.counts
+        job = self.job
+        table = self.counts
         speller = Speller(job, table.columns)
         _refuse_too_many(table, job)
         if speller.sets and (job.scores or "wrong" in (job.missing, job.unlisted)):
@@ -167,8 +174,8 @@ class Evidence(NamedTuple):
         else:
             counts = resolve(table, speller.policy, speller.spelled)
         if len(scored) > 1:
-            true = counts.labels_in(counts.kept.columns[TRUTH])
-            scored = scored_classes(scored, true, true)
+            true_labels = counts.labels_in(counts.kept.columns[TRUTH])
+            scored = scored_classes(scored, true_labels, true_labels)
         named = tuple(dict.fromkeys((*speller.named(job.labels or job.labels_of_parts), *scored)))
         models = [name for _, name in table.of_kind("predicted")]
         return ResolvedEvidence(
@@ -184,33 +191,38 @@ class Evidence(NamedTuple):
     def _kept_scores(
         self, spellings: Mapping[Role, Spell]
     ) -> dict[Group | None, dict[str, ScoreTable]]:
-        job, roles = self.job, list(self.counts.of_kind("group"))
+        """Add up the strata whose rows are kept, by group. Those of all rows go under None."""
+        roles = list(self.counts.of_kind("group"))
 
         def label(role: Role, value: object) -> Any:
-            found = spellings[role](value) if role in spellings else value
-            return job.missing_group if found is None and role in roles else found
+            spelled = spellings[role](value) if role in spellings else value
+            return self.job.missing_group if spelled is None and role in roles else spelled
 
-        found: dict[Group | None, dict[str, ScoreTable]] = {None: {}}
-        settled = self.within(sys.maxsize if job.exact else CAPACITY, settled=True)
-        for (doubts, written), tables in settled.scores.items():
-            if all(label(*doubt) is not None for doubt in doubts):
-                group: Any = written and tuple(map(label, roles, written))
-                own = found.setdefault(group[0] if group and len(roles) == 1 else group, {})
-                _add_scores(own, tables, CAPACITY)
+        by_group: dict[Group | None, dict[str, ScoreTable]] = {None: {}}
+        settled = self.within(sys.maxsize if self.job.exact else CAPACITY, settled=True)
+        for (doubts, written_group), tables in settled.scores.items():
+            if any(label(*doubt) is None for doubt in doubts):
+                continue
+            group: Any = None
+            if written_group:
+                labels = tuple(map(label, roles, written_group))
+                group = labels[0] if len(roles) == 1 else labels
+            _add_scores(by_group.setdefault(group, {}), tables, CAPACITY)
         # A group may have few enough clusters to keep apart, where all the rows have too many.
         pooled = self.counts.clusters and self.counts.clusters.pooled
-        for own in found.values():
-            own |= {
-                x: (y.with_pooled_clusters() if pooled else y).settled() for x, y in own.items()
-            }
-        return found
+        for totals in by_group.values():
+            for model, table in totals.items():
+                totals[model] = (table.with_pooled_clusters() if pooled else table).settled()
+        return by_group
 
 
 def _refuse_too_many(table: CountTable, job: Job) -> None:
     """Refuse a file's column that is past the limit, before it fills the memory."""
+    if not job.spelling:
+        return
     free_text = job.multilabel or job.unlisted == "wrong" or job.known
     limit = job.max_classes or (sys.maxsize if free_text else MOST_CLASSES)
-    for column in table.columns.values() if job.spelling else ():
+    for column in table.columns.values():
         values = column.values
         too_many = len(values) > limit and len(set(values) - {None, ""}) > limit
         if too_many and not any(map(is_set_text, values)):  # each row may have a set of its own
@@ -241,16 +253,23 @@ def _capacities(strata: Collection[Stratum], capacity: int) -> dict[Stratum, int
 
 
 def _cut_at_threshold(table: CountTable, speller: Speller, positive: Label) -> Resolved:
-    """Below its threshold, one score predicts the other class, which only all the rows can name."""
+    """`resolve` for predictions that come from one column of scores.
+
+    A score below the threshold predicts the other class. Only all the rows together show which
+    class that is, so the truth is resolved first.
+    """
     policy = speller.policy
     columns = table.of_kind("truth", "group", "scores")
-    alone = resolve(table._replace(columns=columns), policy, speller.spelled)
-    others = [label for label in alone.classes().labels if label != positive]
+    truth_only = resolve(table._replace(columns=columns), policy, speller.spelled)
+    others = [label for label in truth_only.classes().labels if label != positive]
     if len(others) > 1 and speller.job.threshold is not None:
-        problem = f" needs two classes, and the truth has {listed(alone.classes().labels)}."
+        problem = f" needs two classes, and the truth has {listed(truth_only.classes().labels)}."
         raise InputError(Option("threshold"), problem)
-    for role, column in table.of_kind("predicted").items() if len(others) == 1 else ():
-        counted = column._replace(codes=column.codes[~(alone.dropped | alone.ignored)])
-        if {0, BELOW}.issuperset(counted.pruned().values):
-            columns[role] = column.mapped(lambda bits: others[0] if bits else positive)
+    if len(others) == 1:
+        for role, column in table.of_kind("predicted").items():
+            counted = column._replace(
+                codes=column.codes[~(truth_only.dropped | truth_only.ignored)]
+            )
+            if {0, BELOW}.issuperset(counted.pruned().values):
+                columns[role] = column.mapped(lambda below: others[0] if below else positive)
     return resolve(table._replace(columns=columns), policy, speller.spelled)

@@ -21,7 +21,7 @@ class ItemLists:
     Attributes:
         sizes: How many items each cell has.
         codes: The position of each item among the distinct `items`.
-        missing: Which cells are no list at all.
+        missing: Which cells are missing, as opposed to empty.
     """
 
     sizes: Array
@@ -33,7 +33,8 @@ class ItemLists:
     def of(cls, cells: Sequence[Any], separator: str | None) -> "ItemLists":
         """Split cells that are lists or have a separator. Any other cell is one item."""
         pieces: list[Any] = []
-        ends, missing = [0], np.zeros(len(cells), bool)
+        ends = [0]
+        missing = np.zeros(len(cells), bool)
         for cell in cells:
             if not isinstance(cell, str):
                 missing[len(ends) - 1] = cell is None
@@ -55,6 +56,7 @@ class ItemLists:
             yield None if missing else items[start:end]
 
     def __contains__(self, cell: None) -> bool:
+        """Answer `None in cells`, the only question of this kind that is asked."""
         return bool(self.missing.any())
 
     @property
@@ -90,7 +92,7 @@ class ItemLists:
         return np.bincount(self.owners[wanted], minlength=len(self)) > 0
 
     def ones(self, labels: Sequence[Any]) -> Array:
-        """Where the ones are in a flat matrix of cells by these labels, in order."""
+        """The sorted flat positions of the ones in an indicator matrix of cells by labels."""
         position = dict(zip(labels, range(len(labels)), strict=True))
         columns = np.array([position.get(item, -1) for item in self.items], np.intp)[self.codes]
         flat: Array = (self.owners * len(labels) + columns)[columns >= 0]

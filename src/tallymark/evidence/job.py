@@ -23,12 +23,13 @@ _MUST_AGREE = (
 
 @attrs.frozen
 class Job:
-    """Most of its fields are keywords of `score`, as the user gave them.
+    """The options of one job. Most are keywords of `score`, as the user gave them.
 
     Attributes:
         scores: The classes that have scores.
-        labels_of_parts: In place of `labels`, all that parts with different ones listed.
-        threshold: As text, since JSON has no infinity.
+        labels_of_parts: If merged parts listed different `labels`, all of those. `labels` is
+            then None.
+        threshold: The threshold as text, since JSON has no infinity.
         spelling: None if labels are taken as they are, as those of tables in memory are.
         from_scores: Whether the predictions are made from the scores.
         known: For models that are run, their own labels, which settle how classes are spelled.
@@ -72,14 +73,13 @@ class Job:
         first = jobs[0]
         for job in jobs:
             for name in _MUST_AGREE:
-                _refuse_two(name, getattr(first, name), getattr(job, name))
+                _require_same(name, getattr(first, name), getattr(job, name))
             if first.unlisted == "wrong":
-                _refuse_two("labels", first.labels, job.labels)
-            _refuse_two("predicted", not first.from_scores, not job.from_scores)
+                _require_same("labels", first.labels, job.labels)
+            _require_same("predicted", not first.from_scores, not job.from_scores)
             if first.scores:  # rows were called positive by their spelling, as they were counted
-                _refuse_two(
-                    "spelling", *(x == "keep" for x in (spelling or first.spelling, job.spelling))
-                )
+                keeps_spellings = (spelling or first.spelling) == "keep"
+                _require_same("spelling", keeps_spellings, job.spelling == "keep")
         # Parts that did without these options are read as the others were.
         separators = [job.multilabel for job in jobs if job.multilabel]
         spellings = [
@@ -87,7 +87,7 @@ class Job:
         ]
         for name, values in (("multilabel", separators), ("spelling", spellings)):
             for value in values:
-                _refuse_two(name, values[0], value)
+                _require_same(name, values[0], value)
         asked = [job.spelling for job in jobs]
         if any(_texts(job.labels) != _texts(first.labels) or job.labels_of_parts for job in jobs):
             listed = (label for job in jobs for label in job.labels or job.labels_of_parts)
@@ -107,7 +107,7 @@ def _texts(option: object) -> object:
     return list(map(str, option)) if isinstance(option, tuple) else str(option)
 
 
-def _refuse_two(name: str, one: object, other: object) -> None:
+def _require_same(name: str, one: object, other: object) -> None:
     if _texts(one) != _texts(other):
         values = "" if isinstance(one, bool) else f" ({quoted(one)} and {quoted(other)})"
         raise InputError(

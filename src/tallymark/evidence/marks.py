@@ -24,7 +24,8 @@ def as_bit(value: object) -> str | None:
 
 def is_partial_credit(value: object) -> bool:
     """Whether a mark is a fraction, or a usual word for one."""
-    return is_fraction(text := as_text(value).strip()) or text.lower() in ("p", "partial")
+    text = as_text(value).strip()
+    return is_fraction(text) or text.lower() in ("p", "partial")
 
 
 class Wanted(NamedTuple):
@@ -36,5 +37,7 @@ class Wanted(NamedTuple):
     def rows(self, column: LabelColumn) -> Mask:
         """Which rows of a column have one of the values."""
         wanted = {comparable(as_text(value), self.spelling) for value in self.values}
-        coded = CodedColumn.of(column).mapped(lambda x: comparable(as_text(x), self.spelling))
+        coded = CodedColumn.of(column).mapped(
+            lambda value: comparable(as_text(value), self.spelling)
+        )
         return coded.holding(wanted)

@@ -40,7 +40,14 @@ _IF_A_CLASS = " If that is a class, list the classes in ", Option("labels"), "."
 
 
 class Groups(NamedTuple):
-    """The groups in order, each entry's position among them or -1, and what each group lost."""
+    """The groups of a resolved table.
+
+    Attributes:
+        names: The groups, in order.
+        codes: Each entry's position among the `names`, or -1 if it is in no group.
+        dropped: How many rows each group lost for a missing value.
+        ignored: How many rows each group lost for a void label.
+    """
 
     names: tuple[Group, ...]
     codes: Array
@@ -78,15 +85,18 @@ class Resolved:
             return self.policy.order
         roles = (TRUTH,) if self.policy.unlisted == "wrong" else (TRUTH, *models)
         columns = [self.kept.columns[role] for role in roles]
-        return self.policy.arrange(set(self.found(*models)), chain(*(x.orders for x in columns)))
+        orders = chain(*(column.orders for column in columns))
+        return self.policy.arrange(set(self.found(*models)), orders)
 
     def found(self, *models: Role) -> tuple[Label, ...]:
         """The labels of the kept rows that make classes. A label may come more than once."""
         labels = self.labels_in(self.kept.columns[TRUTH])
-        for role in models if self.policy.unlisted == "raise" else ():
-            own = self.labels_in(self.kept.columns[role])
-            if len(own) <= 2 or own != labels:  # only two labels can be booleans beside numbers
-                labels += own
+        if self.policy.unlisted == "raise":
+            for role in models:
+                predicted = self.labels_in(self.kept.columns[role])
+                # Equal lists need no second look, unless they may be booleans beside 0 and 1.
+                if len(predicted) <= 2 or predicted != labels:
+                    labels += predicted
         return of_one_kind(labels)
 
     def coded(self, *models: Role, grouped: bool = False) -> CountTable:
@@ -95,7 +105,8 @@ class Resolved:
         The code past the last class is a miss. With several labels a row, the codes stay those of
         the cells. If the table is `grouped`, its first column is the `GROUP`.
         """
-        order, kept = self.classes(*models), self.kept
+        order = self.classes(*models)
+        kept = self.kept
         columns = {role: kept.columns[role] for role in (TRUTH, *models)}
         if len(set(models)) < len(models):  # a model may be compared with itself
             columns["predicted", f"{models[-1][1]} again"] = columns[models[-1]]
@@ -109,33 +120,39 @@ class Resolved:
                 columns[role] = column._replace(orders=(order,))
                 continue
             new_codes = np.arange(len(column.values), dtype=np.int32)
-            if column.values != values[: len(new_codes)]:  # which spares a look at each of many
+            # Values that are already in class order need no look-up, which is slow if many.
+            if column.values != values[: len(new_codes)]:
                 position = position or codes_by_label(values)
-                found = map(position.get, column.values, repeat(len(values) - 1))
-                new_codes = np.fromiter(found, np.int32, len(new_codes))
+                looked_up = map(position.get, column.values, repeat(len(values) - 1))
+                new_codes = np.fromiter(looked_up, np.int32, len(new_codes))
             rising = not np.count_nonzero(new_codes[1:] <= new_codes[:-1])
             unchanged = rising and (not len(new_codes) or new_codes[-1] == len(new_codes) - 1)
             codes = column.codes if unchanged else new_codes.take(column.codes)
             columns[role] = CodedColumn(column.name, codes, values, (order,))
             in_order &= rising
         if grouped:
-            of_kept = self.groups.codes[~(self.dropped | self.ignored)]
-            columns = {GROUP: CodedColumn("group", of_kept, self.groups.names)} | columns
+            group_codes = self.groups.codes[~(self.dropped | self.ignored)]
+            columns = {GROUP: CodedColumn("group", group_codes, self.groups.names)} | columns
         table = kept._replace(columns=columns)
         if self.policy.unlisted == "wrong" and self.policy.order is None:
-            called = (label for role in models for label in self.labels_in(kept.columns[role]))
-            table = table._replace(lost_strays=not set(values).issuperset(called))
+            predicted = (label for role in models for label in self.labels_in(kept.columns[role]))
+            table = table._replace(lost_strays=not set(values).issuperset(predicted))
         return table if in_order else table.summed()
 
     @cached_property
     def groups(self) -> Groups:
-        """A group whose rows were all dropped stays, empty. One with only void rows never was."""
-        columns = [self._ordered(x) for x in self.table.of_kind("group").values()]
+        """The combinations of the grouping columns' values that occur.
+
+        A group whose rows were all dropped stays, empty. One with only void rows is left out.
+        """
+        columns = [self._ordered(column) for column in self.table.of_kind("group").values()]
         keys, span = packed([column.codes for column in columns])
         crossed, codes = distinct(keys, span)
-        examples = np.empty(len(crossed), np.intp)
+        examples = np.empty(len(crossed), np.intp)  # one entry of each group
         examples[codes] = np.arange(len(codes))
-        values = ([column.values[x] for x in column.codes[examples].tolist()] for column in columns)
+        values = (
+            [column.values[code] for code in column.codes[examples].tolist()] for column in columns
+        )
         names = list(zip(*values, strict=True))
 
         exists = np.bincount(codes[~self.ignored], minlength=len(names)) > 0
@@ -146,8 +163,9 @@ class Resolved:
             for lost in (self.dropped, self.ignored)
         )
         existing = (names[code] for code in np.flatnonzero(exists).tolist())
-        groups = tuple(name if name[1:] else name[0] for name in existing)
-        return Groups(groups, np.where(exists, exists.cumsum() - 1, -1)[codes], dropped, ignored)
+        groups = tuple(name if len(name) > 1 else name[0] for name in existing)
+        new_codes = np.where(exists, exists.cumsum() - 1, -1)
+        return Groups(groups, new_codes[codes], dropped, ignored)
 
     def _ordered(self, column: CodedColumn) -> CodedColumn:
         """A grouping column with its values in order, and the group of the missing ones last."""
@@ -159,36 +177,48 @@ class Resolved:
 
     def true_classes(self, chosen: Mask) -> dict[Group | None, set[Label]]:
         """The true classes of some entries, in each group that has any and, under None, in all."""
-        truth, grouped = self.table.columns[TRUTH], bool(self.table.of_kind("group"))
-        codes, labels = truth.codes[chosen], truth.values
+        truth = self.table.columns[TRUTH]
+        grouped = bool(self.table.of_kind("group"))
+        codes = truth.codes[chosen]
+        labels = truth.values
+        # Group 0 is that of the entries that are in no group.
         groups = self.groups.codes[chosen] + 1 if grouped else np.zeros(len(codes), int)
         if self.policy.sets:
             cells = truth.values.take(codes)
-            codes, labels, groups = cells.codes, cells.items, groups[cells.owners]
+            codes, labels = cells.codes, cells.items
+            groups = groups[cells.owners]
         names = [None, *(self.groups.names if grouped else ())]
         pairs, _ = distinct(groups.astype(np.int64) * len(labels) + codes, len(names) * len(labels))
         group_of, code_of = np.divmod(pairs, len(labels) or 1)
         starts = run_starts(group_of)
-        found: dict[Group | None, set[Label]] = {}
-        for group, own in zip(group_of[starts], np.split(code_of, starts[1:]), strict=False):
-            classes = set(map(labels.__getitem__, own.tolist())) - {None, *self.policy.ignore}
+        by_group: dict[Group | None, set[Label]] = {}
+        no_classes = {None, *self.policy.ignore}
+        codes_by_group = np.split(code_of, starts[1:])
+        for group, class_codes in zip(group_of[starts], codes_by_group, strict=False):
+            classes = set(map(labels.__getitem__, class_codes.tolist())) - no_classes
             for name in {None, names[group]}:
-                found.setdefault(name, set()).update(classes)
-        return found
+                by_group.setdefault(name, set()).update(classes)
+        return by_group
 
     def wrong(self, *models: Role) -> Mask:
         """Which entries are kept, and wrong for any of some models."""
-        truth, *answers = (self.table.columns[role] for role in (TRUTH, *models))
+        truth, *predictions = (self.table.columns[role] for role in (TRUTH, *models))
         wrong = np.zeros(self.table.size, bool)
-        for answer in answers:
+        for predicted in predictions:
             if self.policy.sets:
-                labels = list({*self.labels_in(truth), *self.labels_in(answer)})
-                ones = (column.values.take(column.codes).ones(labels) for column in (truth, answer))
-                wrong[np.setxor1d(next(ones), next(ones), True) // len(labels)] = True
+                labels = list({*self.labels_in(truth), *self.labels_in(predicted)})
+                true_ones, predicted_ones = (
+                    column.values.take(column.codes).ones(labels) for column in (truth, predicted)
+                )
+                differences = np.setxor1d(true_ones, predicted_ones, assume_unique=True)
+                wrong[differences // len(labels)] = True
             else:
-                position = codes_by_label(dict.fromkeys([*truth.values, *answer.values]))
-                true, said = (x.mapped(position.get) for x in (truth, answer))
-                wrong |= np.take(true.values, true.codes) != np.take(said.values, said.codes)
+                position = codes_by_label(dict.fromkeys([*truth.values, *predicted.values]))
+                true_codes, predicted_codes = (
+                    np.take(column.mapped(position.get).values, column.codes)
+                    for column in (truth, predicted)
+                )
+                wrong |= true_codes != predicted_codes
         return wrong & ~(self.dropped | self.ignored)
 
 
@@ -208,12 +238,14 @@ def resolve(
         dropped = policy.dropped(ignored, lacks)
 
     kept = table
-    if (lacks or policy.ignore) and (lost := dropped | ignored).any():
-        left_out = {
-            "dropped": table.dropped + table.rows_in(dropped),
-            "ignored": table.ignored + table.rows_in(ignored),
-        }
-        kept = table.take(~lost).pruned()._replace(**left_out)  # type: ignore[arg-type]
+    if lacks or policy.ignore:
+        lost = dropped | ignored
+        if lost.any():
+            kept = table.take(~lost).pruned()
+            kept = kept._replace(
+                dropped=table.dropped + table.rows_in(dropped),
+                ignored=table.ignored + table.rows_in(ignored),
+            )
     resolved = Resolved(table, policy, dropped, ignored, kept)
     if policy.order or policy.ignore or policy.unlisted == "wrong":
         _refuse_unlisted(resolved)
@@ -246,10 +278,12 @@ def _lacks(raw: CountTable, table: CountTable, policy: Policy) -> Iterator[Lack]
             for name in sorted(filter(None, column.values)):
                 yield Lack(f"{quoted(name)} is missing", column.holding([name]))
         elif None in column.values and (kind != "group" or policy.missing_group is None):
-            problem, rows = f"{column.name} is missing", column.holding([None])
+            problem = f"{column.name} is missing"
+            rows = column.holding([None])
             written = raw.columns[role]._replace(codes=column.codes[rows]).pruned().values
             markers = {str(value or "").strip() for value in written} - {""}
-            problem += f" (written {listed(sorted(markers))})" if markers else ""
+            if markers:
+                problem += f" (written {listed(sorted(markers))})"
             if kind == "group":
                 yield Lack(problem, rows, _FILL_OR_NAME)
             else:  # a missing set of labels cannot count as a miss
@@ -264,21 +298,23 @@ def _refuse_unlisted(resolved: Resolved) -> None:
     """Refuse a label that is no class, unless it is a prediction and may count as a miss."""
     policy = resolved.policy
     classes = resolved.classes().labels if policy.unlisted == "wrong" else policy.allowed
-    found = {
+    labels_by_role = {
         role: set(resolved.labels_in(column))
         for role, column in resolved.kept.of_kind("truth", "predicted").items()
     }
     if policy.unlisted == "wrong" and classes is not None:
         # Any other answer is a miss, but "1" for the class 1 is a mistake of the job's.
         texts = set(map(str, classes))
-        for role in found.keys() - {TRUTH}:
-            found[role] = {label for label in found[role] if str(label) in texts}
-    of_one_kind(set(policy.ignore).union(*found.values()))
+        for role in labels_by_role.keys() - {TRUTH}:
+            labels_by_role[role] = {label for label in labels_by_role[role] if str(label) in texts}
+    of_one_kind(set(policy.ignore).union(*labels_by_role.values()))
 
-    for role, labels in found.items():
-        if strangers := labels.difference(labels if classes is None else classes):
+    if classes is None:
+        return
+    for role, labels in labels_by_role.items():
+        if unlisted := labels.difference(classes):
             column = resolved.table.columns[role]
-            rows = column.holding(strangers) & ~(resolved.dropped | resolved.ignored)
+            rows = column.holding(unlisted) & ~(resolved.dropped | resolved.ignored)
             known = listed(resolved.classes().labels)
             remedy: Wording = (
                 f"The labels are {known}. Respell it, or list it in ",
@@ -287,7 +323,5 @@ def _refuse_unlisted(resolved: Resolved) -> None:
             )
             if role != TRUTH and not policy.sets:
                 remedy = remedy, " To count it as a miss, pass ", Option("unlisted", "wrong"), "."
-            problem = (
-                f"{column.name} holds an unlisted label ({listed(sorted(strangers, key=str))})"
-            )
+            problem = f"{column.name} holds an unlisted label ({listed(sorted(unlisted, key=str))})"
             raise refusal(rows, problem, remedy)

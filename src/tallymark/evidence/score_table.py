@@ -33,7 +33,8 @@ class FloatKind(NamedTuple):
     def common(cls, kinds: Iterable["FloatKind"]) -> "FloatKind":
         """The kind that scores of these kinds have side by side."""
         sizes, precisions = zip(*set(kinds), strict=True)
-        shared = (x[0] if len(set(x)) == 1 else None for x in zip(*precisions, strict=True))
+        by_column = zip(*precisions, strict=True)
+        shared = (column[0] if len(set(column)) == 1 else None for column in by_column)
         return cls(max(sizes), tuple(shared))
 
 
@@ -70,7 +71,7 @@ class ScoreRows(NamedTuple):
             kind = FloatKind(8, (None,) * len(columns))
             return cls(softmax_log_odds(scores.T).T, codes, weights, kind, clusters)
         if logits is None and scores.size:
-            _refuse_unexplained(scores.reshape(-1))
+            _require_probabilities(scores.reshape(-1))
         narrow = (
             precision or (FLOAT32 if column.itemsize < scores.itemsize else None)
             for column, precision in zip(columns, precisions, strict=True)
@@ -83,12 +84,17 @@ class ScoreRows(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         scores, codes, weights, kinds, clusters = zip(*parts, strict=True)
-        joined = None
-        if any(some is not None for some in weights):
-            pairs = zip(weights, codes, strict=True)
-            joined = np.concatenate([np.ones(len(rows)) if w is None else w for w, rows in pairs])
-        kind, ids = FloatKind.common(kinds), Clusters.joined(clusters)
-        return cls(np.concatenate(scores, 1), np.concatenate(codes), joined, kind, ids)
+        all_weights = None
+        if any(part_weights is not None for part_weights in weights):
+            filled = (
+                np.ones(len(part.codes)) if part.weights is None else part.weights for part in parts
+            )
+            all_weights = np.concatenate(list(filled))
+        kind = FloatKind.common(kinds)
+        all_clusters = Clusters.joined(clusters)
+        return cls(
+            np.concatenate(scores, 1), np.concatenate(codes), all_weights, kind, all_clusters
+        )
 
     def rows(self, chosen: Array | slice) -> "ScoreRows":
         weights = None if self.weights is None else self.weights[chosen]
@@ -103,7 +109,7 @@ class ScoreRows(NamedTuple):
 
 
 class PooledScores(NamedTuple):
-    """The rows that are no longer held."""
+    """The summaries of the rows that are no longer held: one for each column, and one of all."""
 
     columns: tuple[Summary, ...]
     classes: ClassSums
@@ -114,36 +120,43 @@ class PooledScores(NamedTuple):
             (Summary.empty(),) * columns, ClassSums(CalibrationSums.zero(), np.zeros(columns))
         )
 
-    def plus(self, other: "PooledScores", most: int) -> "PooledScores":
+    def plus(self, other: "PooledScores", most_pools: int) -> "PooledScores":
         pairs = zip(self.columns, other.columns, strict=True)
-        columns = tuple(mine.plus(theirs, most) for mine, theirs in pairs)
+        columns = tuple(mine.plus(theirs, most_pools) for mine, theirs in pairs)
         return PooledScores(columns, self.classes.plus(other.classes))
 
-    def including(self, rows: ScoreRows, logits: bool, most: int) -> "PooledScores":
-        """With these rows too."""
-        classes, several = self.classes, len(self.columns) > 1
+    def including(self, rows: ScoreRows, logits: bool, most_pools: int) -> "PooledScores":
+        """The summaries with these rows added."""
+        classes = self.classes
+        several = len(self.columns) > 1
         if several:
             coarsest = max(filter(None, rows.kind.precisions), default=None)
             classes = classes.plus(ClassSums.of(rows.by_class(), logits, coarsest))
         columns = []
         for code, precision in enumerate(rows.kind.precisions):
-            own = (rows.codes == code).view(np.int8) if several else rows.codes
-            negatives, positives = rank_two(rows.scores[code], own, rows.weights)
+            is_positive = (rows.codes == code).view(np.int8) if several else rows.codes
+            negatives, positives = rank_two(rows.scores[code], is_positive, rows.weights)
             columns.append(
-                self.columns[code].including((positives, negatives), logits, precision, most)
+                self.columns[code].including((positives, negatives), logits, precision, most_pools)
             )
         return PooledScores(tuple(columns), classes)
 
 
 class ScoreTable(NamedTuple):
-    """It is never changed, only replaced, so an interrupt cannot split a step.
+    """The scores of some rows: held as they came, pooled, or some of each.
 
-    Held rows keep their order, so two models' tables of the same rows pair up. The last few
-    batches are `loose`, and are then joined, so that tiny ones waste no memory.
+    A table is never changed, only replaced, so an interrupt cannot leave one half updated. Held
+    rows keep their order, so two models' tables of the same rows pair up.
 
     Attributes:
-        held: How many scores those batches have.
-        clusters: Once there are rows, an example of their clusters or of their having none.
+        rows: How many rows it stands for, held or pooled.
+        kinds: The ways in which their scores were stored.
+        clusters: Once there are rows, an example of their clusters, or None if they have none.
+        pooled: The summaries of the rows that are no longer held.
+        joined: The earlier batches of held rows.
+        loose: The latest batches. Once there are many they are joined, since tiny batches waste
+            memory.
+        held: How many scores the `joined` and `loose` batches have.
     """
 
     columns: int
@@ -163,25 +176,44 @@ class ScoreTable(NamedTuple):
         weighted = rows.weights is not None
         if not count:
             return cls(columns, bool(logits), weighted=weighted)
-        facts = count, frozenset([rows.kind]), weighted, (rows.clusters,)
-        return cls(columns, bool(logits), *facts, None, (), (rows,), rows.scores.size)
+        return cls(
+            columns,
+            bool(logits),
+            rows=count,
+            kinds=frozenset([rows.kind]),
+            weighted=weighted,
+            clusters=(rows.clusters,),
+            loose=(rows,),
+            held=rows.scores.size,
+        )
 
     def plus(self, other: "ScoreTable", capacity: int = CAPACITY) -> "ScoreTable":
         """The rows of both. Pools, if both have any, are kept within the capacity."""
         pooled = self.pooled or other.pooled
         if self.pooled and other.pooled:
             pooled = self.pooled.plus(other.pooled, self._most_pools(capacity))
-        joined, loose = self.joined, self.loose + other.loose
-        if other.joined:
-            joined, loose = self.joined + self.loose + other.joined, other.loose
+        if other.joined:  # the rows must stay in order
+            joined = self.joined + self.loose + other.joined
+            loose = other.loose
+        else:
+            joined = self.joined
+            loose = self.loose + other.loose
         clusters = self.clusters + other.clusters
         clusters = example_of(clusters) if any(clusters) else clusters[:1]
         if len(loose) >= _MOST_LOOSE:
-            joined, loose = (*joined, *in_runs(loose)), ()
-        rows, kinds = self.rows + other.rows, self.kinds | other.kinds
-        facts = rows, kinds, self.weighted or other.weighted, clusters
+            joined += tuple(in_runs(loose))
+            loose = ()
         return ScoreTable(
-            self.columns, self.logits, *facts, pooled, joined, loose, self.held + other.held
+            self.columns,
+            self.logits,
+            rows=self.rows + other.rows,
+            kinds=self.kinds | other.kinds,
+            weighted=self.weighted or other.weighted,
+            clusters=clusters,
+            pooled=pooled,
+            joined=joined,
+            loose=loose,
+            held=self.held + other.held,
         )
 
     def within(self, capacity: int) -> "ScoreTable":
@@ -223,7 +255,7 @@ class ScoreTable(NamedTuple):
         return ScoreRows(scores, np.zeros(0, np.int8), np.zeros(0) if self.weighted else None, kind)
 
     def _most_pools(self, capacity: int) -> int:
-        """For each column."""
+        """How many pools each column may have."""
         return max(capacity // self.columns, FEWEST_POOLS)
 
 
@@ -232,10 +264,12 @@ def in_runs(batches: Iterable[ScoreRows]) -> Iterator[ScoreRows]:
     return (ScoreRows.joined(list(run)) for _, run in groupby(batches, attrgetter("kind")))
 
 
-def _refuse_unexplained(scores: Array) -> None:
+def _require_probabilities(scores: Array) -> None:
+    """Refuse several classes' scores that are not probabilities, when `logits` was not given."""
     ends = over_rows(lambda part: (scores[part].min(), scores[part].max()), len(scores))
     lows, highs = zip(*ends, strict=True)
-    if (stray := outside_probabilities(min(lows), max(highs))) is not None:
+    stray = outside_probabilities(min(lows), max(highs))
+    if stray is not None:
         raise InputError(
             f"The scores reach {stray:g}, so they are not probabilities, and their curves depend "
             "on what they are. Pass ",

@@ -31,6 +31,7 @@ Spell: TypeAlias = Callable[[Any], Any]
 """Gives the label of a value, or None if the value marks a missing one."""
 
 _UNLISTED = "\x1funlisted"
+"""The label of every answer that spells no class, under `unlisted="wrong"`."""
 
 
 @attrs.frozen(slots=False)
@@ -45,7 +46,9 @@ class Speller:
         """The distinct values of the truth, and of the predictions that were written down."""
         written = not (self.job.known or (self.job.from_scores and len(self.job.scores) == 1))
         kinds = ("truth", "predicted") if written else ("truth",)
-        return {role: x.all_values() for role, x in self.columns.items() if role[0] in kinds}
+        return {
+            role: column.all_values() for role, column in self.columns.items() if role[0] in kinds
+        }
 
     @cached_property
     def sets(self) -> bool:
@@ -57,13 +60,17 @@ class Speller:
     @cached_property
     def lists(self) -> dict[Role, ItemLists]:
         """With several labels a row, the items of each column's cells as they were written."""
-        roles = self.classes if self.sets else ()
-        return {x: ItemLists.of(self.columns[x].values, self.job.multilabel) for x in roles}
+        if not self.sets:
+            return {}
+        return {
+            role: ItemLists.of(self.columns[role].values, self.job.multilabel)
+            for role in self.classes
+        }
 
     @cached_property
     def spelled(self) -> dict[Role, CodedColumn]:
         """The columns whose values are not their own labels, with those labels."""
-        columns = {role: self.columns[role].mapped(x) for role, x in self.spellings.items()}
+        columns = {role: self.columns[role].mapped(spell) for role, spell in self.spellings.items()}
         for role, written in self.lists.items():
             cells = written.mapped(lambda item: item if item is None else self._of_item(item))
             # A cell that holds only `NaN` or the like is missing, and an empty one is no labels.
@@ -74,7 +81,7 @@ class Speller:
 
     @cached_property
     def spellings(self) -> dict[Role, Spell]:
-        """For each column of single values that are not their own labels."""
+        """The `Spell` of each column of single values that are not their own labels."""
         spellings: dict[Role, Spell] = {}
         if self.job.correct:
             marks = zip(list(self.classes)[1:], self.job.correct, strict=True)
@@ -84,9 +91,9 @@ class Speller:
         for role, column in self.columns.items():
             if role[0] == "group" and self.job.spelling:
                 texts = {*map(as_text, column.all_values())}
-                gaps = missing_markers(texts, (), ())
-                groups = tidy(sorted(texts - gaps), (), self.job.spelling)
-                spellings[role] = _by_text(_in_one_zone(groups), gaps)
+                markers = missing_markers(texts, (), ())
+                groups = tidy(sorted(texts - markers), (), self.job.spelling)
+                spellings[role] = _by_text(_in_one_zone(groups), markers)
         return spellings
 
     def named(self, labels: Iterable[Label]) -> list[Label]:
@@ -96,7 +103,8 @@ class Speller:
     @cached_property
     def policy(self) -> Policy:
         """The job's options, with their labels spelled as the classes are."""
-        job, void = self.job, self.named(self.job.ignore)
+        job = self.job
+        void = self.named(job.ignore)
         if job.correct:  # there is one class, and a wrong row is a miss
             policy = Policy.of([RIGHT], job.missing, None, "wrong")
             return policy._replace(missing_group=job.missing_group)
@@ -108,27 +116,35 @@ class Speller:
 
     @cached_property
     def _of_classes(self) -> list[Spell]:
-        """For the truth and then for each model, which share all but their missing values."""
-        job, policy = self.job, self.job.spelling or "ask"
+        """The `Spell` of the truth, and then of each model.
+
+        They all give the same labels, and differ only in which values mark a missing one.
+        """
+        job = self.job
+        policy = job.spelling or "ask"
         items = (_as_item(item) for cells in self.lists.values() for item in cells.used())
         columns = [items] if self.sets else list(self.classes.values())
         truth, *predictions = ({*map(as_text, values)} for values in columns or [[]])
-        void, known = list(map(as_text, job.ignore)), set(map(as_text, job.known))
+        void = list(map(as_text, job.ignore))
+        known = set(map(as_text, job.known))
         named = [*map(as_text, job.named), *void]
 
+        # Find each column's markers of a missing value. A text that is meant as a label is none.
         meant = {*named, *known}
-        gaps = [missing_markers(truth | known, meant, void, chain(*predictions))]
-        meant |= {text.strip() for text in truth - gaps[0]}  # a true class is a word everywhere
-        gaps += [missing_markers(texts, meant, void, truth) for texts in predictions]
+        markers = [missing_markers(truth | known, meant, void, chain(*predictions))]
+        meant |= {text.strip() for text in truth - markers[0]}  # a true class is a word everywhere
+        markers += [missing_markers(texts, meant, void, truth) for texts in predictions]
         if job.unlisted == "wrong":  # an answer that spells no class is a miss, whatever it says
             classes = named if job.labels is not None else list(meant)
-            gaps[1:] = [{x for x in some if x.strip() in NEVER_WORDS} for some in gaps[1:]]
+            markers[1:] = [
+                {text for text in texts if text.strip() in NEVER_WORDS} for texts in markers[1:]
+            ]
             predictions = [set(spelling_one_of(classes, texts, policy)) for texts in predictions]
 
-        written = (texts - some for texts, some in zip((truth, *predictions), gaps, strict=True))
-        present = sorted(set().union(*written))
-        labels = tidy(present, job.known, policy, named=named)
-        return [_by_text(labels, some) for some in gaps]
+        pairs = zip((truth, *predictions), markers, strict=True)
+        present = set().union(*(texts - missing for texts, missing in pairs))
+        labels = tidy(sorted(present), job.known, policy, named=named)
+        return [_by_text(labels, missing) for missing in markers]
 
     def _of_item(self, item: object) -> Label | None:
         label = _as_item(item)
@@ -136,12 +152,19 @@ class Speller:
 
 
 def _by_mark(mark: str) -> Spell:
-    """Spells a row as right if it has this mark."""
-    return lambda value: (bit := as_bit(value)) and (RIGHT if bit == as_bit(mark) else WRONG)
+    """Make a `Spell` that calls a row right if it has this mark, and wrong if it has another."""
+
+    def spell(value: object) -> str | None:
+        bit = as_bit(value)
+        if not bit:
+            return bit
+        return RIGHT if bit == as_bit(mark) else WRONG
+
+    return spell
 
 
 def named_speller(truth: CodedColumn, job: Job) -> Spell:
-    """Spells the values that stand for a label which the job names, and gives None for the rest.
+    """Make a `Spell` for the labels that the job names. It gives None for any other value.
 
     No other value bears on that, so it is the same for one batch as for all the rows.
     """
@@ -154,29 +177,30 @@ def named_speller(truth: CodedColumn, job: Job) -> Spell:
 
 
 def stored_speller(labels: Iterable[Label], spelling: Spelling | None) -> Spell:
-    """Spells labels of results that were interpreted apart. None of them is missing."""
+    """Make a `Spell` for labels of results that were resolved apart. None of them is missing."""
     if spelling is None:
         return lambda label: label
     spelled = tidy(map(as_text, labels), (), spelling)
-    return lambda label: label if (found := spelled.get(as_text(label))) is None else found
+    return lambda label: label if (tidied := spelled.get(as_text(label))) is None else tidied
 
 
 def may_be_missing(value: object, job: Job) -> bool:
     """Whether some other rows could make this value a missing one."""
     if value is None or job.spelling is None:
         return value is None
-    return not (text := str(value).strip()) or bool(NO_VALUE.fullmatch(text))
+    text = str(value).strip()
+    return not text or bool(NO_VALUE.fullmatch(text))
 
 
-def matched_classes(names: Sequence[Label], found: Sequence[Label]) -> tuple[Label, ...]:
+def matched_classes(names: Sequence[Label], labels: Sequence[Label]) -> tuple[Label, ...]:
     """The names of columns of scores as labels. A frame's `"0"` names the class 0."""
-    if not (found and isinstance(names[0], str) and not isinstance(found[0], str)):
+    if not (labels and isinstance(names[0], str) and not isinstance(labels[0], str)):
         return tuple(names)
-    codes = codes_by_label(found)
+    codes = codes_by_label(labels)
 
     def label_of(name: str) -> Label:
         try:
-            return found[code_of_text(name, codes)]
+            return labels[code_of_text(name, codes)]
         except UnknownKeyError:
             return int(name) if name.lstrip("-").isdecimal() else name
 
@@ -184,11 +208,11 @@ def matched_classes(names: Sequence[Label], found: Sequence[Label]) -> tuple[Lab
 
 
 def scored_classes(
-    names: Sequence[Label], found: Sequence[Label], true: Collection[Label | None]
+    names: Sequence[Label], labels: Sequence[Label], true_labels: Collection[Label | None]
 ) -> tuple[Label, ...]:
     """`matched_classes`, which must include every true class."""
-    classes = matched_classes(names, found)
-    if unscored := sorted(set(true).difference(classes), key=str):
+    classes = matched_classes(names, labels)
+    if unscored := sorted(set(true_labels).difference(classes), key=str):
         remedy: Wording = "Pass a column for every class, named after it."
         if list(map(str, classes[:2])) == ["0", "1"]:
             array = " An array does not say which class each of its scores is for: list the classes"
@@ -204,10 +228,10 @@ def _in_one_zone(groups: Mapping[str, Label | None]) -> dict[str, Label | None]:
     return {text: first.setdefault(in_utc(text), group) for text, group in groups.items()}
 
 
-def _by_text(labels: Mapping[str, Label | None], gaps: Collection[str]) -> Spell:
+def _by_text(labels: Mapping[str, Label | None], markers: Collection[str]) -> Spell:
     def spell(value: object) -> Label | None:
         text = as_text(value)
-        return None if text in gaps else labels.get(text, _UNLISTED)
+        return None if text in markers else labels.get(text, _UNLISTED)
 
     return spell
 

@@ -15,7 +15,6 @@ import numpy as np
 from tallymark._engine.arrays import Array, Precision
 from tallymark._engine.pools import Pools
 from tallymark.errors import InputError
-from tallymark.evidence import stored
 from tallymark.evidence.clusters import LARGEST_KEY, UNNAMED, Clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import MOST_ROWS, TRUTH, CountTable, Kind
@@ -30,6 +29,10 @@ from tallymark.inputs.values import Label, as_labels
 
 S = TypeVar("S")
 RowCount: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=MOST_ROWS)]
+
+STORED_CAPACITY = 1 << 17
+"""How many distinct scores are kept apart in stored evidence."""
+_MOST_STORED_BYTES = 1 << 26
 
 
 class StoredClusters(msgspec.Struct):
@@ -110,7 +113,7 @@ def builtins(stored: object, *, packed: bool = False) -> dict[str, Any]:
 
 
 def _plain(value: object) -> object:
-    """A user's name or number may be NumPy's, or of another subclass, which msgspec refuses."""
+    """Convert a NumPy scalar or a subclass of `str`, which users pass and msgspec refuses."""
     return value.item() if isinstance(value, np.generic) else str.__str__(value)
 
 
@@ -124,6 +127,7 @@ def reading(document: object, form: type[S], what: str) -> Iterator[S]:
 
 @contextmanager
 def refusing_damage(what: str) -> Iterator[None]:
+    """Turn the errors that a damaged document raises in the block into an `InputError`."""
     try:
         yield
     except (ValueError, LookupError, OverflowError, msgspec.ValidationError) as error:
@@ -149,7 +153,9 @@ def store_table(table: CountTable) -> StoredTable:
         for role, (name, codes, values, orders) in table.columns.items()
     ]
     rows = None if table.rows is None else _packed(table.rows, "i8")
-    weights, squares = (None if x is None else _packed(x) for x in (table.weights, table.squares))
+    weights, squares = (
+        None if amounts is None else _packed(amounts) for amounts in (table.weights, table.squares)
+    )
     clusters = table.clusters and _store_clusters(table.clusters)
     return StoredTable(columns, rows, weights, squares, clusters, table.elementwise)
 
@@ -165,16 +171,17 @@ def read_table(stored: StoredTable) -> CountTable:
         columns[column.role] = CodedColumn(
             column.name, codes.astype(np.int32), column.values, orders
         )
-    rows = None if stored.rows is None else _amounts(stored.rows, size, dtype="i8")
+    rows = None if stored.rows is None else _unpacked_amounts(stored.rows, size, dtype="i8")
     weights, squares = (
-        None if x is None else _amounts(x, size) for x in (stored.weights, stored.squares)
+        None if packed is None else _unpacked_amounts(packed, size)
+        for packed in (stored.weights, stored.squares)
     )
     clusters = _read_clusters(stored.clusters, size) if stored.clusters else None
     return CountTable(columns, rows, weights, squares, clusters, stored.elementwise).summed()
 
 
 def store_scores(table: ScoreTable) -> StoredScores:
-    """For a table that is settled."""
+    """The stored form of a table that is settled, so that its rows are all held or all pooled."""
     kinds = sorted(table.kinds, key=repr)
     held = [
         _Held(
@@ -196,7 +203,10 @@ def store_scores(table: ScoreTable) -> StoredScores:
             for pools, sums in summaries
         ]
         pooled = _Pooled(_packed(top.losses), _packed(top.bins), _packed(places), proper, columns)
-    plain_kinds: Any = [[size, [x and list(x) for x in precisions]] for size, precisions in kinds]
+    plain_kinds: Any = [
+        [size, [None if precision is None else list(precision) for precision in precisions]]
+        for size, precisions in kinds
+    ]
     facts = ScoreFacts(table.rows, plain_kinds, table.weighted, any(table.clusters))
     return StoredScores(facts, held, pooled)
 
@@ -204,7 +214,10 @@ def store_scores(table: ScoreTable) -> StoredScores:
 def read_scores(stored: StoredScores, columns: int, logits: bool) -> ScoreTable:
     facts, summed = stored.facts, stored.summed
     kinds = [
-        FloatKind(size, tuple(None if x is None else Precision(*x) for x in precisions))
+        FloatKind(
+            size,
+            tuple(None if precision is None else Precision(*precision) for precision in precisions),
+        )
         for size, precisions in facts.kinds
     ]
     need(all(len(kind.precisions) == columns for kind in kinds), "a kind of score")
@@ -222,16 +235,19 @@ def read_scores(stored: StoredScores, columns: int, logits: bool) -> ScoreTable:
         need(pools.is_sound(), "a pool")
         need(facts.weighted or pools.table[2:].sum() == facts.rows, "the number of rows")
         summaries.append(Summary(pools, _read_sums(column)))
-    classes = ClassSums(_read_sums(summed), _amounts(summed.places, columns), summed.proper)
+    classes = ClassSums(
+        _read_sums(summed), _unpacked_amounts(summed.places, columns), summed.proper
+    )
     example = Clusters.of_keys(np.ones(1, np.int64), UNNAMED) if facts.clustered else None
     pooled = PooledScores(tuple(summaries), classes)
     return table._replace(rows=facts.rows, clusters=(example,), pooled=pooled)
 
 
 def _read_held(stored: _Held, kind: FloatKind) -> ScoreRows:
-    columns, codes = len(kind.precisions), _unpacked(stored.codes, -1, dtype="i4")
+    columns = len(kind.precisions)
+    codes = _unpacked(stored.codes, -1, dtype="i4")
     scores = _unpacked(stored.scores, columns, len(codes), dtype=f"f{kind.size}")
-    weights = None if stored.weights is None else _amounts(stored.weights, len(codes))
+    weights = None if stored.weights is None else _unpacked_amounts(stored.weights, len(codes))
     need(0 <= codes.min() <= codes.max() < max(columns, 2), "a row's class")
     need(not np.isnan(scores).any(), "a score")
     clusters = _read_clusters(stored.clusters, len(codes)) if stored.clusters else None
@@ -241,7 +257,9 @@ def _read_held(stored: _Held, kind: FloatKind) -> ScoreRows:
 
 
 def _read_sums(stored: _Pooled | _PooledColumn) -> CalibrationSums:
-    return CalibrationSums(_amounts(stored.losses, 2), _amounts(stored.bins, 3, BINS))
+    return CalibrationSums(
+        _unpacked_amounts(stored.losses, 2), _unpacked_amounts(stored.bins, 3, BINS)
+    )
 
 
 def _store_clusters(clusters: Clusters) -> StoredClusters:
@@ -252,13 +270,14 @@ def _store_clusters(clusters: Clusters) -> StoredClusters:
 
 
 def _read_clusters(stored: StoredClusters, size: int) -> Clusters:
-    keys = _amounts(stored.keys, -1, dtype="i8")
+    keys = _unpacked_amounts(stored.keys, -1, dtype="i8")
     need((keys <= LARGEST_KEY).all() and stored.unit.isprintable(), "a cluster")
     of_rows = keys[_unpacked(stored.codes, size, dtype="u2")]
     return Clusters.of_keys(of_rows, stored.unit, stored.numbered)
 
 
 def _code_type(values: int) -> str:
+    """The narrowest unsigned type for the codes of so many values."""
     return f"u{np.min_scalar_type(values).itemsize}"
 
 
@@ -270,55 +289,55 @@ def _unpacked(stored: bytes, *shape: int, dtype: str = "f8") -> Array:
     return np.frombuffer(stored, f"<{dtype}").astype(dtype).reshape(shape)
 
 
-def _amounts(stored: bytes, *shape: int, dtype: str = "f8") -> Array:
+def _unpacked_amounts(stored: bytes, *shape: int, dtype: str = "f8") -> Array:
+    """Unpack numbers that must be finite and not negative."""
     amounts = _unpacked(stored, *shape, dtype=dtype)
     need(((amounts >= 0) & (amounts < np.inf)).all(), "a count or a weight")
     return amounts
 
 
-STORED_CAPACITY = 1 << 17
-_MOST_STORED_BYTES = 1 << 26
-
-
 class _StoredStratum(msgspec.Struct):
     doubts: list[tuple[tuple[Kind, str], Label | None]]
     group: tuple[Label | None, ...] | None
-    scores: dict[str, stored.StoredScores]
+    scores: dict[str, StoredScores]
 
 
 class StoredEvidence(msgspec.Struct):
     """The stored form of `Evidence`."""
 
     job: Job
-    counts: stored.StoredTable
+    counts: StoredTable
     scored_models: tuple[str, ...]
     strata: list[_StoredStratum]
     ignored: int = 0
 
 
 def store_evidence(evidence: Evidence) -> StoredEvidence | None:
-    """None if the table is too large, as that of many models on many rows can be."""
+    """The stored form, or None if it is too large, as that of many models on many rows can be."""
     job, counts, scored_models, scores = evidence.within(STORED_CAPACITY, settled=True)
     if counts.size * (2 * len(counts.columns) + 8) > _MOST_STORED_BYTES:
         return None
     strata = [
         _StoredStratum(
-            sorted(doubts, key=repr), group, {x: stored.store_scores(y) for x, y in own.items()}
+            sorted(doubts, key=repr),
+            group,
+            {model: store_scores(table) for model, table in tables.items()},
         )
-        for (doubts, group), own in scores.items()
+        for (doubts, group), tables in scores.items()
     ]
-    return StoredEvidence(job, stored.store_table(counts), scored_models, strata, counts.ignored)
+    return StoredEvidence(job, store_table(counts), scored_models, strata, counts.ignored)
 
 
-def read_evidence(kept: StoredEvidence) -> Evidence:
-    """Inside `stored.reading`."""
-    job, counts = kept.job, stored.read_table(kept.counts)._replace(ignored=kept.ignored)
-    stored.need(counts.rows is not None and TRUTH in counts.columns, "the counts")
+def read_evidence(stored: StoredEvidence) -> Evidence:
+    """Rebuild evidence from its stored form. Call it inside `reading`, which reports damage."""
+    job = stored.job
+    counts = read_table(stored.counts)._replace(ignored=stored.ignored)
+    need(counts.rows is not None and TRUTH in counts.columns, "the counts")
     strata = {
         Stratum(frozenset(stratum.doubts), stratum.group): {
-            model: stored.read_scores(stratum.scores[model], len(job.scores), bool(job.logits))
-            for model in kept.scored_models
+            model: read_scores(stratum.scores[model], len(job.scores), bool(job.logits))
+            for model in stored.scored_models
         }
-        for stratum in kept.strata
+        for stratum in stored.strata
     }
-    return Evidence(job, counts, kept.scored_models, strata)
+    return Evidence(job, counts, stored.scored_models, strata)

@@ -4,7 +4,8 @@ Pooled scores cannot be taken apart again. So rows are pooled only with others o
 it was written, and with the same values that may turn out to be missing, such as `NA`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,12 +26,20 @@ from tallymark.inputs.policy import DEFAULTS
 from tallymark.inputs.values import Label, codes_by_label
 from tallymark.metrics.losses import ROUNDING
 
-BELOW, IMPROBABLE = 1, 2
-"""The bits of what one column of scores says of a row, until the other class is known."""
+# Until the other class is known, what one column of scores predicts is counted as these bits.
+BELOW = 1
+"""The score is below the threshold."""
+IMPROBABLE = 2
+"""The score is not a probability, so the default threshold does not apply."""
 
 
 class Stratum(NamedTuple):
-    """Rows that share their fate. With a `group` of None, they are those of all the groups."""
+    """Rows that will be kept or left out together.
+
+    Attributes:
+        doubts: The values in these rows that may turn out to be missing, each with its column.
+        group: Their group as it was written, or None for the rows of all the groups.
+    """
 
     doubts: frozenset[tuple[Role, Label | None]]
     group: tuple[Label | None, ...] | None
@@ -48,31 +57,41 @@ def columns_to_count(batch: RawBatch, job: Job) -> Mapping[Role, LabelColumn]:
     if not batch.scores:
         return batch.labels
     columns = {TRUTH: batch.labels[TRUTH]}
-    for model, scores in batch.scores.items() if job.from_scores else ():
-        called = _highest(batch, model, job) if scores[1:] else _against_cut(scores[0], job)
-        columns["predicted", model] = called
-    names, lacking = [""], np.zeros(batch.rows, np.int16)
-    for column in (column for scores in batch.scores.values() for column in scores):
+    if job.from_scores:
+        for model, scores in batch.scores.items():
+            columns["predicted", model] = (
+                _predict_highest(batch, model, job)
+                if len(scores) > 1
+                else _predict_by_threshold(scores[0], job)
+            )
+    names = [""]
+    lacking = np.zeros(batch.rows, np.int16)
+    for column in chain(*batch.scores.values()):
         if has_nan(column.values):
             lacking[np.isnan(column.values) & (lacking == 0)] = len(names)
             names.append(column.name)
-    gaps = LabelColumn("scores", lacking, lacking.shape, decoder(names))
-    return {**columns, **batch.labels, LACKING_SCORE: gaps}
+    lacking_score = LabelColumn("scores", lacking, lacking.shape, decoder(names))
+    return {**columns, **batch.labels, LACKING_SCORE: lacking_score}
 
 
 def strata_of(batch: RawBatch, job: Job, lacking: Mask) -> Strata:
     """The scores of a batch, but for those of rows that are sure to be left out or refused."""
     truth = CodedColumn.of(batch.labels[TRUTH])
     spell, classes = _scored_classes(truth, job)
-    several, void = len(classes) > 1, set(map(spell, job.ignore))
+    several = len(classes) > 1
+    void = set(map(spell, job.ignore))
     # One column has 1 for its own class and 0 for any other. Of several, every class has a column.
-    position = {label: code + (not several) for code, label in enumerate(classes)}
-    labels = map(spell, truth.values)
-    own = [-1 if x in void else position.get(x, -1 if several else 0) for x in labels]
-    codes: Array = np.array(own, np.int32 if several else np.int8).take(truth.codes)
+    # The code -1 marks a row that cannot be used.
+    position = codes_by_label(classes) if several else dict.fromkeys(classes, 1)
+    unscored = -1 if several else 0
+    new_codes = [
+        -1 if label in void else position.get(label, unscored) for label in map(spell, truth.values)
+    ]
+    codes: Array = np.array(new_codes, np.int32 if several else np.int8).take(truth.codes)
     usable = (codes >= 0) & ~lacking
-    for lack in batch.clusters.lacks() if batch.clusters else ():
-        usable &= ~lack.rows
+    if batch.clusters:
+        for lack in batch.clusters.lacks():
+            usable &= ~lack.rows
     kept = slice(None) if usable.all() else usable
 
     rows = {}
@@ -86,24 +105,29 @@ def strata_of(batch: RawBatch, job: Job, lacking: Mask) -> Strata:
     # Only under missing="drop" can a row with a missing value be left out. Else it is refused.
     needed = [role for role in batch.labels if role[0] == "group" or job.missing == "drop"]
     coded = {role: CodedColumn.of(batch.labels[role].rows(kept)) for role in needed}
+    # Values that cannot be missing all become True, so that they do not split the rows.
     doubts = {
-        role: column.mapped(lambda x: x if may_be_missing(x, job) else True)
+        role: column.mapped(lambda value: value if may_be_missing(value, job) else True)
         for role, column in coded.items()
-        if job.missing == "drop" and any(may_be_missing(x, job) for x in column.values)
+        if job.missing == "drop" and any(may_be_missing(value, job) for value in column.values)
     }
     groups = [column for role, column in coded.items() if role[0] == "group"]
     if job.spelling:  # as text, True and 1 stay apart until the spelling is settled
-        groups = [column.mapped(lambda x: x if x is None else str(x)) for column in groups]
+        groups = [
+            column.mapped(lambda value: value if value is None else str(value)) for column in groups
+        ]
 
     strata = {}
-    for by in ([], groups) if groups else ([],):
-        for values, chosen in _split([*doubts.values(), *by]):
-            doubtful = frozenset(
-                pair for pair in zip(doubts, values, strict=False) if pair[1] is not True
-            )
+    # The scores are kept once for all the rows, and once more by group.
+    groupings = [[], groups] if groups else [[]]
+    for grouping in groupings:
+        for values, chosen in _split([*doubts.values(), *grouping]):
+            pairs = zip(doubts, values, strict=False)
+            doubtful = frozenset((role, value) for role, value in pairs if value is not True)
             stratum = Stratum(doubtful, values[len(doubts) :] or None)
             strata[stratum] = {
-                x: ScoreTable.of(own.rows(chosen), job.logits) for x, own in rows.items()
+                model: ScoreTable.of(scored.rows(chosen), job.logits)
+                for model, scored in rows.items()
             }
     return strata
 
@@ -116,25 +140,30 @@ def _split(columns: list[CodedColumn]) -> Iterator[tuple[tuple[Any, ...], Array 
     codes = []
     for column in columns:  # equal values get one code
         position = codes_by_label(column.values)
-        codes.append(np.array([position[x] for x in column.values], np.int32).take(column.codes))
+        new_codes = np.array([position[value] for value in column.values], np.int32)
+        codes.append(new_codes.take(column.codes))
     keys, order = sorted_with_order(packed(codes)[0])
-    for rows in np.split(order, run_starts(keys)[1:]) if len(order) else ():
+    if not len(order):
+        return
+    for rows in np.split(order, run_starts(keys)[1:]):
         yield tuple(column.values[column.codes[rows[0]]] for column in columns), rows
 
 
 def _scored_classes(truth: CodedColumn, job: Job) -> tuple[Spell, tuple[Label, ...]]:
-    """What spells the true labels, and the class of each column of scores as it spells them."""
+    """The `Spell` of the true labels, and the class of each column of scores as it spells them."""
     spell = named_speller(truth, job)
     classes = tuple(map(spell, job.scores))
     if job.spelling or len(classes) == 1:
         return spell, classes
-    return spell, matched_classes(
-        classes, [x for x in truth.values if x not in (None, *job.ignore)]
-    )
+    true_labels = [value for value in truth.values if value not in (None, *job.ignore)]
+    return spell, matched_classes(classes, true_labels)
 
 
-def _against_cut(column: ScoreColumn, job: Job) -> LabelColumn:
-    """A threshold is met at the precision of the scores, which a sum of them would lose."""
+def _predict_by_threshold(column: ScoreColumn, job: Job) -> LabelColumn:
+    """Compare each score with the threshold, giving the bits `BELOW` and `IMPROBABLE`.
+
+    This is done at the scores' own precision, which is lost once batches are added.
+    """
     name, scores, precision = column
     cut = float(precision.rounded(job.cut)) if precision else job.cut
     with np.errstate(over="ignore"):
@@ -144,13 +173,18 @@ def _against_cut(column: ScoreColumn, job: Job) -> LabelColumn:
     return LabelColumn(quoted(name), bits, bits.shape)
 
 
-def _highest(batch: RawBatch, model: str, job: Job) -> LabelColumn:
-    """A tie goes to the first class in label order, however the columns were listed."""
+def _predict_highest(batch: RawBatch, model: str, job: Job) -> LabelColumn:
+    """Predict the class with the highest score.
+
+    A tie goes to the first class in label order, however the columns were listed.
+    """
     truth = CodedColumn.of(batch.labels[TRUTH])
     spell, classes = _scored_classes(truth, job)
-    order = [*map(spell, job.labels or ())] or DEFAULTS.arrange(
-        classes, truth.mapped(spell).orders
-    ).labels
+    order: Sequence[Label]
+    if job.labels:
+        order = list(map(spell, job.labels))
+    else:
+        order = DEFAULTS.arrange(classes, truth.mapped(spell).orders).labels
     rank = {label: position for position, label in enumerate(order)}
     columns = sorted(range(len(classes)), key=lambda i: rank.get(classes[i], len(rank)))
     codes = np.argmax([batch.scores[model][i].values for i in columns], axis=0)

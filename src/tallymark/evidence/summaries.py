@@ -37,20 +37,26 @@ class CalibrationSums(NamedTuple):
 
     @classmethod
     def of(
-        cls, means: Sequence[float], found: Ranked, rest: Ranked, precision: Precision | None
+        cls,
+        means: Sequence[float],
+        positives: Ranked,
+        negatives: Ranked,
+        precision: Precision | None,
     ) -> "CalibrationSums":
         """From the mean losses of some rows, and their sorted probabilities."""
-        edges, bins = np.arange(1, BINS) / BINS, np.zeros((3, BINS))
+        edges = np.arange(1, BINS) / BINS
+        bins = np.zeros((3, BINS))
         cuts = edges if precision is None else precision.rounded(edges)
-        for row, (values, weights) in enumerate((found, rest)):
+        for row, (values, weights) in enumerate((positives, negatives)):
             starts = np.append(0, values.searchsorted(cuts.astype(values.dtype), "right"))
             sizes = np.diff(starts, append=len(values))
-            used, amounts = sizes > 0, values.clip(0, 1)
+            used = sizes > 0
+            probabilities = values.clip(0, 1)
             if weights is not None:
-                amounts = amounts * weights
+                probabilities = probabilities * weights
             firsts = starts[used]
             bins[row, used] = sizes[used] if weights is None else np.add.reduceat(weights, firsts)
-            bins[2, used] += np.add.reduceat(amounts, firsts, dtype=np.float64)
+            bins[2, used] += np.add.reduceat(probabilities, firsts, dtype=np.float64)
         rows = bins[:2].sum()
         return cls(np.multiply(means, rows) if rows else np.zeros(2), bins)
 
@@ -65,10 +71,10 @@ class CalibrationSums(NamedTuple):
             sides = positives.rows(part), negatives.rows(part)
             try:
                 means = losses.log_loss(*sides, logits), losses.brier_score(*sides, logits)
-            except InputError:  # they are no probabilities, which the pools will show when asked
+            except InputError:  # they are not probabilities, which `check_probabilities` reports
                 return cls.zero()
-            chances = losses.as_probabilities(*sides, logits)
-            total = total.plus(cls.of(means, *chances, None if logits else precision))
+            probabilities = losses.as_probabilities(*sides, logits)
+            total = total.plus(cls.of(means, *probabilities, None if logits else precision))
         return total
 
     def plus(self, other: "CalibrationSums") -> "CalibrationSums":
@@ -92,7 +98,7 @@ class Summary(NamedTuple):
     def including(
         self, sides: tuple[Ranked, Ranked], logits: bool, precision: Precision | None, most: int
     ) -> "Summary":
-        """With the sorted scores of some more positives and negatives."""
+        """The summary with the sorted scores of some more positives and negatives added."""
         steps: list[Callable[[], Any]] = [
             lambda: self.pools.including(*sides, most),
             lambda: self.sums.plus(CalibrationSums.of_sides(*sides, logits, precision)),
@@ -108,38 +114,49 @@ class Summary(NamedTuple):
 
         A `lean` of 1 puts the positives at the highest instead, and -1 the negatives.
         """
-        low, high, found, rest = self.pools.table
+        low, high, positives, negatives = self.pools.table
         return [
             Ranked(
-                (high if lean == top else low)[amounts > 0].astype(dtype, copy=False),
+                (high if lean == lean_to_high else low)[amounts > 0].astype(dtype, copy=False),
                 amounts[amounts > 0].astype(np.float64 if weighted else np.int64, copy=False),
             )
-            for amounts, top in ((rest, -1), (found, 1))
+            for amounts, lean_to_high in ((negatives, -1), (positives, 1))
         ]
 
     def auc_error(self) -> float:
-        """A pair of rows in one pool counts a half, and is truly worth 0 to 1."""
-        low, high, found, rest = self.pools.table
-        pairs = 2 * found.sum() * rest.sum()
-        return float((found * rest)[low < high].sum() / pairs) if pairs else 0.0
+        """The most that pooling can have moved ROC AUC.
+
+        A positive and a negative in one pool count as a half, and are truly worth 0 to 1.
+        """
+        low, high, positives, negatives = self.pools.table
+        pairs = 2 * positives.sum() * negatives.sum()
+        return float((positives * negatives)[low < high].sum() / pairs) if pairs else 0.0
 
     def areas(self, lean: int = 0) -> tuple[float, float]:
-        """ROC AUC and average precision, with ties in each pool or else the `lean` of `sides`."""
+        """ROC AUC and average precision.
+
+        The rows of a pool count as tied. A `lean` of 1 gives the upper bounds instead, and -1 the
+        lower bounds.
+        """
         table = self.pools.table[:, ::-1]
         tp = fp = pairs = precisions = 0.0
         for part in blocks(slice(0, table.shape[1]), _AT_ONCE):
-            low, high, found, rest = table[:, part]
-            tps, fps = np.append(tp, found).cumsum(), np.append(fp, rest).cumsum()
-            tp, fp, doubtful = float(tps[-1]), float(fps[-1]), (low < high) & (found > 0)
-            ahead = np.where(doubtful, fps[:-1], fps[1:]) if lean > 0 else fps[1:]
-            earned = found * (tps[1:] / (tps[1:] + ahead))
+            low, high, positives, negatives = table[:, part]
+            tps = np.append(tp, positives).cumsum()
+            fps = np.append(fp, negatives).cumsum()
+            tp, fp = float(tps[-1]), float(fps[-1])
+            doubtful = (low < high) & (positives > 0)
+            negatives_ahead = np.where(doubtful, fps[:-1], fps[1:]) if lean > 0 else fps[1:]
+            earned = positives * (tps[1:] / (tps[1:] + negatives_ahead))
             if lean < 0:  # at worst, the positives come one by one after all the negatives
-                doubtful &= ahead > 0
-                own, others = found[doubtful], ahead[doubtful]
-                earned[doubtful] = own - others * np.log1p(own / (tps[:-1][doubtful] + others))
-            pairs += float((rest * (tps[:-1] + tps[1:])).sum())
+                doubtful &= negatives_ahead > 0
+                hits, alarms = positives[doubtful], negatives_ahead[doubtful]
+                earned[doubtful] = hits - alarms * np.log1p(hits / (tps[:-1][doubtful] + alarms))
+            pairs += float((negatives * (tps[:-1] + tps[1:])).sum())
             precisions += float(earned.sum())
-        auc = pairs / (2 * tp * fp or np.nan) + (lean and lean * self.auc_error())
+        auc = pairs / (2 * tp * fp or np.nan)
+        if lean:
+            auc += lean * self.auc_error()
         return float(np.clip(auc, 0, 1)), float(np.clip(precisions / (tp or np.nan), 0, 1))
 
     def check_probabilities(self) -> None:
@@ -148,11 +165,11 @@ class Summary(NamedTuple):
 
 
 class ClassSums(NamedTuple):
-    """What several classes need of whole rows.
+    """The sums that need all of a row's scores together, when there are several classes.
 
     Attributes:
         top: The losses of the rows, and the bins of their top class.
-        places: How much of the rows had its true class first, second, and so on.
+        places: The weight of the rows whose true class ranked first, second, and so on.
         proper: Whether the scores of every row were probabilities that add up to 1.
     """
 
@@ -164,17 +181,17 @@ class ClassSums(NamedTuple):
     def of(cls, scored: ClassScores, logits: bool, precision: Precision | None) -> "ClassSums":
         size = scored.scores.shape[1]
         above, tied, _ = standings(scored)
-        each = (1 if scored.weights is None else scored.weights) / tied
-        places = np.bincount(above, each, size).astype(np.float64)
+        shares = (1 if scored.weights is None else scored.weights) / tied
+        places = np.bincount(above, shares, size).astype(np.float64)
         for step in range(1, tied.max(initial=0)):  # a tie shares its places equally
-            above, each, tied = (x[tied > step] for x in (above, each, tied))
-            places += np.bincount(above + step, each, size)
+            above, shares, tied = (values[tied > step] for values in (above, shares, tied))
+            places += np.bincount(above + step, shares, size)
         try:
-            chances = scored.probabilities(logits)
+            probabilities = scored.probabilities(logits)
         except InputError:
             return cls(CalibrationSums.zero(), places, proper=False)
-        means = scored.log_loss(logits), chances.brier_score()
-        return cls(CalibrationSums.of(means, *chances.top_class(), precision), places)
+        means = scored.log_loss(logits), probabilities.brier_score()
+        return cls(CalibrationSums.of(means, *probabilities.top_class(), precision), places)
 
     def plus(self, other: "ClassSums") -> "ClassSums":
         proper = self.proper and other.proper

@@ -12,13 +12,14 @@ from tallymark.inputs.values import Label
 Spelling: TypeAlias = Literal["ask", "merge", "keep"]
 """What is done with `Cat` beside `cat` in files: stop and ask, merge them, or keep both."""
 SPELLINGS = get_args(Spelling)
-_WHOLE = re.compile(r"([-+]?)(0*)(\d{1,100})([.,]0{1,2}|\.0*)?", re.ASCII)
+_INTEGER = re.compile(r"([-+]?)(0*)(\d{1,100})([.,]0{1,2}|\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"[-+]?(\d*[.,]\d+|\d+(?=e))(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _MAY_BE_A_CODE = re.compile(r"\+\d+|\d+\.00+", re.ASCII)
 _PADDED = re.compile(r"-?\d+\.\d*[1-9]0+", re.ASCII)
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 NO_VALUE = re.compile(r"(?i)na|n/a|nan|null|none|#n/a|<na>|\\n")
 NEVER_WORDS = "#N/A", "<NA>", "NaN", "\\N"
+"""The markers of a missing value that are not taken for words even among other words."""
 _EXPONENTIAL = re.compile(r"-?\d\.\d+e\+\d\d", re.ASCII)  # as numpy.savetxt writes any number
 _BITS = {"true": "1", "false": "0"}
 _TRUTH_VALUES = {"true": True, "false": False}
@@ -39,28 +40,40 @@ def tidy(
     `named` in options are tidied along with the file's, and settle how a class is spelled.
     """
     cleaned = {spelling: _cleaned(spelling) for spelling in (*named, *spellings)}
-    if not all(map(_WHOLE.fullmatch, filter(None, cleaned.values()))):
+    if not all(map(_INTEGER.fullmatch, filter(None, cleaned.values()))):
         # Among codes, such as those of diagnoses, 250.00 need not be 250.0.
-        cleaned |= {x: x.strip() for x in cleaned if _MAY_BE_A_CODE.fullmatch(x.strip())}
+        cleaned |= {
+            spelling: spelling.strip()
+            for spelling in cleaned
+            if _MAY_BE_A_CODE.fullmatch(spelling.strip())
+        }
     if policy == "merge" and not {*_BITS.values()}.isdisjoint(cleaned.values()):
         cleaned = {spelling: _BITS.get(text.lower(), text) for spelling, text in cleaned.items()}
     texts = list(dict.fromkeys(filter(None, cleaned.values())))
+
+    # A text gets a known label if it spells that label exactly, or is alike to it and to no other.
     exact = {_cleaned(str(label)): label for label in known}
     folded = _by_fold(exact if policy != "keep" else ())
     unknown = []
     labels: dict[str, Label | None] = {"": None}
     for text in texts:
-        alike = [text] if text in exact else folded.get(_folded(text), []) if folded else []
+        if text in exact:
+            labels[text] = exact[text]
+            continue
+        alike = folded.get(_folded(text), []) if folded else []
         if len(alike) == 1:
             labels[text] = exact[alike[0]]
         else:
             unknown.append(text)
+
+    # The other texts become booleans or numbers if they all are, and otherwise stay text.
     if all(_folded(text) in _TRUTH_VALUES for text in unknown) and policy != "keep" and not known:
         labels |= {text: _TRUTH_VALUES[_folded(text)] for text in unknown}
     else:
         merged = _merged(unknown, policy, {cleaned[spelling] for spelling in named})
-        numbers = not any(isinstance(label, str) for label in known) and _are_numbers(
-            merged.values()
+        knows_text = any(isinstance(label, str) for label in known)
+        numbers = not knows_text and all(
+            _INTEGER.fullmatch(name) and _folded(name) == name for name in merged.values()
         )
         labels |= {text: int(name) if numbers else name for text, name in merged.items()}
     return {spelling: labels[text] for spelling, text in cleaned.items()}
@@ -69,18 +82,22 @@ def tidy(
 def spelling_one_of(labels: Sequence[str], spellings: Iterable[str], policy: Spelling) -> list[str]:
     """The spellings that are empty, or that `tidy` would take for one of these labels."""
     keys = {comparable(label, policy) for label in labels} if spellings else ()
-    return [x for x in spellings if not x.strip() or comparable(x, policy) in keys]
+    return [
+        spelling
+        for spelling in spellings
+        if not spelling.strip() or comparable(spelling, policy) in keys
+    ]
 
 
 def comparable(spelling: str, policy: Spelling) -> str:
-    """What is the same for two spellings if one can be taken for the other."""
+    """A key that two spellings share if one can be taken for the other."""
     text = _cleaned(spelling) if policy == "keep" else _folded(_cleaned(spelling))
     return _BITS.get(text, text) if policy == "merge" else text
 
 
 def is_fraction(text: str) -> bool:
     """Whether a spelling is of a number that is not whole."""
-    return bool(_FRACTION.fullmatch(text)) and not _WHOLE.fullmatch(_cleaned(text))
+    return bool(_FRACTION.fullmatch(text)) and not _INTEGER.fullmatch(_cleaned(text))
 
 
 def missing_markers(
@@ -94,22 +111,28 @@ def missing_markers(
     A word such as `NA` does if the column has nothing else but numbers, booleans and void labels.
     If it has nothing else at all, the values `beside` it decide.
     """
-    markers = {x for x in column if NO_VALUE.fullmatch(x.strip()) and x.strip() not in meant}
-    for texts in (column, beside) if markers else ():
-        rest = [
-            x for x in map(_cleaned, texts) if x and x not in void and not NO_VALUE.fullmatch(x)
+    markers = {
+        text for text in column if NO_VALUE.fullmatch(text.strip()) and text.strip() not in meant
+    }
+    if not markers:
+        return markers
+    for texts in (column, beside):
+        others = [
+            text
+            for text in map(_cleaned, texts)
+            if text and text not in void and not NO_VALUE.fullmatch(text)
         ]
-        if rest and all(map(is_number_or_boolean, rest)):
-            return markers
-        if rest:
+        if others:
+            if all(map(is_number_or_boolean, others)):
+                return markers
             break
     return {text for text in markers if text.strip() in NEVER_WORDS}
 
 
 def is_number_or_boolean(text: str) -> bool:
-    """Whether a spelling is one beside which `NA` cannot be a word."""
+    """Whether a spelling is of a number or a boolean, beside which `NA` cannot be a word."""
     return (
-        bool(_WHOLE.fullmatch(text) or _FRACTION.fullmatch(text)) or text.lower() in _TRUTH_VALUES
+        bool(_INTEGER.fullmatch(text) or _FRACTION.fullmatch(text)) or text.lower() in _TRUTH_VALUES
     )
 
 
@@ -119,17 +142,19 @@ def spelled_alike(labels: Iterable[Label | None]) -> Iterator[list[str]]:
     `True` and `1` are such a set only where there are no other labels but `False` and `0`.
     """
     folds = _by_fold(sorted({str(label) for label in labels if label is not None}))
-    yield from (alike for alike in folds.values() if alike[1:])
-    for word, bit in _BITS.items() if folds.keys() <= {*_BITS, *_BITS.values()} else ():
-        if word in folds and bit in folds:
-            yield folds[word] + folds[bit]
+    yield from (alike for alike in folds.values() if len(alike) > 1)
+    if folds.keys() <= {*_BITS, *_BITS.values()}:
+        for word, bit in _BITS.items():
+            if word in folds and bit in folds:
+                yield folds[word] + folds[bit]
 
 
 def _cleaned(spelling: str) -> str:
+    """A spelling without what never matters: outer spaces, Unicode form, a plus sign or `.0`."""
     text = unicodedata.normalize("NFC", spelling.strip())
     if _EXPONENTIAL.fullmatch(text) and (exact := Decimal(text)) == int(exact):
         return str(int(exact))
-    if number := _WHOLE.fullmatch(text):
+    if number := _INTEGER.fullmatch(text):
         sign, zeros, digits, _ = number.groups()
         return ("-" if sign == "-" and digits != "0" else "") + zeros + digits
     return text
@@ -137,8 +162,9 @@ def _cleaned(spelling: str) -> str:
 
 def _folded(text: str) -> str:
     """What spellings share if they differ only in case, zeros, spacing, width or stray marks."""
-    text = _cleaned(text.strip('"')) or text if '"' in text else text
-    if _WHOLE.fullmatch(text):
+    if '"' in text:
+        text = _cleaned(text.strip('"')) or text
+    if _INTEGER.fullmatch(text):
         return str(int(_cleaned(text)))
     if _PADDED.fullmatch(text):
         return text.rstrip("0")
@@ -154,15 +180,17 @@ def _by_fold(texts: Iterable[str]) -> dict[str, list[str]]:
 
 
 def _merged(texts: Sequence[str], policy: Spelling, named: set[str]) -> dict[str, str]:
+    """The spelling that each text takes.
+
+    Under "merge", alike texts take one spelling. Under "ask", they do if just one is `named`.
+    """
     merged = {text: text for text in texts}
     may_merge = policy == "merge" or (policy == "ask" and named)
-    for fold, alike in _by_fold(texts if may_merge else ()).items():
+    if not may_merge:
+        return merged
+    for fold, alike in _by_fold(texts).items():
         chosen = named.intersection(alike)
         if policy == "merge" or len(chosen) == 1:
             name = min(chosen or ([fold] if fold in alike else alike))
             merged |= {text: name for text in alike if text not in chosen}
     return merged
-
-
-def _are_numbers(texts: Iterable[str]) -> bool:
-    return all(_WHOLE.fullmatch(text) and _folded(text) == text for text in texts)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from tallymark._engine.arrays import Array, Codes, Floats
+from tallymark._engine.arrays import Array, Floats
 from tallymark.catalogue.forms import Form, group_numbers
 from tallymark.catalogue.metric import AnyMatrix, KnownMetric, Metric
 from tallymark.errors import InputError, Option, UnknownKeyError, listed, quoted
@@ -24,33 +24,36 @@ _Prices: TypeAlias = dict[tuple[Label, Label | None], float]
 
 @attrs.frozen(eq=False)
 class _MeanCost(Form):
+    """The form of a mean cost, in which an error that has no price of its own costs `default`."""
+
     size: int
     keys: Array
     """The priced cells in rising order, each as `truth * (size + 1) + predicted`."""
     prices: Floats
     default: float
 
-    def cost(self, truth: Codes, predicted: Codes) -> Floats:
-        keys = truth.astype(np.int64) * (self.size + 1) + predicted
+    def costs(self, cells: Cells) -> Floats:
+        """The cost of one row in each cell."""
+        keys = cells.truth.astype(np.int64) * (self.size + 1) + cells.predicted
         places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        unlisted = self.default * (truth != predicted)
+        unlisted = self.default * (cells.truth != cells.predicted)
         costs: Floats = np.where(self.keys[places] == keys, self.prices[places], unlisted)
         return costs
 
     def of(self, cells: Cells, outcomes: Outcomes) -> Floats:
-        return share(cells.counts @ self.cost(*cells[1:3]), cells.counts.sum(axis=-1))
+        return share(cells.counts @ self.costs(cells), cells.counts.sum(axis=-1))
 
     def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
-        total = cells.counts @ self.cost(*cells[1:3])
-        own = np.bincount(owners, units.counts * self.cost(*units[1:3]))
-        return share(total + own, cells.counts.sum() + np.bincount(owners, units.counts))
+        total = cells.counts @ self.costs(cells)
+        unit_costs = np.bincount(owners, units.counts * self.costs(units))
+        return share(total + unit_costs, cells.counts.sum() + np.bincount(owners, units.counts))
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
-        add: Any = partial(np.bincount, group_numbers(starts), minlength=len(starts) - 1)
-        return share(add(cells.counts * self.cost(*cells[1:3])), add(cells.counts))
+        sum_by_group: Any = partial(np.bincount, group_numbers(starts), minlength=len(starts) - 1)
+        return share(sum_by_group(cells.counts * self.costs(cells)), sum_by_group(cells.counts))
 
     def exactly(self, cells: Cells, outcomes: Outcomes) -> Any:
-        costs = (Fraction(str(cost)) for cost in self.cost(*cells[1:3]).tolist())  # 0.1 is a tenth
+        costs = (Fraction(str(cost)) for cost in self.costs(cells).tolist())  # 0.1 is a tenth
         total = sum(cost * count for cost, count in zip(costs, cells.counts, strict=True))
         return total / cells.counts.sum() if len(cells.counts) else np.nan
 
@@ -62,24 +65,32 @@ class _MeanCost(Form):
 
 
 def _bind(name: str, prices: _Prices, default: float, matrix: AnyMatrix) -> Form:
+    """Turn prices by label into a form that works on this matrix's codes."""
     size = len(matrix.labels)
     if not size:
         return _MeanCost(0, np.zeros(1, np.int64), np.zeros(1), default)
     codes = {**matrix._codes, None: size}
-    if strangers := dict.fromkeys(x for pair in prices for x in pair if x not in codes):
+    unknown = dict.fromkeys(label for pair in prices for label in pair if label not in codes)
+    if unknown:
         raise UnknownKeyError(
-            f"{name} has a cost for {listed(strangers)}, but the labels are "
+            f"{name} has a cost for {listed(unknown)}, but the labels are "
             f"{listed(matrix.labels)}. Respell it or, if it has no rows here, list it in ",
             Option("labels"),
             ".",
         )
     rows: dict[int, dict[int, float]] = {}
-    for (true, called), price in prices.items():
-        rows.setdefault(codes[true], {})[codes[called]] = price
-    for code, row in rows.items():  # no answer must not be cheaper than the worst answer
-        unlisted = [default] * (len(row.keys() | {code}) < size)
-        row.setdefault(size, max([*row.values(), *unlisted]))
-    table = sorted((i * (size + 1) + j, x) for i, row in rows.items() for j, x in row.items())
+    for (truth, predicted), price in prices.items():
+        rows.setdefault(codes[truth], {})[codes[predicted]] = price
+    # Unless it has its own price, a missing prediction costs as much as the worst prediction.
+    for code, row in rows.items():
+        has_unpriced_error = len(row.keys() | {code}) < size
+        worst = max(*row.values(), default) if has_unpriced_error else max(row.values())
+        row.setdefault(size, worst)
+    table = sorted(
+        (truth * (size + 1) + predicted, price)
+        for truth, row in rows.items()
+        for predicted, price in row.items()
+    )
     keys, amounts = map(np.array, zip(*table, strict=True))
     return _MeanCost(size, keys, amounts, default)
 
@@ -108,7 +119,7 @@ def cost_metric(
             truth in rows. A gain is a negative cost. A prediction of None is a missing one, which
             otherwise costs as much as the worst prediction for that truth.
         labels: The classes of a square's rows and columns.
-        default: The cost of an error that is not listed. A right prediction that is not costs 0.
+        default: The cost of an error that is not listed. An unlisted right prediction costs 0.
         name: What results call the metric.
 
     Returns:
@@ -121,14 +132,16 @@ def cost_metric(
     2.75
     """
     prices: _Prices = {}
-    for true, called, price in _entries(costs, labels):
-        if (label := as_label(true, "costs")) is None:
+    for truth, predicted, price in _entries(costs, labels):
+        label = as_label(truth, "costs")
+        if label is None:
             raise InputError("costs has a truth that is missing. Only a prediction can be None.")
-        prices[label, as_label(called, "costs")] = _price(price)
+        prices[label, as_label(predicted, "costs")] = _price(price)
     if not prices:
         raise InputError("costs is empty. Give the cost of at least one (truth, predicted) pair.")
     default = _price(default)
-    low, high = min(0, default, *prices.values()), max(0, default, *prices.values())
+    low = min(0, default, *prices.values())
+    high = max(0, default, *prices.values())
     return _CostMetric(
         name,
         partial(_bind, name, prices, default),
@@ -147,6 +160,7 @@ def _price(cost: object) -> float:
 
 
 def _entries(costs: Any, labels: Iterable[object] | None) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield (truth, predicted, cost) from costs in any of the forms that `cost_metric` takes."""
     if labels is None and is_a(costs, "pandas", "DataFrame"):
         costs = costs.to_dict("index")
     if isinstance(costs, Mapping) == (labels is not None):
@@ -159,17 +173,19 @@ def _entries(costs: Any, labels: Iterable[object] | None) -> Iterator[tuple[Any,
     if labels is not None:
         if is_a(costs, "pandas", "DataFrame"):
             raise InputError("A frame of costs is read by its own names, so it takes no labels.")
-        classes, square = as_labels(labels), np.array(as_array_or_list(costs, "costs"), object)
+        classes = as_labels(labels)
+        square = np.array(as_array_or_list(costs, "costs"), object)
         if square.shape != (len(classes),) * 2:
             raise InputError(
                 f"costs has shape {square.shape}, but there are {len(classes)} labels."
             )
         costs = {
-            x: dict(zip(classes, row, strict=True)) for x, row in zip(classes, square, strict=True)
+            truth: dict(zip(classes, row, strict=True))
+            for truth, row in zip(classes, square, strict=True)
         }
     for key, value in costs.items():
         if isinstance(value, Mapping):
-            yield from ((key, called, price) for called, price in value.items())
+            yield from ((key, predicted, price) for predicted, price in value.items())
         elif isinstance(key, tuple) and len(key) == 2:
             yield key[0], key[1], value
         else:

@@ -26,7 +26,8 @@ Bounds: TypeAlias = Callable[[float, float], tuple[float, float]]
 
 _ROOT_SCALE = 10**60
 _CLASSES_AT_ONCE = 1 << 16
-_ROUNDING, _TINY = 1e-12, 1e-300
+_ROUNDING = 1e-12
+_TINY = 1e-300
 
 
 class ClassValues(NamedTuple):
@@ -47,8 +48,8 @@ class ClassValues(NamedTuple):
         return formulas.average(self.values, weights, self.worst)
 
     def mean(self, average: Average) -> float:
-        part, whole = self.terms(average)
-        return float(share(part.sum(), whole.sum()))
+        numerators, denominators = self.terms(average)
+        return float(share(numerators.sum(), denominators.sum()))
 
 
 @attrs.frozen(kw_only=True)
@@ -60,7 +61,8 @@ class Form:
     classes_count_alike: bool = False
     """Whether a tiny class weighs as much as a large one, and so can bias the value."""
     jumping: Callable[[Outcomes], Terms] | None = None
-    """The fraction of an average in which a class drops to the worst value with no denominator."""
+    """For an average in which a class with no denominator jumps to the worst value, the fraction
+    that has that denominator."""
     counts_right_rows: bool = False
     """Whether it is the share of rows that were right, which McNemar's test is for."""
     code: int | None = None
@@ -71,7 +73,7 @@ class Form:
         raise NotImplementedError
 
     def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
-        """The metric with each unit added in turn. One whose counts are negative is left out.
+        """The metric with each unit added in turn. Negative counts take a unit away instead.
 
         A unit is a row or a cluster. `owners` gives the unit of each of its entries, rising from 0.
         """
@@ -81,8 +83,8 @@ class Form:
         self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array
     ) -> list[Floats]:
         """The metric without each of some units, and with a copy of each."""
-        both = (units._replace(counts=sign * units.counts) for sign in (-1.0, 1.0))
-        return [self.with_units(cells, outcomes, some, owners) for some in both]
+        signed = (units._replace(counts=sign * units.counts) for sign in (-1.0, 1.0))
+        return [self.with_units(cells, outcomes, changes, owners) for changes in signed]
 
     def of_groups(self, cells: Cells, starts: Array) -> Floats:
         """The metric of each of the matrices whose cells begin at `starts`."""
@@ -112,17 +114,25 @@ def group_numbers(starts: Array) -> Array:
     return np.arange(len(starts) - 1).repeat(np.diff(starts))
 
 
-def _own_outcomes(units: Cells, owners: Array) -> tuple[Array, Array, Array, Array]:
-    """The unit and class of some pairs, the TP, FP and FN of each pair, and each unit's size."""
-    width, firsts = units.size + 1, owners * (units.size + 1)
-    keys = np.concatenate([firsts + codes for codes in units[1:3]])
+def _unit_outcomes(units: Cells, owners: Array) -> tuple[Array, Array, Array, Array]:
+    """Count the outcomes of each unit in each class that it has rows of.
+
+    Returns:
+        For each pair of a unit and a class: its unit, its class, and its TP, FP and FN as three
+        rows. Then the size of each unit.
+    """
+    width = units.size + 1
+    firsts = owners * width
+    keys = np.concatenate([firsts + units.truth, firsts + units.predicted])
     span = (int(owners[-1]) + 1) * width
     pairs, places = (np.arange(span), keys) if span <= len(keys) else distinct(keys, span)
-    counts, hits = units.counts.astype(np.float64), np.flatnonzero(units.truth == units.predicted)
-    true, called = (np.bincount(some, counts, len(pairs)) for some in places.reshape(2, -1))
+    counts = units.counts.astype(np.float64)
+    hits = np.flatnonzero(units.truth == units.predicted)
+    support, predicted = (np.bincount(side, counts, len(pairs)) for side in places.reshape(2, -1))
     tp = np.bincount(places[hits], counts[hits], len(pairs))
-    own = np.array([tp, called - tp, true - tp])
-    return pairs // width, pairs % width, own, np.bincount(pairs // width, true)
+    tp_fp_fn = np.array([tp, predicted - tp, support - tp])
+    pair_units = pairs // width
+    return pair_units, pairs % width, tp_fp_fn, np.bincount(pair_units, support)
 
 
 @attrs.frozen
@@ -137,6 +147,7 @@ class Summed(Form):
     averaged: bool = False
     """Whether the missing prediction, which is the last entry of the outcomes, is left out."""
     rational: bool = True
+    """Whether fractions as counts give an exact value."""
     through: Callable[[Outcomes, Bounds], tuple[float, float] | None] | None = None
     """Gives `ends` from the outcomes of the classes that are summed."""
     out_of: Callable[[Outcomes], Terms] | None = None
@@ -150,6 +161,7 @@ class Summed(Form):
 
     @property
     def classes(self) -> slice | Array:
+        """The index of the classes that are summed."""
         if self.kept is not None:
             return self.kept
         if self.code is None:
@@ -157,7 +169,7 @@ class Summed(Form):
         return slice(self.code, self.code + 1)
 
     def sums(self, outcomes: Outcomes) -> list[Floats]:
-        """What `finish` takes."""
+        """The sum of each term over the classes, which `finish` takes as its arguments."""
         classes = self.classes
         return [np.add.reduce(term[classes]) for term in self.terms(outcomes)]
 
@@ -166,54 +178,64 @@ class Summed(Form):
 
     def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
         if len(owners) <= units.size or np.ptp(units.counts) or owners[-1] + 1 < len(owners):
-            return self.with_outcomes(outcomes, *_own_outcomes(units, owners))
+            return self.with_outcomes(outcomes, *_unit_outcomes(units, owners))
         # Many rows of one weight differ only in their two classes, so each is worked out once.
         size = units.counts[:1].astype(np.float64)
         hit, alarm, miss = (
-            self._beyond_negatives(outcomes, slice(None), own, size) for own in np.eye(3) * size
+            self._beyond_negatives(outcomes, slice(None), tp_fp_fn, size)
+            for tp_fp_fn in np.eye(3) * size
         )
         as_errors = miss.take(units.truth, 1) + alarm.take(units.predicted, 1)
         is_hit = units.truth == units.predicted
-        return self._with(outcomes, size, np.where(is_hit, hit.take(units.truth, 1), as_errors))
+        changes = np.where(is_hit, hit.take(units.truth, 1), as_errors)
+        return self._with_changes(outcomes, size, changes)
 
     def without_and_with(
         self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array
     ) -> list[Floats]:
-        if owners[-1] + 1 == len(owners):
+        if owners[-1] + 1 == len(owners):  # each unit is one entry
             return Form.without_and_with(self, cells, outcomes, units, owners)
-        *pairs, own, sizes = _own_outcomes(units, owners)
+        pair_units, classes, tp_fp_fn, sizes = _unit_outcomes(units, owners)
         return [
-            self.with_outcomes(outcomes, pairs[0], pairs[1], x * own, x * sizes) for x in (-1, 1)
+            self.with_outcomes(outcomes, pair_units, classes, sign * tp_fp_fn, sign * sizes)
+            for sign in (-1, 1)
         ]
 
     def with_outcomes(
-        self, outcomes: Outcomes, owners: Array, classes: Array, own: Array, sizes: Array
+        self, outcomes: Outcomes, owners: Array, classes: Array, tp_fp_fn: Array, sizes: Array
     ) -> Floats:
         """`with_units`, from the TP, FP and FN of each unit in each class that it has rows of.
 
         To every other class, all of a unit's size is true negatives. So the cost follows the
         entries, and not the units times the classes.
         """
-        changes = self._beyond_negatives(outcomes, classes, own, sizes[owners])
-        return self._with(outcomes, sizes, [np.bincount(owners, x, len(sizes)) for x in changes])
+        changes = self._beyond_negatives(outcomes, classes, tp_fp_fn, sizes[owners])
+        return self._with_changes(
+            outcomes, sizes, [np.bincount(owners, change, len(sizes)) for change in changes]
+        )
 
     def _beyond_negatives(
-        self, outcomes: Outcomes, classes: Array | slice, own: Any, sizes: Array
+        self, outcomes: Outcomes, classes: Array | slice, tp_fp_fn: Any, sizes: Array
     ) -> Floats:
         """How a unit changes the terms of a class, beyond what as many true negatives would."""
         before = Outcomes(*(outcome[classes] for outcome in outcomes))
         as_negatives = self.terms(before._replace(tn=before.tn + sizes))
-        as_they_are = self.terms(self.stepped(before, [*own, sizes - sum(own)]))
+        as_they_are = self.terms(self.stepped(before, [*tp_fp_fn, sizes - sum(tp_fp_fn)]))
         return np.subtract(as_they_are, as_negatives) * self.counted(len(outcomes.tp))[classes]
 
-    def _with(self, outcomes: Outcomes, sizes: Array, changes: Iterable[Array]) -> Floats:
+    def _with_changes(self, outcomes: Outcomes, sizes: Array, changes: Iterable[Array]) -> Floats:
         """The metric with so many more true negatives of every class, and some further changes."""
-        # Of very many sizes only some are tried. The sums are straight between them, or nearly so.
-        tried, most = np.unique(sizes), 16 + _CLASSES_AT_ONCE // len(outcomes.tp)
-        tried = np.append(tried[: -1 : len(tried) // most + 1], tried[-1])
+        # Of very many sizes only some are tried. Between them the sums are linear, or nearly so.
+        tried = np.unique(sizes)
+        most = 16 + _CLASSES_AT_ONCE // len(outcomes.tp)
+        stride = len(tried) // most + 1
+        tried = np.append(tried[:-1:stride], tried[-1])
         tp, fp, fn, tn = (outcome[:, None] for outcome in outcomes)
         sums = self.sums(Outcomes(*np.broadcast_arrays(tp, fp, fn, tn + tried)))
-        new_sums = (np.interp(sizes, tried, x) + y for x, y in zip(sums, changes, strict=True))
+        new_sums = (
+            np.interp(sizes, tried, total) + change
+            for total, change in zip(sums, changes, strict=True)
+        )
         with np.errstate(invalid="ignore"):  # rounding can leave a variance just below zero
             values = self.finish(*new_sums)
         if self.is_total:
@@ -229,14 +251,19 @@ class Summed(Form):
         sums = (before + step for before, step in zip(outcomes, steps, strict=True))
         # What weights leave over in rounding must not keep a class alive.
         after = Outcomes(
-            *(x * (x > (y + outcomes.tp) * _ROUNDING) for x, y in zip(sums, outcomes, strict=True))
+            *(
+                new * (new > (old + outcomes.tp) * _ROUNDING)
+                for new, old in zip(sums, outcomes, strict=True)
+            )
         )
         if self.jumping:
             stays = self.jumping(after)[1] >= np.minimum(self.jumping(outcomes)[1], _TINY)
             after = Outcomes(*(outcome * stays for outcome in after))
         if self.holds_classes:
             emptied = (formulas.support(after) == 0) & (formulas.support(outcomes) > 0)
-            after = Outcomes(*(np.where(emptied, *x) for x in zip(outcomes, after, strict=True)))
+            after = Outcomes(
+                *(np.where(emptied, old, new) for old, new in zip(outcomes, after, strict=True))
+            )
         trace = outcomes.fp * _ROUNDING * (formulas.support(outcomes) == 0)
         return after._replace(fp=np.maximum(after.fp, trace))
 
@@ -252,29 +279,35 @@ class Summed(Form):
     def group_sums(self, cells: Cells, starts: Array) -> list[Floats]:
         """`sums` for each group, at a cost that follows the cells and not groups times classes."""
         if self.code is not None:
-            truth, predicted = (as_codes(codes != self.code) for codes in cells[1:3])
+            truth = as_codes(cells.truth != self.code)
+            predicted = as_codes(cells.predicted != self.code)
             outcomes = Cells(2, truth, predicted, cells.counts).outcomes(starts)
             return attrs.evolve(self, code=0).sums(outcomes)
         groups = len(starts) - 1
         if groups * cells.size <= max(_CLASSES_AT_ONCE, 4 * len(cells.counts)):
             return self.sums(cells.outcomes(starts))
         if self.kept is not None:
-            return list(np.array([self.sums(x.outcomes()) for x in each_group(cells, starts)]).T)
+            by_group = [self.sums(matrix.outcomes()) for matrix in each_group(cells, starts)]
+            return list(np.array(by_group).T)
         # Each group numbers its own classes, and groups with about as many are summed together.
-        group, width = group_numbers(starts), cells.size + 1
-        keys = np.concatenate([group * width + codes for codes in cells[1:3]])
+        group = group_numbers(starts)
+        width = cells.size + 1
+        keys = np.concatenate([group * width + codes for codes in (cells.truth, cells.predicted)])
         present, places = np.unique(keys, return_inverse=True)
         firsts = present.searchsorted(np.arange(groups + 1) * width)
-        own_truth, own_predicted = places.reshape(2, -1) - firsts[group]
-        sizes = 1 << np.frexp(np.diff(firsts))[1]
-        sums = np.empty((len(self.terms(Outcomes(*np.zeros((4, 1))))), groups))
+        local_truth, local_predicted = places.reshape(2, -1) - firsts[group]
+        sizes = 1 << np.frexp(np.diff(firsts))[1]  # the next power of two
+        term_count = len(self.terms(Outcomes(*np.zeros((4, 1)))))
+        sums = np.empty((term_count, groups))
         for size in np.unique(sizes).tolist():
             chosen = sizes == size
             kept = chosen[group]
-            called = np.where(cells.predicted[kept] == cells.size, size, own_predicted[kept])
-            some = Cells(size, as_codes(own_truth[kept]), as_codes(called), cells.counts[kept])
-            their_starts = np.append(0, np.diff(starts)[chosen].cumsum())
-            sums[:, chosen] = self.sums(some.outcomes(their_starts))
+            predicted = as_codes(
+                np.where(cells.predicted[kept] == cells.size, size, local_predicted[kept])
+            )
+            chosen_cells = Cells(size, as_codes(local_truth[kept]), predicted, cells.counts[kept])
+            chosen_starts = np.append(0, np.diff(starts)[chosen].cumsum())
+            sums[:, chosen] = self.sums(chosen_cells.outcomes(chosen_starts))
         return list(sums)
 
     def exactly(self, cells: Cells, outcomes: Outcomes) -> Any:
@@ -288,12 +321,14 @@ class Summed(Form):
 
 @attrs.frozen
 class Correlation(Summed):
-    """A covariance over the root of two variances, which has 60 digits where it is irrational."""
+    """A covariance over the root of two variances. `exactly` takes that root to 60 digits."""
 
     def exactly(self, cells: Cells, outcomes: Outcomes) -> Any:
         def root(square: Any) -> Any:
-            above, below = square.as_integer_ratio()
-            return Fraction(isqrt(above * below * _ROOT_SCALE**2), below * _ROOT_SCALE)
+            numerator, denominator = square.as_integer_ratio()
+            return Fraction(
+                isqrt(numerator * denominator * _ROOT_SCALE**2), denominator * _ROOT_SCALE
+            )
 
         sums = self.sums(outcomes)
         # With the covariance scaled to 1, equal correlations take the root of the same fraction.
@@ -312,18 +347,23 @@ class WeightedKappa(Form):
     def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
         distance, by_chance, rows = disagreement(cells, outcomes, self.power)
         by_truth, by_prediction = chance_distances(outcomes, self.power)
-        of_units = partial(np.bincount, owners)
-        own, sizes = (
-            of_units(units.counts * cell_distances(units, self.power)),
-            of_units(units.counts),
+        sum_by_unit = partial(np.bincount, owners)
+        unit_distances = sum_by_unit(units.counts * cell_distances(units, self.power))
+        sizes = sum_by_unit(units.counts)
+        across = sum_by_unit(
+            units.counts * (by_truth[units.truth] + by_prediction[units.predicted])
         )
-        across = of_units(units.counts * (by_truth[units.truth] + by_prediction[units.predicted]))
         # Chance pairs every truth with every prediction, so a unit also meets itself.
-        within = own * sizes
-        for unit in np.flatnonzero(of_units() > 1):
+        within = unit_distances * sizes
+        for unit in np.flatnonzero(sum_by_unit() > 1):
             entries = slice(*owners.searchsorted([unit, unit + 1]))
-            within[unit] = self._by_chance(Cells(units.size, *(x[entries] for x in units[1:])))
-        return formulas.weighted_kappa(distance + own, by_chance + across + within, rows + sizes)
+            truth, predicted = units.truth[entries], units.predicted[entries]
+            within[unit] = self._by_chance(
+                Cells(units.size, truth, predicted, units.counts[entries])
+            )
+        return formulas.weighted_kappa(
+            distance + unit_distances, by_chance + across + within, rows + sizes
+        )
 
     def costly_classes(self, size: int) -> list[int]:
         return [0, size - 1]
@@ -337,24 +377,29 @@ class WeightedKappa(Form):
         return formulas.weighted_kappa(distance, self._by_chance(cells), cells.counts.sum())
 
     def _by_chance(self, cells: Cells) -> Any:
-        """The distances of all pairings of a truth and a prediction."""
-        counts, answered = cells.counts.astype(np.float64), cells.predicted < cells.size
+        """The total distance over all pairings of a truth and a prediction."""
+        counts = cells.counts.astype(np.float64)
+        answered = cells.predicted < cells.size
         unanswered = cells._replace(predicted=np.full_like(cells.truth, cells.size))
         by_chance = counts @ cell_distances(unanswered, self.power) * counts[~answered].sum()
         order = np.flatnonzero(answered)[cells.predicted[answered].argsort()]
-        if len(order):
-            origin = float(cells.predicted[order[0]])
-            true, called = cells.truth - origin, cells.predicted[order] - origin
-            calls = counts[order]
-            rows, moment = (np.append(0, x.cumsum()) for x in (calls, calls * called))
-            if self.power == 1:
-                below = called.searchsorted(true)
-                far = true * (2 * rows[below] - rows[-1]) + moment[-1] - 2 * moment[below]
-            else:
-                mean = moment[-1] / rows[-1]
-                far = rows[-1] * (true - mean) ** 2 + calls @ (called - mean) ** 2
-            by_chance += counts @ far
-        return by_chance
+        if not len(order):
+            return by_chance
+
+        # Running sums over the sorted predictions give each truth's distance to all of them.
+        origin = float(cells.predicted[order[0]])
+        truth = cells.truth - origin
+        predicted = cells.predicted[order] - origin
+        weights = counts[order]
+        rows = np.append(0, weights.cumsum())
+        moment = np.append(0, (weights * predicted).cumsum())
+        if self.power == 1:
+            below = predicted.searchsorted(truth)
+            distances = truth * (2 * rows[below] - rows[-1]) + moment[-1] - 2 * moment[below]
+        else:
+            mean = moment[-1] / rows[-1]
+            distances = rows[-1] * (truth - mean) ** 2 + weights @ (predicted - mean) ** 2
+        return by_chance + counts @ distances
 
 
 @attrs.frozen
@@ -366,11 +411,15 @@ class Recounted(Form):
 
     def of(self, cells: Cells, outcomes: Outcomes | None = None) -> Floats:
         rows = cells.counts.reshape(-1, len(cells.truth)) if len(cells.truth) else [cells.counts]
-        values = [self.function(Cells.summed(*cells[:3], counts.copy())) for counts in rows]
+        values = [
+            self.function(Cells.summed(cells.size, cells.truth, cells.predicted, counts.copy()))
+            for counts in rows
+        ]
         return np.array(values).reshape(cells.counts.shape[:-1])
 
     def with_units(self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array) -> Floats:
-        cells, values = Cells.summed(*cells), []
+        cells = Cells.summed(*cells)
+        values = []
         for unit in each_group(units, owners.searchsorted(np.arange(owners[-1] + 2))):
             joined = map(np.append, cells[1:], unit[1:])
             values.append(self.function(Cells.summed(cells.size, *joined)))

@@ -31,6 +31,8 @@ class MetricError(InputError):
 
 @attrs.frozen(repr=False)
 class _Declared:
+    """What `Metric` and `ScoreMetric` share: their fields, and the checks of them."""
+
     name: str
     function: Callable[[Any], float]
     higher_is_better: bool = attrs.field(default=True, kw_only=True)
@@ -59,6 +61,7 @@ class _Declared:
         return None
 
     def _checked(self, function: Callable[[Any], object], result: object) -> float:
+        """Call a user's function, and refuse anything but a number in the declared range."""
         try:
             value = function(result)
         except (Exception, SystemExit) as error:
@@ -119,7 +122,13 @@ class Metric(_Declared):
 
 @attrs.frozen(repr=False)
 class KnownMetric(Metric):
-    """A metric of ours, whose form is known."""
+    """A metric of ours, whose form is known.
+
+    Attributes:
+        bind: Gives the form for a matrix's labels.
+        text: For one class's metric, the text in the brackets.
+        reads_truth: Whether the value depends on the truth.
+    """
 
     function: Callable[[Any], float] = attrs.field(
         init=False, eq=False, default=attrs.Factory(lambda self: self._of, takes_self=True)
@@ -170,9 +179,10 @@ class ScoreMetric(_Declared):
         if self.by_class is not None:
             return self._checked(self.by_class, curves)
         values = np.array([self(curves[label]) for label in curves._true_labels()])
-        worst, ones = self.low if self.higher_is_better else self.high, np.ones(len(values))
         if np.isnan(values).all():
             return np.nan
+        worst = self.low if self.higher_is_better else self.high
+        ones = np.ones(len(values))
         by_class = ClassValues(values, ones, ones, worst if abs(worst) < inf else np.nan)
         return by_class.mean("macro")
 
@@ -193,8 +203,12 @@ class KnownScoreMetric(ScoreMetric):
     )
     """Without it, the influence on several classes is the mean of that on each."""
     shape: Literal["ranking", "area", "mean", "operating point"] = "ranking"
-    """A row counts as a share of its class, but in a mean of all the rows. An area has DeLong's
-    test. An operating point has jumps, so only its influence and not a leave-out can be trusted."""
+    """What kind of statistic it is, which decides how it gets an interval.
+
+    In a mean, a row counts as a share of all the rows, and otherwise as a share of its class. An
+    area has DeLong's test. An operating point has jumps, so its influence can be trusted and a
+    leave-out cannot.
+    """
     high_for_two: float | None = None
     """The greatest value with two classes, if that is less than `high`."""
     no_interval: str = ""

@@ -61,7 +61,7 @@ _OTHER_NAMES = {
     "top_k_accuracy": "top_k topk topk_accuracy",
     "youden_j": "youden youdens_j youden_index j_index informedness",
 }
-_OURS_FOR = {other: ours for ours, others in _OTHER_NAMES.items() for other in others.split()}
+_OUR_NAME_FOR = {other: ours for ours, others in _OTHER_NAMES.items() for other in others.split()}
 
 
 def find_metric(spec: str | Metric | ScoreMetric) -> Metric | ScoreMetric:
@@ -79,13 +79,13 @@ def find_metric(spec: str | Metric | ScoreMetric) -> Metric | ScoreMetric:
     ('cat', False, 0, 1)
     """
     if isinstance(spec, str):
-        return _ours(spec) or _installed(spec)
+        return _find_builtin(spec) or _find_installed(spec)
     if not isinstance(spec, Metric | ScoreMetric):
         raise InputError(
             f"A metric is named by text, such as 'macro_f1', not by {quoted(spec)}. For a function "
             "of your own, pass Metric(name, function) or ScoreMetric(name, function)."
         )
-    ours = _ours(spec.name)
+    ours = _find_builtin(spec.name)
     if ours and not (isinstance(spec, KnownMetric | KnownScoreMetric) and spec == ours):
         raise spec._broken("has the name of one of tallymark's own. Give it another.")
     return spec
@@ -93,7 +93,8 @@ def find_metric(spec: str | Metric | ScoreMetric) -> Metric | ScoreMetric:
 
 def find_count_metric(spec: str | Metric | ScoreMetric) -> Metric:
     """`find_metric` where there are only predicted labels."""
-    if isinstance(metric := find_metric(spec), ScoreMetric):
+    metric = find_metric(spec)
+    if isinstance(metric, ScoreMetric):
         raise InputError(
             f"{metric.name} is a metric of scores, and this takes one of predicted labels, such "
             "as 'macro_f1'."
@@ -103,7 +104,8 @@ def find_count_metric(spec: str | Metric | ScoreMetric) -> Metric:
 
 def find_score_metric(spec: str | Metric | ScoreMetric) -> ScoreMetric:
     """`find_metric` where there are only scores."""
-    if isinstance(metric := find_metric(spec), Metric):
+    metric = find_metric(spec)
+    if isinstance(metric, Metric):
         raise InputError(
             f"{metric.name} is a metric of predicted labels, and this takes one of scores, such "
             "as 'roc_auc'. Cut the scores at a threshold first."
@@ -112,9 +114,10 @@ def find_score_metric(spec: str | Metric | ScoreMetric) -> ScoreMetric:
 
 
 @lru_cache(maxsize=1024)
-def _ours(name: str) -> Metric | ScoreMetric | None:
-    if found := METRICS.get(name) or SCORE_METRICS.get(name):
-        return found
+def _find_builtin(name: str) -> Metric | ScoreMetric | None:
+    """Our own metric of this name, if there is one."""
+    if metric := METRICS.get(name) or SCORE_METRICS.get(name):
+        return metric
     if match := _BRACKETS.fullmatch(name):
         base, text = match.groups()
         if base in FAMILIES:
@@ -130,7 +133,8 @@ def _ours(name: str) -> Metric | ScoreMetric | None:
     return None
 
 
-def _installed(name: str) -> Metric | ScoreMetric:
+def _find_installed(name: str) -> Metric | ScoreMetric:
+    """The metric of this name among the entry points. It is an error if there is not just one."""
     from importlib.metadata import entry_points
 
     offered = {
@@ -146,21 +150,21 @@ def _installed(name: str) -> Metric | ScoreMetric:
         )
     if not matches:
         raise UnknownKeyError(_advice(name, sorted({entry.name for entry in offered.values()})))
-    return _loaded(offered[matches[0]], name)
+    return _load_entry_point(offered[matches[0]], name)
 
 
-def _loaded(entry: "EntryPoint", name: str) -> Metric | ScoreMetric:
+def _load_entry_point(entry: "EntryPoint", name: str) -> Metric | ScoreMetric:
     distribution = f"{entry.dist.name} {entry.dist.version}" if entry.dist else ""
     origin = f"The metric {quoted(entry.name)} from {distribution}"
-    if _ours(entry.name):
+    if _find_builtin(entry.name):
         raise MetricError(f"{origin} has the name of one of tallymark's own. It needs another.")
     try:
-        found = entry.load()
+        declared = entry.load()
     except (Exception, SystemExit) as error:
         raise MetricError(f"{origin} failed to import: {error!r}{line_of(error)}") from error
-    if not isinstance(found, Metric | ScoreMetric):
-        raise MetricError(f"{origin} is {quoted(found)}, not a tallymark.Metric or ScoreMetric.")
-    metric = attrs.evolve(found, name=name)
+    if not isinstance(declared, Metric | ScoreMetric):
+        raise MetricError(f"{origin} is {quoted(declared)}, not a tallymark.Metric or ScoreMetric.")
+    metric = attrs.evolve(declared, name=name)
     object.__setattr__(metric, "_distribution", distribution)
     return metric
 
@@ -168,15 +172,18 @@ def _loaded(entry: "EntryPoint", name: str) -> Metric | ScoreMetric:
 def _advice(name: str, installed: list[str]) -> str:
     """What to write instead of a name that is not ours."""
     if find_rate(name):
-        return f"{name} has a value for each class. {_forms_of(name)}"
+        return f"{name} has a value for each class. {_advice_for_rate(name)}"
     missing = f"There is no metric {quoted(name)}."
     for prefix, stem, brackets in _readings(name):
-        if _ours(prefix + stem + brackets):
-            return f"{missing} Here it is called {quoted(prefix + stem + brackets)}."
+        candidate = prefix + stem + brackets
+        if _find_builtin(candidate):
+            return f"{missing} Here it is called {quoted(candidate)}."
         if stem in FAMILIES:
             return f"{missing} Give it a number, as in '{stem}[{FAMILIES[stem].example}]'."
         if find_rate(stem):
-            return f"{missing} Here it is called {stem}, and is of a class. {_forms_of(stem)}"
+            return (
+                f"{missing} Here it is called {stem}, and is of a class. {_advice_for_rate(stem)}"
+            )
     families = [f"{base}[{family.letter}]" for base, family in FAMILIES.items()]
     return (
         f"{missing} Choose {', '.join(metric.name for metric in OVERALL)}, support[LABEL], "
@@ -199,12 +206,14 @@ def _readings(name: str) -> Iterator[tuple[str, str, str]]:
     averages = [word for word in words if word in (*AVERAGES, "mean")]
     rest = "_".join(word for word in words if word not in averages)
     prefix = f"{averages[0].replace('mean', 'macro')}_" if averages else ""
+    # The name as it stands, then with its average in front, then without a macro average.
     for start, stem in (("", base), (prefix, rest), ("", rest if prefix == "macro_" else base)):
-        stem = stem if stem in _OURS_FOR else stem.removesuffix("_score").removeprefix("neg_")
-        yield start, _OURS_FOR.get(stem, stem), brackets
+        if stem not in _OUR_NAME_FOR:
+            stem = stem.removesuffix("_score").removeprefix("neg_")
+        yield start, _OUR_NAME_FOR.get(stem, stem), brackets
 
 
-def _forms_of(rate: str) -> str:
+def _advice_for_rate(rate: str) -> str:
     averages = f", or an average: 'macro_{rate}', 'micro_{rate}' or 'weighted_{rate}'"
     return f"Name a class, as in '{rate}[LABEL]'{'' if rate in UNAVERAGED else averages}."
 

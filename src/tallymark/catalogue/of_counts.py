@@ -36,24 +36,28 @@ Quotient: TypeAlias = Callable[[Outcomes], formulas.Fraction]
 Ends: TypeAlias = tuple[float, float]
 
 
-def _as_proportion(fraction: Quotient, outcomes: Outcomes, bounds: Bounds) -> Ends:
+def _proportion_ends(fraction: Quotient, outcomes: Outcomes, bounds: Bounds) -> Ends:
     return bounds(*(float(term.sum()) for term in fraction(outcomes)))
 
 
 def _f1_ends(outcomes: Outcomes, bounds: Bounds) -> Ends:
-    low, high = _as_proportion(formulas.jaccard, outcomes, bounds)
+    """F1 is 2J / (1 + J) for the Jaccard index J, which is a proportion."""
+    low, high = _proportion_ends(formulas.jaccard, outcomes, bounds)
     return 2 * low / (1 + low), 2 * high / (1 + high)
 
 
-def _ratio_ends(above: Quotient, below: Quotient, outcomes: Outcomes, bounds: Bounds) -> Ends:
+def _ratio_ends(
+    numerator: Quotient, denominator: Quotient, outcomes: Outcomes, bounds: Bounds
+) -> Ends:
     """The ends for a ratio of independent proportions, recovered from each one's own (MOVER)."""
     (p, p_low, p_high), (q, q_low, q_high) = (
-        (float(share(*fraction(outcomes))[0]), *_as_proportion(fraction, outcomes, bounds))
-        for fraction in (above, below)
+        (float(share(*fraction(outcomes))[0]), *_proportion_ends(fraction, outcomes, bounds))
+        for fraction in (numerator, denominator)
     )
 
     def least(top: float, top_low: float, bottom: float, bottom_high: float) -> float:
-        shrunk, grown = top_low * (2 * top - top_low), bottom_high * (2 * bottom - bottom_high)
+        shrunk = top_low * (2 * top - top_low)
+        grown = bottom_high * (2 * bottom - bottom_high)
         root = sqrt(max((top * bottom) ** 2 - shrunk * grown, 0))
         return shrunk / (top * bottom + root) if top else 0.0
 
@@ -69,9 +73,9 @@ class Rate:
     fraction: Quotient
     higher_is_better: bool = True
     through: Callable[[Outcomes, Bounds], Ends] | None = attrs.Factory(
-        lambda self: partial(_as_proportion, self.fraction), takes_self=True
+        lambda self: partial(_proportion_ends, self.fraction), takes_self=True
     )
-    """One class's interval, from those of proportions. By default the rate is one itself."""
+    """Gives one class's interval from those of proportions. By default the rate is a proportion."""
     of_true_rows: bool = False
     """Whether the denominator is the support, so that pooling the classes gives the accuracy."""
     low: float = 0
@@ -84,57 +88,67 @@ class Rate:
 
     def form(self, code: int) -> Summed:
         """The form of one class's rate."""
-        out_of = self.fraction if (self.low, self.high) == (0, 1) else None  # else it is a product
+        # A rate with another range has a product as its denominator, which is no number of rows.
+        out_of = self.fraction if (self.low, self.high) == (0, 1) else None
         return Summed(self.fraction, through=self.through, out_of=out_of, code=code)
 
     def of_class(self, text: str) -> KnownMetric:
         return self._metric(
-            f"{self.name}[{text}]", lambda m: self.form(code_of_text(text, m._codes)), text
+            f"{self.name}[{text}]",
+            lambda matrix: self.form(code_of_text(text, matrix._codes)),
+            text,
         )
 
     def averaged(self, average: Average) -> KnownMetric:
         def terms(outcomes: Outcomes) -> Terms:
             fraction = self.fraction(outcomes)
-            presence = formulas.support(outcomes), formulas.occurs(outcomes)
-            return ClassValues(share(*fraction), *presence, self.worst, fraction).terms(average)
+            by_class = ClassValues(
+                share(*fraction),
+                formulas.support(outcomes),
+                formulas.occurs(outcomes),
+                self.worst,
+                fraction,
+            )
+            return by_class.terms(average)
 
         # A class may occur and yet lack this rate's denominator, unless that is also its weight.
-        _, of_an_alarm_and_a_miss = self.fraction(
-            Outcomes(*np.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
-        )
+        # Two classes show whether it can: one has only a false positive, one a false negative.
+        _, denominators = self.fraction(Outcomes(*np.array([[0, 0], [1, 0], [0, 1], [1, 1]])))
         is_smooth = average == "micro" or (average == "weighted" and self.of_true_rows)
         form = Summed(
             terms,
             averaged=True,
-            jumping=None if is_smooth or of_an_alarm_and_a_miss.all() else self.fraction,
+            jumping=None if is_smooth or denominators.all() else self.fraction,
             through=None if average == "macro" else partial(self._through_accuracy, average),
             classes_count_alike=average == "macro",
         )
         return self._metric(f"{average}_{self.name}", lambda _: form)
 
-    def _through_accuracy(self, average: Average, found: Outcomes, bounds: Bounds) -> Ends | None:
+    def _through_accuracy(
+        self, average: Average, outcomes: Outcomes, bounds: Bounds
+    ) -> Ends | None:
         """The ends of an average that depends on the accuracy alone."""
-        tp, fp, fn, _ = (float(outcome.sum()) for outcome in found)
-        classes = np.count_nonzero(formulas.occurs(found))
+        tp, fp, fn, _ = (float(outcome.sum()) for outcome in outcomes)
+        classes = np.count_nonzero(formulas.occurs(outcomes))
         if not (self.of_true_rows or (average == "micro" and fp == fn and classes > 1)):
             return None
-        right = np.array(bounds(tp, tp + fn))
-        ends = share(*self.fraction(Outcomes(right, 1 - right, 1 - right, classes - 2 + right)))
+        accuracy = np.array(bounds(tp, tp + fn))
+        errors = 1 - accuracy
+        ends = share(*self.fraction(Outcomes(accuracy, errors, errors, classes - 2 + accuracy)))
         return float(ends.min()), float(ends.max())
 
     def _metric(
         self, name: str, bind: Callable[[Any], Form], text: str | None = None
     ) -> KnownMetric:
-        up, low, high = self.higher_is_better, self.low, self.high
         return KnownMetric(
             name,
             bind,
             self.formula,
             text,
             self.reads_truth,
-            higher_is_better=up,
-            low=low,
-            high=high,
+            higher_is_better=self.higher_is_better,
+            low=self.low,
+            high=self.high,
         )
 
 
@@ -152,29 +166,44 @@ def fbeta_rate(beta: float) -> Rate:
     return Rate(f"f{float(beta):g}", formula, fraction, through=_f1_ends if beta == 1 else None)
 
 
-def _likelihood_ratio(name: str, formula: str, above: Quotient, below: Quotient, up: bool) -> Rate:
+def _likelihood_ratio(
+    name: str, formula: str, numerator: Quotient, denominator: Quotient, higher_is_better: bool
+) -> Rate:
     def fraction(outcomes: Outcomes) -> formulas.Fraction:
-        (part, positives), (other_part, negatives) = above(outcomes), below(outcomes)
-        return part * negatives, other_part * positives
+        of_positives, positives = numerator(outcomes)
+        of_negatives, negatives = denominator(outcomes)
+        return of_positives * negatives, of_negatives * positives
 
-    return Rate(name, formula, fraction, up, partial(_ratio_ends, above, below), high=inf)
+    return Rate(
+        name,
+        formula,
+        fraction,
+        higher_is_better,
+        partial(_ratio_ends, numerator, denominator),
+        high=inf,
+    )
 
 
-def _informedness(o: Outcomes) -> formulas.Fraction:
-    return o.tp * o.tn - o.fp * o.fn, (o.tp + o.fn) * (o.fp + o.tn)
+def _informedness(outcomes: Outcomes) -> formulas.Fraction:
+    tp, fp, fn, tn = outcomes
+    return tp * tn - fp * fn, (tp + fn) * (fp + tn)
 
 
-def _selected(o: Outcomes) -> formulas.Fraction:
-    return o.tp + o.fp, o.tp + o.fp + o.fn + o.tn
+def _selection_rate(outcomes: Outcomes) -> formulas.Fraction:
+    tp, fp, fn, tn = outcomes
+    return tp + fp, tp + fp + fn + tn
 
 
 def _above_chance(recalls: Floats, classes: Floats) -> Floats:
     return share(recalls - 1, np.maximum(classes - 1, 0))
 
 
-def _log_recalls(o: Outcomes) -> Terms:
-    found, true = o.tp > 0, np.sign(formulas.support(o))
-    return np.log(np.where(found, share(*formulas.recall(o)), 1)), true * ~found, true
+def _log_recalls(outcomes: Outcomes) -> Terms:
+    """For each class: the log of its recall, whether that recall is 0, and whether it has one."""
+    has_hits = outcomes.tp > 0
+    has_rows = np.sign(formulas.support(outcomes))
+    logs = np.log(np.where(has_hits, share(*formulas.recall(outcomes)), 1))
+    return logs, has_rows * ~has_hits, has_rows
 
 
 def _geometric_mean(logs: Floats, never_found: Floats, classes: Floats) -> Floats:
@@ -190,12 +219,17 @@ RATES = {
         Rate("f1", "2 TP / (2 TP + FN + FP)", formulas.fbeta, through=_f1_ends),
         Rate("specificity", "TN / (TN + FP)", formulas.specificity),
         Rate("negative_predictive_value", "TN / (TN + FN)", formulas.negative_predictive_value),
-        Rate("false_positive_rate", "FP / (FP + TN)", formulas.false_positive_rate, False),
+        Rate(
+            "false_positive_rate",
+            "FP / (FP + TN)",
+            formulas.false_positive_rate,
+            higher_is_better=False,
+        ),
         Rate(
             "false_negative_rate",
             "FN / (FN + TP)",
             formulas.false_negative_rate,
-            False,
+            higher_is_better=False,
             of_true_rows=True,
         ),
         Rate("jaccard", "TP / (TP + FP + FN)", formulas.jaccard),
@@ -206,21 +240,21 @@ RATES = {
 UNAVERAGED = {
     rate.name: rate
     for rate in (
-        Rate("selection_rate", "(TP + FP) / all rows", _selected, reads_truth=False),
+        Rate("selection_rate", "(TP + FP) / all rows", _selection_rate, reads_truth=False),
         Rate("youden_j", "recall + specificity - 1", _informedness, through=None, low=-1),
         _likelihood_ratio(
             "positive_likelihood_ratio",
             "recall / false positive rate",
             formulas.recall,
             formulas.false_positive_rate,
-            True,
+            higher_is_better=True,
         ),
         _likelihood_ratio(
             "negative_likelihood_ratio",
             "false negative rate / specificity",
             formulas.false_negative_rate,
             formulas.specificity,
-            False,
+            higher_is_better=False,
         ),
     )
 }
@@ -274,21 +308,24 @@ OVERALL = (
         "youden_j",
         "(sum of those K recalls - 1) / (K - 1)",
         Summed(formulas.balanced_accuracy, _above_chance, classes_count_alike=True),
-        -1,
+        low=-1,
     ),
     _overall(
         "mcc",
         "correlation of truth and prediction",
         Correlation(formulas.mcc, formulas.correlation),
-        -1,
+        low=-1,
     ),
-    _overall("kappa", _KAPPA, Summed(formulas.kappa), -1),
+    _overall("kappa", _KAPPA, Summed(formulas.kappa), low=-1),
     _weighted_kappa("linear_kappa", f"{_KAPPA}, by distance", 1),
     _weighted_kappa("quadratic_kappa", f"{_KAPPA}, by distance squared", 2),
 )
 METRICS = {
     metric.name: metric
-    for metric in (*OVERALL, *(r.averaged(average) for r in RATES.values() for average in AVERAGES))
+    for metric in (
+        *OVERALL,
+        *(rate.averaged(average) for rate in RATES.values() for average in AVERAGES),
+    )
 }
 """The metrics of counts whose names have no brackets, but for the F-betas."""
 
@@ -304,7 +341,8 @@ def leaving_out(metric: KnownMetric, texts: Iterable[str]) -> KnownMetric:
     """A macro, micro or weighted average without some classes. Other metrics stay as they are."""
 
     def bind(matrix: AnyMatrix) -> Form:
-        form, kept = metric.bind(matrix), np.ones(len(matrix.labels), bool)
+        form = metric.bind(matrix)
+        kept = np.ones(len(matrix.labels), bool)
         kept[codes_of_texts(texts, matrix._codes)] = False
         assert isinstance(form, Summed)
         return attrs.evolve(form, kept=np.flatnonzero(kept), through=None)
@@ -319,7 +357,8 @@ def support_of(text: str) -> KnownMetric:
         return formulas.support(outcomes), sum(outcomes[1:], outcomes.tp)
 
     def through(outcomes: Outcomes, bounds: Bounds) -> Ends:
-        (low, high), rows = _as_proportion(terms, outcomes, bounds), float(terms(outcomes)[1][0])
+        low, high = _proportion_ends(terms, outcomes, bounds)
+        rows = float(terms(outcomes)[1][0])
         return low * rows, high * rows
 
     def bind(matrix: AnyMatrix) -> Form:
@@ -331,11 +370,11 @@ def support_of(text: str) -> KnownMetric:
 
 def codes_of_texts(texts: Iterable[str], codes: Mapping[Label, int]) -> list[int]:
     """The codes of those of the labels that are there. A part of the rows may lack some."""
-    found = []
+    present = []
     for text in texts:
         with suppress(UnknownKeyError):
-            found.append(code_of_text(text, codes))
-    return found
+            present.append(code_of_text(text, codes))
+    return present
 
 
 def code_of_text(text: str, codes: Mapping[Label, int]) -> int:

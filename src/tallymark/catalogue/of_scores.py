@@ -25,8 +25,10 @@ SCORE_HEADLINES = (
 """The metrics of scores that a report shows by default. The last three need probabilities."""
 
 
-def _of_mean(curves: AnyCurves, values: Callable[[Array], Floats], mean: float) -> InfluenceByClass:
-    """For the mean of some `values`, which each row has for any true class."""
+def _influence_on_mean(
+    curves: AnyCurves, values: Callable[[Array], Floats], mean: float
+) -> InfluenceByClass:
+    """The influence on a mean of the rows' `values`, which follow from their true classes."""
     total = curves._rows.support().sum()
     return lambda codes: (values(codes) - mean) / total
 
@@ -38,19 +40,24 @@ def _loss(
     of_columns: Callable[[ClassScores, bool], Floats],
     **limits: Any,
 ) -> KnownScoreMetric:
+    """A mean loss, from each row's loss with one column of scores and with several."""
+
     def value(curves: AnyCurves) -> float:
         return float(getattr(curves, name))
 
     def of_row(curves: AnyCurves) -> Influence:
-        mean, total = value(curves), curves._total
+        mean = value(curves)
+        total = curves._total
         return lambda scores, positive, _: (
             (of_one_column(scores, positive, curves.logits) - mean) / total
         )
 
     def of_row_by_class(curves: AnyCurves) -> InfluenceByClass:
         rows = curves._rows
-        return _of_mean(
-            curves, lambda x: of_columns(rows._replace(codes=x), curves.logits), value(curves)
+        return _influence_on_mean(
+            curves,
+            lambda codes: of_columns(rows._replace(codes=codes), curves.logits),
+            value(curves),
         )
 
     return KnownScoreMetric(
@@ -122,7 +129,7 @@ SCORE_METRICS = {
 """The metrics of scores whose names have no brackets."""
 
 OF_ONE_CLASS = ("roc_auc", "average_precision")
-"""Those that take a label in brackets."""
+"""The metrics of scores that take a label in brackets."""
 
 
 def of_class(metric: KnownScoreMetric, text: str) -> KnownScoreMetric:
@@ -130,7 +137,8 @@ def of_class(metric: KnownScoreMetric, text: str) -> KnownScoreMetric:
     name = f"{metric.name}[{text}]"
 
     def value(curves: AnyCurves) -> float:
-        if curves.labels[code_of_text(curves._spelled(text), curves._codes)] != curves.positive:
+        label = curves.labels[code_of_text(curves._spelled(text), curves._codes)]
+        if label != curves.positive:
             raise InputError(f"{name} needs scores for it, not for {quoted(curves.positive)}.")
         return metric(curves)
 
@@ -141,36 +149,48 @@ def of_class(metric: KnownScoreMetric, text: str) -> KnownScoreMetric:
 
 
 def _recall_at_fpr(name: str, rate: float) -> KnownScoreMetric:
-    def moves(c: AnyCurves) -> Influence:
-        threshold = c._best_recall(rate)[1]
-        return at_operating_point(c, threshold, rate, c.recall_at_fpr, (False, True))
+    def influence_of(curves: AnyCurves) -> Influence:
+        threshold = curves._best_recall(rate)[1]
+        return at_operating_point(curves, threshold, rate, curves.recall_at_fpr, held=(False, True))
 
     return KnownScoreMetric(
-        name, lambda curves: curves.recall_at_fpr(rate), influence=moves, shape="operating point"
+        name,
+        lambda curves: curves.recall_at_fpr(rate),
+        influence=influence_of,
+        shape="operating point",
     )
 
 
 def _precision_at_recall(name: str, recall: float) -> KnownScoreMetric:
-    def moves(c: AnyCurves) -> Influence:
-        threshold, value_at = c._best_precision(recall)[1], c.precision_at_recall
-        return at_operating_point(c, threshold, recall, value_at, (True, False))
+    def influence_of(curves: AnyCurves) -> Influence:
+        threshold = curves._best_precision(recall)[1]
+        return at_operating_point(
+            curves, threshold, recall, curves.precision_at_recall, held=(True, False)
+        )
 
     return KnownScoreMetric(
-        name, lambda c: c.precision_at_recall(recall), influence=moves, shape="operating point"
+        name,
+        lambda curves: curves.precision_at_recall(recall),
+        influence=influence_of,
+        shape="operating point",
     )
 
 
 def _precision_at_k(name: str, k: int) -> KnownScoreMetric:
-    def moves(c: AnyCurves) -> Influence:
-        threshold, rows = c._top_precision(k)[1], c._total
+    def influence_of(curves: AnyCurves) -> Influence:
+        threshold = curves._top_precision(k)[1]
+        rows = curves._total
 
         def value_at(top: float) -> float:
-            return float(c._top_precision(top * rows)[0])
+            return float(curves._top_precision(top * rows)[0])
 
-        return at_operating_point(c, threshold, k / rows, value_at, (True, True))
+        return at_operating_point(curves, threshold, k / rows, value_at, held=(True, True))
 
     return KnownScoreMetric(
-        name, lambda curves: curves.precision_at_k(k), influence=moves, shape="operating point"
+        name,
+        lambda curves: curves.precision_at_k(k),
+        influence=influence_of,
+        shape="operating point",
     )
 
 
@@ -181,13 +201,13 @@ def _top_k_accuracy(name: str, k: int) -> KnownScoreMetric:
     def value(curves: AnyCurves) -> float:
         return float(curves.top_k_accuracy(k))
 
-    def moves(curves: AnyCurves) -> InfluenceByClass:
-        return _of_mean(
-            curves, lambda x: curves._rows._replace(codes=x).top_k_hits(k), value(curves)
+    def influence_of(curves: AnyCurves) -> InfluenceByClass:
+        return _influence_on_mean(
+            curves, lambda codes: curves._rows._replace(codes=codes).top_k_hits(k), value(curves)
         )
 
     return KnownScoreMetric(
-        name, of_one_column, by_class=value, influence_by_class=moves, shape="mean"
+        name, of_one_column, by_class=value, influence_by_class=influence_of, shape="mean"
     )
 
 
@@ -200,13 +220,13 @@ class Family(NamedTuple):
     description: str
 
     def member(self, base: str, text: str) -> KnownScoreMetric:
-        whole = self.letter == "k"
+        is_count = self.letter == "k"
         try:
-            number = int(text) if whole else float(text)
+            number = int(text) if is_count else float(text)
         except ValueError:
             number = -1
-        if not (number >= 1 if whole else 0 <= number <= 1):
-            wanted = "a whole number from 1 up" if whole else "a share from 0 to 1"
+        if not (number >= 1 if is_count else 0 <= number <= 1):
+            wanted = "a whole number from 1 up" if is_count else "a share from 0 to 1"
             raise InputError(
                 f"{base} takes {wanted}, as in '{base}[{self.example}]', not {quoted(text)}."
             )

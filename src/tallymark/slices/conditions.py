@@ -32,6 +32,7 @@ class Condition:
     value: float | str | None = None
 
     def holds(self, column: Covariate) -> Mask:
+        """Which rows of the column meet the condition."""
         value = self.value
         if value is None:
             return column.missing()
@@ -53,7 +54,11 @@ class Condition:
 
 def all_hold(conditions: Iterable[Condition], columns: Mapping[str, Covariate]) -> Mask:
     """Which rows meet every condition."""
-    return np.asarray(np.logical_and.reduce([x.holds(columns[x.column]) for x in conditions]))
+    return np.asarray(
+        np.logical_and.reduce(
+            [condition.holds(columns[condition.column]) for condition in conditions]
+        )
+    )
 
 
 @attrs.frozen
@@ -65,7 +70,7 @@ class Slice(Record):
     Attributes:
         conditions: Up to three tests, each with a `column`, an `operator` and a `value`.
         rows: How many of the counted rows are in it. Past a million rows, that is an estimate.
-        interval: The accuracy in it or, for a regression, that less the first model's.
+        interval: The accuracy in it or, for a regression, that accuracy minus the first model's.
         elsewhere: The same figure on the other rows.
         p_value: The chance of a slice that seems this bad, with Holm's correction.
         example_columns: What the `examples` show: a place, the labels, and some columns.
@@ -109,7 +114,9 @@ class Slice(Record):
         >>> weak.mask({"site": ["a", "b"]}).tolist()
         [False, True]
         """
-        columns = {x: Covariate.of(column_of(table, x), quoted(x)) for x in self.columns}
+        columns = {
+            name: Covariate.of(column_of(table, name), quoted(name)) for name in self.columns
+        }
         return all_hold(self.conditions, columns)
 
     def __str__(self) -> str:
@@ -121,8 +128,9 @@ def conditions_on(name: str, column: Covariate, *, named: bool) -> list[Conditio
 
     Whole numbers that all differ are taken for ids, unless the user `named` the column.
     """
-    rows, missing = len(column.values), column.missing()
-    lacking = [Condition(name, "is missing")] * bool(FEWEST_ROWS <= missing.sum() < rows)
+    rows = len(column.values)
+    missing = column.missing()
+    if_missing = [Condition(name, "is missing")] if FEWEST_ROWS <= missing.sum() < rows else []
     if column.kind not in ("numbers", "times"):
         if len(column.texts) > rows / 2:
             return []
@@ -130,37 +138,39 @@ def conditions_on(name: str, column: Covariate, *, named: bool) -> list[Conditio
         common = sorted(
             (-size, text) for size, text in sizes if text and FEWEST_ROWS <= size < rows
         )
-        return [Condition(name, "=", text) for _, text in common[:_MOST_CATEGORIES]] + lacking
+        return [Condition(name, "=", text) for _, text in common[:_MOST_CATEGORIES]] + if_missing
 
     ordered = np.sort(column.values[np.isfinite(column.values)])
     values = ordered[run_starts(ordered)]
-    is_whole = column.kind == "numbers" and bool((values == values.round()).all())
+    are_integers = column.kind == "numbers" and bool((values == values.round()).all())
     if len(values) < 2:
-        return lacking
-    if is_whole and len(values) == len(ordered) and not named:
+        return if_missing
+    if are_integers and len(values) == len(ordered) and not named:
         return []
-    is_few, of_times = len(values) <= _FEW_NUMBERS, column.kind == "times"
-    equal = values.tolist() if is_whole and is_few else []
+    is_few = len(values) <= _FEW_NUMBERS
+    of_times = column.kind == "times"
+    equal = values.tolist() if are_integers and is_few else []
     if is_few:
         edges = [time_text(value) if of_times else value for value in values[1:].tolist()]
     else:
-        marks = np.unique(ordered[(_QUANTILES * (len(ordered) - 1)).astype(int)])
-        edges = _round_edges(marks.astype(np.float64), of_times=of_times)
+        quantiles = np.unique(ordered[(_QUANTILES * (len(ordered) - 1)).astype(int)])
+        edges = _round_edges(quantiles.astype(np.float64), of_times=of_times)
     return [
         *(Condition(name, "=", value) for value in equal),
         *(Condition(name, side, edge) for edge in edges for side in (">=", "<")),
-        *lacking,
+        *if_missing,
     ]
 
 
-def _round_edges(marks: Array, *, of_times: bool) -> list[float | str]:
-    """For each mark but the first, a round value near it and above the mark before."""
+def _round_edges(quantiles: Array, *, of_times: bool) -> list[float | str]:
+    """For each quantile but the first, a round value near it and above the quantile before."""
     edges: list[float | str] = []
-    for mark, gap in zip(marks[1:].tolist(), np.diff(marks).tolist(), strict=True):
+    for quantile, gap in zip(quantiles[1:].tolist(), np.diff(quantiles).tolist(), strict=True):
         if of_times:
             unit = next(unit for unit, minutes in _TIME_UNITS.items() if minutes <= gap)
-            start = np.datetime64(int(mark), "m").astype(f"M8[{unit}]").astype("M8[m]")
+            start = np.datetime64(int(quantile), "m").astype(f"M8[{unit}]").astype("M8[m]")
             edges.append(time_text(int(start.astype(np.int64))))
         else:
-            edges.append(round(mark, -math.floor(math.log10(gap))) + 0.0)
+            digits = -math.floor(math.log10(gap))
+            edges.append(round(quantile, digits) + 0.0)  # adding 0.0 turns -0.0 into 0.0
     return list(dict.fromkeys(edges))

@@ -18,7 +18,8 @@ from tallymark.evidence.job import Job
 from tallymark.evidence.strata import columns_to_count
 from tallymark.sources.loop import Loop
 
-MOST_ROWS, MOST_CELLS = 1 << 20, 22 << 20
+MOST_ROWS = 1 << 20
+MOST_CELLS = 22 << 20
 _MOST_TEXTS = 50_000
 
 
@@ -38,7 +39,9 @@ class HeldRows(NamedTuple):
 
     @classmethod
     def of(cls, batch: RawBatch, job: Job) -> "HeldRows":
-        labels = {role: CodedColumn.of(x) for role, x in columns_to_count(batch, job).items()}
+        labels = {
+            role: CodedColumn.of(column) for role, column in columns_to_count(batch, job).items()
+        }
         weights = None if batch.weights is None else batch.weights.copy()
         draws = np.zeros(batch.rows, np.uint32)
         return cls(batch.positions(), labels, batch.covariates, weights, batch.clusters, draws)
@@ -48,8 +51,14 @@ class HeldRows(NamedTuple):
         weights = [part.weights for part in parts if part.weights is not None]
         return cls(
             np.concatenate([part.positions for part in parts]),
-            {x: CodedColumn.joined([part.labels[x] for part in parts]) for x in parts[0].labels},
-            {x: Covariate.joined([y.covariates[x] for y in parts]) for x in parts[0].covariates},
+            {
+                role: CodedColumn.joined([part.labels[role] for part in parts])
+                for role in parts[0].labels
+            },
+            {
+                name: Covariate.joined([part.covariates[name] for part in parts])
+                for name in parts[0].covariates
+            },
             np.concatenate(weights) if weights else None,
             Clusters.joined([part.clusters for part in parts]),
             np.concatenate([part.draws for part in parts]),
@@ -61,7 +70,10 @@ class HeldRows(NamedTuple):
     def at(self, rows: Array) -> "HeldRows":
         return HeldRows(
             self.positions[rows],
-            {role: x._replace(codes=x.codes[rows]).pruned() for role, x in self.labels.items()},
+            {
+                role: column._replace(codes=column.codes[rows]).pruned()
+                for role, column in self.labels.items()
+            },
             {name: column.rows(rows) for name, column in self.covariates.items()},
             None if self.weights is None else self.weights[rows],
             self.clusters and self.clusters.rows(rows),
@@ -70,7 +82,8 @@ class HeldRows(NamedTuple):
 
     def among(self, entries: CountTable) -> Mask:
         """Which rows were counted in these entries."""
-        return entries.matches({x: y.as_labels() for x, y in self.labels.items()}, self.clusters)
+        columns = {role: column.as_labels() for role, column in self.labels.items()}
+        return entries.matches(columns, self.clusters)
 
 
 class RowSample:
@@ -105,11 +118,15 @@ class RowSample:
 
     def add(self, rows: HeldRows, repeats: Array | None) -> None:
         """Take in some rows, each of which stands for so many `repeats`."""
-        for some in [rows] if repeats is None else map(rows.at, copies(repeats)):
-            self._add(some)
+        if repeats is None:
+            self._add(rows)
+        else:
+            for positions in copies(repeats):
+                self._add(rows.at(positions))
 
     def _add(self, rows: HeldRows) -> None:
-        start, self._seen = self._seen, self._seen + len(rows.positions)
+        start = self._seen
+        self._seen += len(rows.positions)
         draws = scrambled(np.arange(start + 1, self._seen + 1, dtype=np.uint64))
         rows = self._thinned(rows._replace(draws=draws.astype(np.uint32)))
         self._parts.append(rows if self.named else self._without_free_text(rows))
@@ -124,16 +141,20 @@ class RowSample:
 
     def whole(self) -> HeldRows | None:
         """The rows that are held, if there are any. It then holds them no longer."""
-        parts, self._parts = [part for part in self._parts if len(part.positions)], []
+        parts = [part for part in self._parts if len(part.positions)]
+        self._parts = []
         return HeldRows.joined(parts) if parts else None
 
     def _thinned(self, rows: HeldRows) -> HeldRows:
+        """The rows whose draw is a multiple of `one_in`, which is a power of two."""
         return rows.take(rows.draws & np.uint32(self.one_in - 1) == 0)
 
     def _without_free_text(self, rows: HeldRows) -> HeldRows:
+        """Blank the columns that have had too many different texts to be categories."""
         columns = dict(rows.covariates)
         for name, column in rows.covariates.items():
-            if len(texts := self._texts[name]) <= _MOST_TEXTS:
+            texts = self._texts[name]
+            if len(texts) <= _MOST_TEXTS:
                 texts.update(column.texts)
             if len(texts) > _MOST_TEXTS:
                 columns[name] = Covariate.of_other(len(rows.positions))

@@ -18,11 +18,7 @@ from tallymark.counts.matrix import ConfusionMatrix, matrix_of
 from tallymark.errors import InputError, UnknownKeyError, listed, quoted
 from tallymark.evidence.count_table import GROUP, PREDICTED, TRUTH, CountTable, Role
 from tallymark.evidence.resolve import Group, Resolved, count_and_resolve
-from tallymark.inputs.containers import (
-    Column,
-    check_indexes,
-    check_shapes,
-)
+from tallymark.inputs.containers import Column, check_indexes, check_shapes
 from tallymark.inputs.moments import as_group, read_groups
 from tallymark.inputs.one_hot import OneHotRows
 from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
@@ -33,7 +29,7 @@ from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import DisplayTable, Record, Shown, amount, number
 
 V = TypeVar("V")
-_SHOWN = 30
+_GROUPS_SHOWN = 30
 
 
 def group_values(group: Group) -> tuple[Label, ...]:
@@ -48,6 +44,8 @@ def group_name(group: Group | None) -> str:
 
 @attrs.frozen(slots=False, eq=False, repr=False)
 class _Grouped(Mapping[Group, V], Shown, Framed):
+    """A read-only mapping whose keys are groups: what `PerGroup` and `ByGroup` share."""
+
     by: tuple[str, ...]
     groups: tuple[Group, ...]
 
@@ -62,14 +60,17 @@ class _Grouped(Mapping[Group, V], Shown, Framed):
             raise UnknownKeyError(f"There is no group {quoted(group)}. The groups are {known}.")
         return self._positions[group]
 
-    def _beside_groups(self, figures: FrameColumns) -> FrameColumns:
+    def _with_group_columns(self, figures: FrameColumns) -> FrameColumns:
+        """Put the grouping columns before the figures, and rename any whose name is taken."""
         keys = list(map(group_values, self.groups))
         names = (f"{name} (group)" if name in figures else name for name in self.by)
         return {**{name: [key[i] for key in keys] for i, name in enumerate(names)}, **figures}
 
     def _table(self, columns: Mapping[str, list[str]], note: str = "") -> DisplayTable:
-        rows = zip(map(group_name, self.groups[:_SHOWN]), *columns.values(), strict=False)
-        more = f"and {len(self) - _SHOWN:,} more groups. " if len(self) > _SHOWN else ""
+        rows = zip(map(group_name, self.groups[:_GROUPS_SHOWN]), *columns.values(), strict=False)
+        more = (
+            f"and {len(self) - _GROUPS_SHOWN:,} more groups. " if len(self) > _GROUPS_SHOWN else ""
+        )
         return DisplayTable(
             [", ".join(self.by), *columns], list(rows), note=more + note, among=self.groups
         )
@@ -114,7 +115,7 @@ class Gap(Record):
         return f"largest gap in {self.metric}: {number(self.value)}, between {between}"
 
     def _tables(self) -> list[DisplayTable]:
-        ends = ("" if x is None else group_name(x) for x in (self.highest, self.lowest))
+        ends = ("" if group is None else group_name(group) for group in (self.highest, self.lowest))
         header = ["metric", "highest group", "lowest group", "largest gap"]
         note = f"It is undefined in {listed(self.undefined)}." if self.undefined else ""
         return [
@@ -141,7 +142,7 @@ class PerGroup(_Grouped[float]):
     _values: Floats
     _denominators: Floats
     _small: Mask | bool = False
-    """The groups that are shown, and left out of the gap and the mean."""
+    """Which groups are too small to enter the gap and the mean. They are still shown."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may lack the attributes that later releases added."""
@@ -179,10 +180,13 @@ class PerGroup(_Grouped[float]):
         'b'
         """
         values = np.where(self._small, np.nan, self._values)
-        undefined = tuple(self.groups[i] for i in np.flatnonzero(np.isnan(values) != self._small))
+        is_undefined = np.isnan(values) != self._small  # NaN, but not for being small
+        undefined = tuple(self.groups[i] for i in np.flatnonzero(is_undefined))
         if np.count_nonzero(values == values) < 2:
             return Gap(self.name, np.nan, None, None, undefined)
-        high, low = int(np.nanargmax(values)), len(self) - 1 - int(np.nanargmin(values[::-1]))
+        # Take the first highest and the last lowest, so that a tie still names two groups.
+        high = int(np.nanargmax(values))
+        low = len(self) - 1 - int(np.nanargmin(values[::-1]))
         value = float(values[high]) - float(values[low])
         return Gap(self.name, value, self.groups[high], self.groups[low], undefined)
 
@@ -213,16 +217,16 @@ class PerGroup(_Grouped[float]):
             self.name: self._values.tolist(),
             "denominator": self._denominators.tolist(),
         }
-        return self._beside_groups(figures)
+        return self._with_group_columns(figures)
 
     def __getitem__(self, group: object) -> float:
         return float(self._values[self._position(group)])
 
     def _tables(self) -> list[DisplayTable]:
-        values, wholes = self._values[:_SHOWN], self._denominators[:_SHOWN]
-        columns = {self.name: list(map(number, values)), "out of": list(map(amount, wholes))}
+        values, denominators = self._values[:_GROUPS_SHOWN], self._denominators[:_GROUPS_SHOWN]
+        columns = {self.name: list(map(number, values)), "out of": list(map(amount, denominators))}
         small = list(compress(self.groups, np.broadcast_to(self._small, len(self))))
-        left_out = f", without the small groups {listed(small)}" * bool(small)
+        left_out = f", without the small groups {listed(small)}" if small else ""
         return [self._table(columns, f"{self.gap}{left_out}")]
 
 
@@ -257,13 +261,17 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
         >>> groups.metric("recall[0]")["b"]
         0.0
         """
-        metric, (cells, starts) = find_count_metric(name), self._stacked
+        metric = find_count_metric(name)
+        cells, starts = self._stacked
         form = metric._form(self.overall)
         if isinstance(form, Summed) and form.out_of is not None:
-            wholes = attrs.evolve(form, terms=form.out_of).group_sums(cells, starts)[1]
+            denominators = attrs.evolve(form, terms=form.out_of).group_sums(cells, starts)[1]
         else:
-            wholes = np.bincount(group_numbers(starts), cells.counts, len(self)).astype(np.float64)
-        return PerGroup(self.by, self.groups, metric.name, form.of_groups(cells, starts), wholes)
+            denominators = np.bincount(group_numbers(starts), cells.counts, len(self)).astype(
+                np.float64
+            )
+        values = form.of_groups(cells, starts)
+        return PerGroup(self.by, self.groups, metric.name, values, denominators)
 
     def gap(self, name: str | Metric) -> Gap:
         """The largest difference in a metric between two groups.
@@ -292,7 +300,7 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
         >>> groups.to_columns()["total"]
         [2.0, 2.0]
         """
-        return self._beside_groups(dict(self._headlines()))
+        return self._with_group_columns(dict(self._headlines()))
 
     def _headlines(self) -> dict[str, list[float]]:
         """Each group's total and headline metrics, in the order of the groups."""
@@ -306,7 +314,7 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
         table = self._counts.table.filled()
         if table.clusters is not None:
             table = table._replace(clusters=None).summed()
-        groups, truth, predicted = (as_codes(x.codes) for x in table.columns.values())
+        groups, truth, predicted = (as_codes(column.codes) for column in table.columns.values())
         cells = Cells(len(self.overall.labels), truth, predicted, table.counts)
         return cells, groups.searchsorted(np.arange(len(self) + 1))
 
@@ -315,13 +323,13 @@ class ByGroup(_Grouped[ConfusionMatrix[L]], Generic[L]):
 
     def _tables(self) -> list[DisplayTable]:
         columns = {
-            name: list(map(amount if name == "total" else number, values[:_SHOWN]))
+            name: list(map(amount if name == "total" else number, values[:_GROUPS_SHOWN]))
             for name, values in self._headlines().items()
         }
         overall = self.overall
         for name, rows in (("dropped", self._counts.dropped), ("ignored", self._counts.ignored)):
             if rows.any():
-                columns[name] = list(map(amount, rows[:_SHOWN].tolist()))
+                columns[name] = list(map(amount, rows[:_GROUPS_SHOWN].tolist()))
         table = self._table(columns, str(self.gap("accuracy")))
         # Rows that have no group, or whose group is all void, show only in the overall numbers.
         noted = overall.dropped or overall.ignored or overall.elementwise or overall.clusters
@@ -338,20 +346,21 @@ class GroupedTable(NamedTuple):
     @classmethod
     def of(cls, resolved: Resolved, *models: Role) -> "GroupedTable":
         table = resolved.coded(*models, grouped=True)
-        if table.clusters is not None:  # whose codes come first in the order of the entries
-            table = table.take(sorted_with_order(table.columns[GROUP].codes.astype(np.int64))[1])
+        if table.clusters is not None:  # the entries are then sorted by cluster, not by group
+            _, by_group = sorted_with_order(table.columns[GROUP].codes.astype(np.int64))
+            table = table.take(by_group)
         return cls(table, resolved.groups.dropped, resolved.groups.ignored)
 
     def of_group(self, position: int) -> CountTable:
         """One group's table."""
         codes = self.table.columns[GROUP].codes
-        own = self.table.take(
-            slice(*codes.searchsorted(np.array([position, position + 1], codes.dtype)))
-        )
-        return own._replace(
-            columns=own.of_kind("truth", "predicted"),
-            clusters=own.clusters
-            and own.clusters._replace(numbered=False),  # groups share their ids
+        start, stop = codes.searchsorted(np.array([position, position + 1], codes.dtype))
+        table = self.table.take(slice(start, stop))
+        # The groups share their cluster ids, so no group has a numbering of its own.
+        clusters = table.clusters._replace(numbered=False) if table.clusters else None
+        return table._replace(
+            columns=table.of_kind("truth", "predicted"),
+            clusters=clusters,
             dropped=int(self.dropped[position]),
             ignored=int(self.ignored[position]),
         )
@@ -411,14 +420,17 @@ def confusion_by(
     check_indexes(truth=truth, **{f"groups[{name!r}]": column for name, column in named.items()})
     columns = dict(zip((TRUTH, PREDICTED), labelled, strict=True))
     for name, column in named.items():
-        columns["group", name] = read = read_groups(column, f"The group column {quoted(name)}")
-        check_shapes(**{"truth": shape, read.name: read.shape})
+        grouping = read_groups(column, f"The group column {quoted(name)}")
+        check_shapes(**{"truth": shape, grouping.name: grouping.shape})
+        columns["group", name] = grouping
     resolved = count_and_resolve(columns, row_weights, policy, ids)
     return groups_of(resolved, PREDICTED)
 
 
 def _grouping_columns(groups: Any, shape: tuple[int, ...]) -> dict[str, Column]:
-    if (names := column_names(groups)) is not None:
+    """The columns in `groups` by name, where `shape` is that of the truth."""
+    names = column_names(groups)
+    if names is not None:
         if not names:
             raise InputError("groups has no columns.")
         return {str(name): column_of(groups, name) for name in names}
@@ -436,6 +448,6 @@ def _grouping_columns(groups: Any, shape: tuple[int, ...]) -> dict[str, Column]:
 
 
 def _is_column(item: object) -> bool:
-    """A tensor of one number has a `__len__` too, which fails."""
+    """Whether an item holds several values. A scalar tensor has a `__len__` too, which fails."""
     sized = hasattr(item, "__len__") and not isinstance(item, str | bytes)
     return sized and getattr(item, "shape", None) != ()

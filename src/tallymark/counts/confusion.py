@@ -115,8 +115,10 @@ def confusion(
     '2 clusters'
     """
     policy = Policy.of(labels, missing, ignore, unlisted)
-    if clusters is None and (small := count_small(truth, predicted, weights, policy)) is not None:
-        return small
+    if clusters is None:
+        matrix = count_small(truth, predicted, weights, policy)
+        if matrix is not None:
+            return matrix
     columns, row_weights, ids = read_columns(weights, clusters, truth=truth, predicted=predicted)
     OneHotRows.of(*columns, void=policy.ignore).refuse()
     return count_columns(columns[0], columns[1], row_weights, policy, ids)
@@ -149,31 +151,39 @@ def count_columns(
 def count_small(
     truth: object, predicted: object, weights: object, policy: Policy
 ) -> ConfusionMatrix[Label] | None:
-    """The short way for small arrays of integers, which have no missing values and no label order.
+    """A fast path for small arrays of integers, which have no missing values and no label order.
 
-    None leaves the job, or its error, to the long way.
+    It returns None for any job that it cannot do or would refuse, and the general path takes over.
     """
-    if weights is not None or (truth := plain_integers(truth)) is None:
+    if weights is not None:
         return None
-    if (predicted := plain_integers(predicted)) is None or truth.shape != predicted.shape:
+    truth = plain_integers(truth)
+    if truth is None:
         return None
-    whole, rows, elementwise = truth, truth.size, False
-    if rows > FEW_ROWS or (policy.unlisted == "wrong" and policy.order is None):
+    predicted = plain_integers(predicted)
+    if predicted is None or truth.shape != predicted.shape:
         return None
+    if truth.size > FEW_ROWS or (policy.unlisted == "wrong" and policy.order is None):
+        return None
+
+    original = truth
+    elementwise = False
     if truth.ndim > 1:
         elementwise = is_elementwise(truth.shape)
         truth, predicted = truth.ravel(), predicted.ravel()
-    boolean = truth.dtype.kind == "b" == predicted.dtype.kind
+    boolean = truth.dtype.kind == predicted.dtype.kind == "b"
     for void in policy.ignore:
         if isinstance(void, str) or truth.dtype.kind == "b":
             return None
         kept = truth != void
         truth, predicted = truth[kept], predicted[kept]
-    if not len(truth) or (whole.ndim > 1 and truth.max() <= 1 and may_be_one_hot(whole)):
+    if not len(truth) or (original.ndim > 1 and truth.max() <= 1 and may_be_one_hot(original)):
         return None
-    values, true, called, counts = count_few(truth, predicted)
+
+    values, true_codes, predicted_codes, counts = count_few(truth, predicted)
     labels = tuple(map(bool, values) if boolean else values)
-    cells, ignored = Cells(len(labels), true, called, counts), rows - len(truth)
+    cells = Cells(len(labels), true_codes, predicted_codes, counts)
+    ignored = original.size - len(truth)
     if policy is DEFAULTS or (policy.order is None and policy.ignore.isdisjoint(labels)):
         return ConfusionMatrix(labels, cells, False, 0, ignored, elementwise)
     if policy.order is None or policy.order.labels != labels:

@@ -24,7 +24,8 @@ _MOST_WITH_COUNTS = 5
 _MOST_WITH_DECIMALS = 10
 _LONGEST_HEADER = 72
 _SHORTLIST = 10
-_MISTAKES_SHOWN, _MISTAKES_FOLDED = 3, 20
+_MISTAKES_SHOWN = 3
+_MISTAKES_FOLDED = 20
 _NO_PREDICTION = "(none)"
 
 
@@ -40,11 +41,9 @@ def detail_tables(matrix: Matrix, without: Sequence[object] = ()) -> list[Displa
         return []
     if len(matrix.labels) <= MOST_GRID_CLASSES:
         return [grid(matrix), class_table(matrix, range(len(matrix.labels)), "", without)]
-    title, worst = f"The {_SHORTLIST} worst classes by F1", worst_classes(matrix, _SHORTLIST)
-    return [
-        with_mistakes(class_table(matrix, worst, title, without), matrix, worst),
-        confusions(matrix),
-    ]
+    worst = worst_classes(matrix, _SHORTLIST)
+    classes = class_table(matrix, worst, f"The {_SHORTLIST} worst classes by F1", without)
+    return [with_mistakes(classes, matrix, worst), confusions(matrix)]
 
 
 def size_note(matrix: Matrix) -> str:
@@ -57,22 +56,25 @@ def size_note(matrix: Matrix) -> str:
 
 def sizes(matrix: Matrix, rows: int | None = None) -> str:
     """How many rows and classes there are. A weighted matrix has to be told its rows."""
-    unit, total = "element" if matrix.elementwise else "row", matrix.total
-    said = plural(int(total), unit)
+    unit = "element" if matrix.elementwise else "row"
     if matrix.weighted:
-        said = "Total" if rows is None else f"{plural(rows, unit)} of total"
-        said += f" weight {amount(total)}"
-    said += f" in {clusters}" if (clusters := matrix.clusters) else ""
-    return f"{said}, {plural(len(matrix.labels), 'class')}"
+        text = "Total" if rows is None else f"{plural(rows, unit)} of total"
+        text += f" weight {amount(matrix.total)}"
+    else:
+        text = plural(int(matrix.total), unit)
+    if clusters := matrix.clusters:
+        text += f" in {clusters}"
+    return f"{text}, {plural(len(matrix.labels), 'class')}"
 
 
 def unanswered(matrix: Matrix) -> str:
     """How many rows, or how much weight, had no prediction."""
-    return "weight " * matrix.weighted + amount(matrix.missing_predictions.array.sum())
+    total = amount(matrix.missing_predictions.array.sum())
+    return f"weight {total}" if matrix.weighted else total
 
 
 def row_notes(dropped: int, ignored: int, elementwise: bool = False) -> list[str]:
-    """What any result says of the rows that it left out, and of rows that are array elements."""
+    """Notes on the rows that a result left out, and on whether its rows are array elements."""
     unit = "element" if elementwise else "row"
     notes = {
         "counted element by element": elementwise,
@@ -83,28 +85,26 @@ def row_notes(dropped: int, ignored: int, elementwise: bool = False) -> list[str
 
 
 def shown_counts(matrix: Matrix, most: int) -> tuple[list[int], list[str], Array]:
-    """The classes to show, the names of the columns, and their counts.
+    """The codes of the classes to show, the names of the columns, and the counts of those cells.
 
-    Of many, the most confused.
+    Of more than `most` classes, the most confused are chosen. There is a last column for missing
+    predictions only if those classes have any.
     """
     size, truth, predicted, amounts = matrix.cells
     codes = list(range(size))
     if size > most:
-        pairs = (
-            matrix._codes[label] for pair in matrix.top_confusions(most**2) for label in pair[:2]
-        )
-        codes = list(dict.fromkeys([*pairs, *codes[:most]]))[:most]
+        errors = matrix.top_confusions(most**2)
+        confused = [matrix._codes[label] for *pair, _ in errors for label in pair]
+        codes = list(dict.fromkeys(confused + codes[:most]))[:most]
     place = np.full(size + 1, -1)
     place[[*codes, size]] = range(len(codes) + 1)
     shown = (place[truth] >= 0) & (place[predicted] >= 0)
     counts = np.zeros((len(codes), len(codes) + 1), amounts.dtype)
     counts[place[truth[shown]], place[predicted[shown]]] = amounts[shown]
     names = [str(matrix.labels[code]) for code in codes]
-    return (
-        (codes, [*names, _NO_PREDICTION], counts)
-        if counts[:, -1].any()
-        else (codes, names, counts[:, :-1])
-    )
+    if counts[:, -1].any():
+        return codes, [*names, _NO_PREDICTION], counts
+    return codes, names, counts[:, :-1]
 
 
 def grid(matrix: Matrix, most: int = MOST_GRID_CLASSES) -> DisplayTable:
@@ -114,26 +114,40 @@ def grid(matrix: Matrix, most: int = MOST_GRID_CLASSES) -> DisplayTable:
     tones = cell_tones(shares, np.eye(*shares.shape, dtype=bool))
 
     def cell(row: int, column: int) -> Cell:
-        count, part = counts[row, column].item(), shares[row, column]
+        count = counts[row, column].item()
+        fraction = shares[row, column]
+        tone = tones[row, column]
+        on_diagonal = row == column
         if len(codes) <= _MOST_WITH_COUNTS:
-            return Cell(percent(part), tones[row, column], amount(count), marked=row == column)
-        text = percent(part)
-        if count and len(codes) > _MOST_WITH_DECIMALS:
-            text = "<1%" if part < 0.01 else ">99%" if 0.99 < part < 1 else f"{part:.0%}"
-        text = "." if part == 0 and row != column else text
-        return Cell(text, tones[row, column], marked=row == column)
+            return Cell(percent(fraction), tone, amount(count), marked=on_diagonal)
+        if fraction == 0 and not on_diagonal:
+            text = "."
+        elif not count or len(codes) <= _MOST_WITH_DECIMALS:
+            text = percent(fraction)
+        elif fraction < 0.01:
+            text = "<1%"
+        elif 0.99 < fraction < 1:
+            text = ">99%"
+        else:
+            text = f"{fraction:.0%}"
+        return Cell(text, tone, marked=on_diagonal)
 
     rows: list[Row] = [
         [names[i], *(cell(i, j) for j in range(len(names)))] for i in range(len(codes))
     ]
-    title, note = "Confusion matrix, as % of each row" + "'s weight" * matrix.weighted, ""
+    title = "Confusion matrix, as % of each row"
+    if matrix.weighted:
+        title += "'s weight"
+    note = ""
     if len(matrix.labels) > most:
         title += f": the {most} most confused of {len(matrix.labels):,} classes"
         note = "The rest of each row went to classes that are not shown."
-    corner, long = "truth \\ predicted", max(map(len, names)) > len(_NO_PREDICTION)
-    if not long or sum(map(len, names)) <= _LONGEST_HEADER:
+    corner = "truth \\ predicted"
+    lengths = list(map(len, names))
+    if max(lengths) <= len(_NO_PREDICTION) or sum(lengths) <= _LONGEST_HEADER:
         return DisplayTable([corner, *names], rows, title, note)
-    marks = [f"[{i + 1}]" for i in range(len(codes))]  # long names would push the columns apart
+    # Long names would push the columns apart, so the columns are numbered instead.
+    marks = [f"[{i + 1}]" for i in range(len(codes))]
     marked: list[Row] = [[mark, *row] for mark, row in zip(marks, rows, strict=True)]
     return DisplayTable(["", corner, *marks, *names[len(codes) :]], marked, title, note, labelled=2)
 
@@ -149,14 +163,15 @@ def class_table(
 ) -> DisplayTable:
     """Precision, recall and F1 of some classes, and their averages over all but `without`."""
     rates = matrix.precision, matrix.recall, matrix.f1
-    values, support = np.column_stack([rate.array for rate in rates]), matrix.support.array
+    values = np.column_stack([rate.array for rate in rates])
+    support = matrix.support.array
     rows = [[str(matrix.labels[i]), *map(number, values[i]), amount(support[i])] for i in codes]
     header = ["class", "precision", "recall", "f1", "support"]
     return with_averages(DisplayTable(header, rows, title, among=matrix.labels), matrix, without)
 
 
 def with_mistakes(table: DisplayTable, matrix: Matrix, codes: Sequence[int]) -> DisplayTable:
-    """A table with a row for each of some classes, and now what each was most often taken for."""
+    """Add to a table of the classes `codes` a column of what each was most often taken for."""
     size, truth, predicted, counts = matrix.cells
     wanted = np.zeros(size, bool)
     wanted[codes] = True
@@ -165,31 +180,34 @@ def with_mistakes(table: DisplayTable, matrix: Matrix, codes: Sequence[int]) -> 
     starts = truth[wrong].searchsorted(np.arange(size + 1))
 
     def mistakes(code: int) -> Cell:
-        own = wrong[starts[code] : starts[code + 1]]
-        said = [
+        errors = wrong[starts[code] : starts[code + 1]]
+        texts = [
             f"{matrix.labels[predicted[i]] if predicted[i] < size else _NO_PREDICTION} "
             f"({amount(counts[i].item())})"
-            for i in own[:_MISTAKES_FOLDED]
+            for i in errors[:_MISTAKES_FOLDED]
         ]
-        said += [f"and {len(own) - len(said):,} more"] * (len(own) > len(said))
-        first, rest = ", ".join(said[:_MISTAKES_SHOWN]), ", ".join(said[_MISTAKES_SHOWN:])
-        return Cell(first and f"taken for {first}", more=rest)
+        if len(errors) > _MISTAKES_FOLDED:
+            texts.append(f"and {len(errors) - _MISTAKES_FOLDED:,} more")
+        shown = ", ".join(texts[:_MISTAKES_SHOWN])
+        folded = ", ".join(texts[_MISTAKES_SHOWN:])
+        return Cell(f"taken for {shown}" if shown else "", more=folded)
 
-    rows: list[Row] = [[*row, mistakes(x)] for row, x in zip(table.rows, codes, strict=True)]
-    header, footer = [*table.header, "commonest mistakes"], [[*row, ""] for row in table.footer]
+    rows: list[Row] = [[*row, mistakes(code)] for row, code in zip(table.rows, codes, strict=True)]
+    header = [*table.header, "commonest mistakes"]
+    footer = [[*row, ""] for row in table.footer]
     return attrs.evolve(table, header=header, rows=rows, footer=footer, prose=True)
 
 
 def with_averages(table: DisplayTable, matrix: Matrix, without: Sequence[object]) -> DisplayTable:
-    """A table of classes, and now precision, recall and F1 across all of them, or all but some."""
-    rates = [
-        x.without(*without) if without else x for x in (matrix.precision, matrix.recall, matrix.f1)
-    ]
+    """Add to a table of classes a footer of averages, which leave out the classes `without`."""
+    rates = [matrix.precision, matrix.recall, matrix.f1]
+    if without:
+        rates = [rate.without(*without) for rate in rates]
     footer = [
         [f"{average} average", *(number(getattr(rate, average)) for rate in rates), ""]
         for average in ("macro", "weighted")
     ]
-    marks: dict[str | Cell, str] = {str(x): f"{x} (not averaged)" for x in without}
+    marks: dict[str | Cell, str] = {str(label): f"{label} (not averaged)" for label in without}
     rows: list[Row] = [[marks.get(name, name), *rest] for name, *rest in table.rows]
     note = f"The averages leave out {listed(without)}." if without else ""
     return attrs.evolve(table, rows=rows, footer=footer, note=note)

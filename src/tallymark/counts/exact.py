@@ -22,18 +22,19 @@ def exact_value(
     >>> exact_value(ConfusionMatrix.from_counts([[7, 3], [3, 7]]), "macro_f1")
     Fraction(7, 10)
     """
-    found, counts = find_metric(metric), matrix.cells.counts
-    if isinstance(found, ScoreMetric):
+    metric = find_metric(metric)
+    if isinstance(metric, ScoreMetric):
         return None
-    form = found._form(matrix)
+    form = metric._form(matrix)
+    counts = matrix.cells.counts
     if (counts % 1).any():
         return None
     cells = matrix.cells._replace(counts=np.array([*map(int, counts.tolist())], object))
-    value = form.exactly(cells, _outcomes(cells))
+    value = form.exactly(cells, _exact_outcomes(cells))
     return Fraction(value) if value == value else None
 
 
-def _outcomes(cells: Cells) -> formulas.Outcomes:
+def _exact_outcomes(cells: Cells) -> formulas.Outcomes:
     """`Cells.outcomes` in Python's integers, since its floats round past 2**53."""
     size, truth, predicted, counts = cells
     tp, fp, fn = np.zeros((3, size + 1), object)
@@ -42,4 +43,6 @@ def _outcomes(cells: Cells) -> formulas.Outcomes:
     np.add.at(fp, predicted[~right], counts[~right])
     np.add.at(fn, truth[~right], counts[~right])
     tn = counts.sum() - tp - fp - fn
-    return formulas.Outcomes(*(np.array([*map(Fraction, x)], object) for x in (tp, fp, fn, tn)))
+    return formulas.Outcomes(
+        *(np.array([*map(Fraction, outcome)], object) for outcome in (tp, fp, fn, tn))
+    )

@@ -9,11 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Array, Floats, Mask
-from tallymark._engine.indicators import (
-    Indicators,
-    NotIndicatorsError,
-    paired,
-)
+from tallymark._engine.indicators import Indicators, NotIndicatorsError, paired
 from tallymark._engine.sums import run_starts
 from tallymark.counts.label_sums import ClusterSums, Counted
 from tallymark.counts.multilabel import Multilabel
@@ -42,22 +38,36 @@ MissingRows: TypeAlias = Literal["raise", "drop"]
 
 
 class _Side(NamedTuple):
-    """The truth or a prediction, as read: a dense matrix, or the row and column of each 1."""
+    """The truth or one model's predictions, as they were read.
+
+    Attributes:
+        form: `"named"` for a table with named columns, `"numbered"` for a matrix without names,
+            `"sets"` for sets of labels, and `"ambiguous"` for lists of 0 and 1, which could be
+            either indicators or labels.
+        ones: A dense matrix, or the row and the column of each 1.
+        missing: Which rows have a missing value, if any do.
+    """
 
     name: str
     rows: int
     columns: tuple[Label, ...]
-    form: Literal["named", "numbered", "sets", "doubtful"]
+    form: Literal["named", "numbered", "sets", "ambiguous"]
     ones: Array | tuple[Array, Array]
     missing: Mask | None = None
 
 
 class SetRows(NamedTuple):
-    """Complete rows of the truth and of predictions, coded by one list of labels."""
+    """Complete rows of the truth and of predictions, coded by one list of labels.
+
+    Attributes:
+        sides: For the truth and each prediction, a dense matrix or the flat positions of its ones.
+        amounts: The rows' weights and then, if they are known, the squares of those weights.
+        kept: Which of the original rows these are, if some may have been left out.
+        from_sets: Whether the truth came as sets, so that nothing gave its labels a position.
+    """
 
     order: Order
     sides: dict[str, Array]
-    """For each, a dense matrix or the flat positions of its ones."""
     shape: tuple[int, int]
     amounts: Floats | None
     rows: int
@@ -66,11 +76,10 @@ class SetRows(NamedTuple):
     clusters: Clusters | None
     kept: Mask | None = None
     from_sets: bool = True
-    """Whether the truth came as sets, so that nothing gave its labels a position."""
 
     @classmethod
     def of(cls, table: CountTable) -> "SetRows":
-        """From a coded table of sets. Its sides are `"truth"`, `"1"`, `"2"` and so on."""
+        """The rows of a coded table of sets, with sides named `"truth"`, `"1"`, `"2"` and so on."""
         columns = list(table.columns.values())
         (order,) = columns[0].orders
         names = ["truth", *map(str, range(1, len(columns)))]
@@ -79,21 +88,31 @@ class SetRows(NamedTuple):
             for name, column in zip(names, columns, strict=True)
         }
         sums = [table.counts] if table.squares is None else [table.counts, table.squares]
-        shape, rows = (
-            (table.size, len(order.labels)),
-            (table.rows_in(), table.dropped, table.ignored),
+        amounts = np.array(sums, np.float64)
+        shape = table.size, len(order.labels)
+        return cls(
+            order,
+            sides,
+            shape,
+            amounts,
+            table.rows_in(),
+            table.dropped,
+            table.ignored,
+            table.clusters,
         )
-        return cls(order, sides, shape, np.array(sums, np.float64), *rows, table.clusters)
 
     def pair(self, name: str, against: str = "truth") -> Indicators:
+        """The indicators of the side `name`, paired with those of the side `against`."""
         with self.checking():
             return paired(self.sides[against], self.sides[name], self.shape)
 
     def result(self, name: str) -> Multilabel[Label]:
-        """The result of the prediction of this name."""
-        (labels, declared), pair, by_cluster = self.order, self.pair(name), None
+        """Count the predictions of the side `name` against the truth."""
+        labels, declared = self.order
+        pair = self.pair(name)
         with self.checking():
             counted = Counted.of(pair, labels, self.amounts)
+        by_cluster = None
         if self.clusters is not None:
             by_cluster = ClusterSums.of(pair, labels, self.amounts, self.clusters)
         return Multilabel(
@@ -102,12 +121,18 @@ class SetRows(NamedTuple):
 
     @contextmanager
     def checking(self) -> Iterator[None]:
-        """Dense values are checked as they are counted. Only a fault is worth a second look."""
+        """Turn a `NotIndicatorsError` into an error that names the side, the value and its rows.
+
+        Dense values are checked as they are counted, so the bad ones are sought only on failure.
+        """
         try:
             yield
         except NotIndicatorsError:
             for name, side in self.sides.items():
-                if side.ndim == 2 and (stray := (side != 0) & (side != 1)).any():
+                if side.ndim != 2:
+                    continue
+                stray = (side != 0) & (side != 1)
+                if stray.any():
                     rows = np.zeros(len(side) if self.kept is None else len(self.kept), bool)
                     rows[slice(None) if self.kept is None else self.kept] = stray.any(axis=1)
                     raise _not_indicators(name, side[stray][0], rows) from None
@@ -135,7 +160,7 @@ def read_rows(
     clusters: Column | None = None,
     lacks: Sequence[Lack] = (),
 ) -> SetRows:
-    """Read the `"truth"` and any predictions. `lacks` are the gaps of any scores."""
+    """Read the `"truth"` and any predictions. `lacks` marks the rows that miss a score."""
     if missing not in ("raise", "drop"):
         raise InputError(
             "With several labels a row, pass ",
@@ -146,46 +171,61 @@ def read_rows(
         )
     policy = Policy.of(labels, missing, ignore)
     check_indexes(weights=weights, clusters=clusters, **containers)
-    sides = _settled([_read_side(x, name) for name, x in containers.items()])
+    sides = [_read_side(container, name) for name, container in containers.items()]
+    sides = _resolve_ambiguous(sides)
     check_shapes(**{side.name: (side.rows,) for side in sides})
+    rows = sides[0].rows
     for lack in lacks:
-        check_shapes(truth=(sides[0].rows,), scores=lack.rows.shape)
-    rows, amounts, kept = sides[0].rows, None, None
-    if (each := read_weights(weights, (rows,))) is not None:
-        amounts = np.array([each, np.square(each, dtype=np.float64)])
+        check_shapes(truth=(rows,), scores=lack.rows.shape)
+    row_weights = read_weights(weights, (rows,))
+    amounts = None
+    if row_weights is not None:
+        amounts = np.array([row_weights, np.square(row_weights, dtype=np.float64)])
     ids = read_clusters(clusters, (rows,))
 
-    gaps = [Lack(f"{x.name} is missing", x.missing) for x in sides if x.missing is not None]
-    gaps += [*lacks, *(ids.lacks() if ids else ())]
+    gaps = [
+        Lack(f"{side.name} is missing", side.missing) for side in sides if side.missing is not None
+    ]
+    gaps += lacks
+    if ids:
+        gaps += ids.lacks()
+    kept = None
     dropped = ignored = 0
     if gaps or policy.ignore:
         void = _void_rows(sides[0], policy.ignore)
         kept = ~(void | policy.dropped(void, gaps))
         ignored = int(void.sum())
         dropped = rows - ignored - int(kept.sum())
-        amounts, ids = None if amounts is None else amounts[:, kept], ids and ids.rows(kept)
+        if amounts is not None:
+            amounts = amounts[:, kept]
+        if ids:
+            ids = ids.rows(kept)
 
-    order, sides = _arranged(sides, policy, kept)
-    coded = {side.name: _coded(side, order.labels, kept) for side in sides}
-    counted, from_sets = rows - dropped - ignored, sides[0].form == "sets"
+    order, sides = _match_labels(sides, policy, kept)
+    coded = {side.name: _coded_ones(side, order.labels, kept) for side in sides}
+    counted = rows - dropped - ignored
     shape = counted, len(order.labels)
+    from_sets = sides[0].form == "sets"
     return SetRows(order, coded, shape, amounts, counted, dropped, ignored, ids, kept, from_sets)
 
 
 def _void_rows(truth: _Side, void: frozenset[Label]) -> Mask:
     """The rows that have a void label or, among indicators, a void value such as -100."""
-    columns = [i for i, x in enumerate(truth.columns) if x in void and truth.form != "numbered"]
+    numbered = truth.form == "numbered"
+    void_columns = [i for i, label in enumerate(truth.columns) if label in void and not numbered]
     if not isinstance(truth.ones, np.ndarray):
         row, column = truth.ones
-        return _any_by_row(row, np.isin(column, columns), truth.rows)
-    values = [x for x in void if not isinstance(x, str) and x not in (0, 1)]
-    if truth.form == "numbered" and len(values) < len(void):
+        return _any_by_row(row, np.isin(column, void_columns), truth.rows)
+    void_values = [value for value in void if not isinstance(value, str) and value not in (0, 1)]
+    if numbered and len(void_values) < len(void):
         raise InputError(
             "The columns of an array have no names, so ",
             Option("ignore"),
             " takes a value that marks a void row there, such as -100. Or pass sets of labels.",
         )
-    return np.asarray(np.isin(truth.ones, values).any(1) | (truth.ones[:, columns] == 1).any(1))
+    has_void_value = np.isin(truth.ones, void_values).any(1)
+    has_void_label = (truth.ones[:, void_columns] == 1).any(1)
+    return np.asarray(has_void_value | has_void_label)
 
 
 def holds_sets(container: Any) -> bool:
@@ -200,37 +240,43 @@ def holds_sets(container: Any) -> bool:
     return kind.startswith(("list", "large_list"))
 
 
-def sparse_ones(matrix: Any, name: str) -> tuple[Array, Array, Mask | None]:
-    """The row and column of each 1 of a SciPy matrix, in order, and the rows that hold a NaN."""
+def _read_sparse(matrix: Any, name: str) -> _Side:
+    """Read a SciPy matrix as the row and column of each 1. A row that holds a NaN is missing."""
     if matrix.ndim != 2:
         raise InputError(f"{name} has shape {matrix.shape}, and needs a column for each label.")
     table = matrix.tocsr()
     if not table.has_canonical_format:
         table = table.copy()
         table.sum_duplicates()
-    row, values = np.arange(table.shape[0]).repeat(np.diff(table.indptr)), table.data
-    ones, gaps = values == 1, values != values
-    if (stray := ~ones & ~gaps & (values != 0)).any():
-        raise _not_indicators(name, values[stray][0], _any_by_row(row, stray, table.shape[0]))
-    missing = _any_by_row(row, gaps, table.shape[0]) if gaps.any() else None
-    return row[ones], table.indices[ones], missing
+    rows, values = table.shape[0], table.data
+    row = np.arange(rows).repeat(np.diff(table.indptr))
+    ones = values == 1
+    nans = values != values
+    stray = ~ones & ~nans & (values != 0)
+    if stray.any():
+        raise _not_indicators(name, values[stray][0], _any_by_row(row, stray, rows))
+    missing = _any_by_row(row, nans, rows) if nans.any() else None
+    ones_at = row[ones], table.indices[ones]
+    return _Side(name, rows, tuple(range(table.shape[1])), "numbered", ones_at, missing)
 
 
 def _any_by_row(row: Array, marked: Mask, rows: int) -> Mask:
+    """Which of the `rows` have a marked entry, where entry i lies in the row `row[i]`."""
     return np.bincount(row[marked], minlength=rows) > 0
 
 
 def _read_side(container: Any, name: str) -> _Side:
+    """Read a sparse matrix, a table, an array, or a list with an item for each row."""
     if is_a(container, "scipy.sparse", "spmatrix", "sparray"):
-        row, column, missing = sparse_ones(container, name)
-        rows, width = container.shape
-        return _Side(name, rows, tuple(range(width)), "numbered", (row, column), missing)
-    if (names := column_names(container)) is not None:
+        return _read_sparse(container, name)
+    names = column_names(container)
+    if names is not None:
         columns = [column_of(container, column) for column in names]
-        if len(names) == 1 and any(map(_is_row, _listed(only_column(columns[0], name), name))):
-            return _read_sets(_listed(columns[0], name), name)
+        if len(names) == 1 and any(map(_is_row, _as_list(only_column(columns[0], name), name))):
+            return _read_sets(_as_list(columns[0], name), name)
         arrays = {
-            f"{name}[{quoted(x)}]": _numbers(y, name) for x, y in zip(names, columns, strict=True)
+            f"{name}[{quoted(header)}]": _as_numbers(column, name)
+            for header, column in zip(names, columns, strict=True)
         }
         if not arrays:
             raise InputError(f"{name} has no columns, and needs one for each label.")
@@ -241,24 +287,28 @@ def _read_side(container: Any, name: str) -> _Side:
     if len(getattr(container, "shape", ())) > 1:
         if getattr(container.dtype, "kind", "") in ("U", "S", "T"):
             return _read_sets(container.tolist(), name)
-        return _read_matrix(_numbers(container, name), name)
-    rows = _listed(container, name)
-    return _read_sure_indicators(rows, name) or _read_sets(rows, name)
+        return _read_matrix(_as_numbers(container, name), name)
+    rows = _as_list(container, name)
+    return _read_indicator_lists(rows, name) or _read_sets(rows, name)
 
 
-def _read_sure_indicators(rows: list[Any], name: str) -> _Side | None:
-    """The short way for rows of only 0 and 1 that are too long to be sets of those two labels."""
-    with suppress(TypeError, ValueError, LookupError):  # the long way says what is wrong
-        if rows and _is_row(rows[0]) and (width := len(rows[0])) > 2:
-            found = Distinct.of(read_labels(rows, name)) if rows[0][0] in (0, 1) else None
-            if found and found.column.shape == (len(rows), width) and {0, 1} >= {*found.labels}:
-                bits = found.spread(np.array(found.labels, np.int8))
-                return _read_matrix(bits.reshape(-1, width), name)
+def _read_indicator_lists(rows: list[Any], name: str) -> _Side | None:
+    """A fast path for rows of only 0 and 1 that are too long to be sets of those two labels.
+
+    It returns None for anything else, and leaves `_read_sets` to say what is wrong.
+    """
+    with suppress(TypeError, ValueError, LookupError):
+        if rows and _is_row(rows[0]) and len(rows[0]) > 2 and rows[0][0] in (0, 1):
+            shape = len(rows), len(rows[0])
+            distinct = Distinct.of(read_labels(rows, name))
+            if distinct.column.shape == shape and set(distinct.labels) <= {0, 1}:
+                bits = distinct.spread(np.array(distinct.labels, np.int8))
+                return _read_matrix(bits.reshape(shape), name)
     return None
 
 
-def _numbers(container: Any, name: str) -> Array:
-    """An array that the kernels take, without a copy if it is one."""
+def _as_numbers(container: Any, name: str) -> Array:
+    """The container as an array that the kernels take. One that already fits is not copied."""
     if not is_a(container, "numpy.ma", "MaskedArray"):
         array = np.asarray(as_array_or_list(container, name))
         if array.dtype.kind in "biu" and array.dtype.isnative:
@@ -272,12 +322,13 @@ def _read_matrix(matrix: Array, name: str) -> _Side:
             f"{name} has shape {matrix.shape}, and needs two dimensions: rows by labels. Move the "
             "labels to the last axis, and pass reshape(-1, the number of labels)."
         )
-    gaps = matrix.dtype.kind == "f" and has_nan(matrix)
-    missing = np.asarray(np.isnan(matrix).any(axis=1)) if gaps else None
+    missing = None
+    if matrix.dtype.kind == "f" and has_nan(matrix):
+        missing = np.asarray(np.isnan(matrix).any(axis=1))
     return _Side(name, len(matrix), tuple(range(matrix.shape[1])), "numbered", matrix, missing)
 
 
-def _listed(container: Any, name: str) -> list[Any]:
+def _as_list(container: Any, name: str) -> list[Any]:
     for method in ("to_pylist", "to_list"):
         if hasattr(container, method):
             return list(getattr(container, method)())
@@ -289,54 +340,71 @@ def _is_row(item: object) -> bool:
 
 
 def _read_sets(rows: list[Any], name: str) -> _Side:
-    missing, kinds = np.zeros(len(rows), bool), set(map(type, rows))
-    if not kinds <= {set, frozenset, list, tuple}:
+    """Read a collection of labels for each row. Lists of 0 and 1 may turn out to be indicators."""
+    missing = np.zeros(len(rows), bool)
+    row_types = set(map(type, rows))
+    if not row_types <= {set, frozenset, list, tuple}:
         if any(getattr(row, "ndim", 0) > 1 for row in rows):
             raise InputError(f"{name} is a list of batches. Join them first, as with np.vstack.")
         missing = np.array([not _is_row(row) for row in rows])
-        strays = Distinct.of(read_labels([rows[i] for i in np.flatnonzero(missing)], name))
-        if single := [label for label in strays.labels if label is not None]:
-            bad = missing.copy()
-            bad[missing] = strays.spread(np.array([x is not None for x in strays.labels]))
+        scalars = Distinct.of(read_labels([rows[i] for i in np.flatnonzero(missing)], name))
+        lone_labels = [label for label in scalars.labels if label is not None]
+        if lone_labels:
+            is_lone = missing.copy()
+            is_lone[missing] = scalars.spread(
+                np.array([label is not None for label in scalars.labels])
+            )
             raise refusal(
-                bad,
-                f"{name} holds a single value (such as {quoted(single[0])})",
+                is_lone,
+                f"{name} holds a single value (such as {quoted(lone_labels[0])})",
                 "Pass a set or list of labels for each row, or a matrix of 0 and 1. If every row "
                 "has one label, use confusion.",
             )
-        rows = [
-            () if gap else x.tolist() if hasattr(x, "tolist") else x
-            for x, gap in zip(rows, missing, strict=True)
-        ]
+        plain_rows: list[Any] = []
+        for item, gap in zip(rows, missing, strict=True):
+            if gap:
+                plain_rows.append(())
+            else:
+                plain_rows.append(item.tolist() if hasattr(item, "tolist") else item)
+        rows = plain_rows
+
     sizes = np.fromiter(map(len, rows), np.intp, len(rows))
-    row, flat = np.arange(len(rows)).repeat(sizes), list(chain.from_iterable(rows))
+    row = np.arange(len(rows)).repeat(sizes)
+    flat = list(chain.from_iterable(rows))
     if flat and _is_row(flat[0]):
         raise InputError(f"{name} has lists within its rows. Pass one flat set of labels a row.")
-    found = Distinct.of(read_labels(flat, name))
-    columns = tuple(dict.fromkeys(label for label in found.labels if label is not None))
+    distinct = Distinct.of(read_labels(flat, name))
+    columns = tuple(dict.fromkeys(label for label in distinct.labels if label is not None))
     codes = codes_by_label(columns)
-    column = found.spread(np.array([-1 if x is None else codes[x] for x in found.labels], np.intp))
+    column = distinct.spread(
+        np.array([-1 if label is None else codes[label] for label in distinct.labels], np.intp)
+    )
     widths = set(sizes[~missing].tolist())
     missing = missing | _any_by_row(row, column < 0, len(rows))
-    ones = row[column >= 0], column[column >= 0]
+    present = column >= 0
+    ones = row[present], column[present]
     side = _Side(name, len(rows), columns, "sets", ones, missing if missing.any() else None)
-    if codes.keys().isdisjoint((0, 1)) or any(issubclass(x, Set) for x in kinds):
+    if codes.keys().isdisjoint((0, 1)) or any(issubclass(kind, Set) for kind in row_types):
         return side
+
     # No set of labels lists one twice, so a row that repeats 0 or 1 is meant as indicators.
-    bits = [column == codes[bit] for bit in (0, 1) if bit in codes]
-    certain = isinstance(flat[0], bool) or any(np.bincount(row[x]).max() > 1 for x in bits)
-    if strangers := [label for label in columns if label not in (0, 1)]:
-        # Beside 0 and 1, a negative number is a sign or a void mark, and no label.
-        signed = all(isinstance(label, int) and label < 0 for label in strangers)
-        if (certain or signed) and len(widths) == 1:
-            stray = (column >= 0) & ~np.any(bits, axis=0)
-            raise _not_indicators(name, strangers[0], _any_by_row(row, stray, len(rows)))
+    bit_masks = [column == codes[bit] for bit in (0, 1) if bit in codes]
+    surely_indicators = isinstance(flat[0], bool) or any(
+        np.bincount(row[mask]).max() > 1 for mask in bit_masks
+    )
+    others = [label for label in columns if label not in (0, 1)]
+    if others:
+        # Beside 0 and 1, a negative number means "absent" or marks a void row. It is not a label.
+        all_negative = all(isinstance(label, int) and label < 0 for label in others)
+        if (surely_indicators or all_negative) and len(widths) == 1:
+            stray = present & ~np.any(bit_masks, axis=0)
+            raise _not_indicators(name, others[0], _any_by_row(row, stray, len(rows)))
         return side
-    if len(widths) > 1 and certain:
+    if len(widths) > 1 and surely_indicators:
         raise InputError(f"The rows of {name} look like indicators, but differ in length.")
     if len(widths) > 1:
         return side
-    return _as_indicators(side) if certain else side._replace(form="doubtful")
+    return _as_indicators(side) if surely_indicators else side._replace(form="ambiguous")
 
 
 def _as_indicators(side: _Side) -> _Side:
@@ -350,73 +418,79 @@ def _as_indicators(side: _Side) -> _Side:
     )
 
 
-def _settled(sides: list[_Side]) -> list[_Side]:
-    """Lists that could be indicators or labels are read as the other sides are, or refused."""
-    forms = {side.form == "sets" for side in sides if side.form != "doubtful"}
-    doubtful = [side.name for side in sides if side.form == "doubtful"]
-    if doubtful and len(forms) != 1:
+def _resolve_ambiguous(sides: list[_Side]) -> list[_Side]:
+    """Read lists that could be indicators or labels as the other sides are read, or refuse them."""
+    are_sets = {side.form == "sets" for side in sides if side.form != "ambiguous"}
+    ambiguous = [side.name for side in sides if side.form == "ambiguous"]
+    if ambiguous and len(are_sets) != 1:
         raise InputError(
-            f"The lists of 0 and 1 in {doubtful[0]} could be indicators, or the labels 0 and 1. "
-            f"For indicators, pass np.array({doubtful[0]}); for labels, a set for each row."
+            f"The lists of 0 and 1 in {ambiguous[0]} could be indicators, or the labels 0 and 1. "
+            f"For indicators, pass np.array({ambiguous[0]}); for labels, a set for each row."
         )
-    return [
-        x
-        if x.form != "doubtful"
-        else x._replace(form="sets")
-        if True in forms
-        else _as_indicators(x)
-        for x in sides
-    ]
+    if are_sets == {True}:
+        return [side._replace(form="sets") for side in sides]
+    return [_as_indicators(side) if side.form == "ambiguous" else side for side in sides]
 
 
-def _arranged(sides: list[_Side], policy: Policy, kept: Mask | None) -> tuple[Order, list[_Side]]:
+def _match_labels(
+    sides: list[_Side], policy: Policy, kept: Mask | None
+) -> tuple[Order, list[_Side]]:
     """The labels of the result, and the sides with a label for each of their columns."""
     matrices = [side for side in sides if side.form != "sets"]
     named = [side for side in matrices if side.form == "named"]
     order = policy.order
     if order is None and named:
-        order = Order(tuple(x for x in named[0].columns if x not in policy.ignore), True)
+        order = Order(
+            tuple(label for label in named[0].columns if label not in policy.ignore), declared=True
+        )
     if order is None and matrices:
-        order = Order(matrices[0].columns, False)
-    found: set[Label] = set()
+        order = Order(matrices[0].columns, declared=False)
+
+    labels_in_sets: set[Label] = set()
     for side in sides:
-        if side.form == "sets":
-            row, column = side.ones
-            counted = np.ones(len(row), bool) if kept is None else kept[row]
-            used = [side.columns[i] for i in np.flatnonzero(np.bincount(column[counted]))]
-            used = [label for label in used if label not in policy.ignore]
-            found.update(used)
-            if order and (strangers := set(used).difference(order.labels)):
-                unlisted = np.array([x in strangers for x in side.columns])[column] & counted
-                raise refusal(
-                    _any_by_row(row, unlisted, side.rows),
-                    f"{side.name} holds an unlisted label ({listed(sorted(strangers, key=str))})",
-                    (
-                        f"The labels are {listed(order.labels)}. Respell it, or list it in ",
-                        Option("labels"),
-                        ".",
-                    ),
-                )
-    order = order or policy.arrange(found, [])
+        if side.form != "sets":
+            continue
+        row, column = side.ones
+        counted = np.ones(len(row), bool) if kept is None else kept[row]
+        used = {side.columns[i] for i in np.flatnonzero(np.bincount(column[counted]))}
+        used -= policy.ignore
+        labels_in_sets |= used
+        if order and not used.issubset(order.labels):
+            unlisted = used.difference(order.labels)
+            is_unlisted = np.array([label in unlisted for label in side.columns])[column] & counted
+            raise refusal(
+                _any_by_row(row, is_unlisted, side.rows),
+                f"{side.name} holds an unlisted label ({listed(sorted(unlisted, key=str))})",
+                (
+                    f"The labels are {listed(order.labels)}. Respell it, or list it in ",
+                    Option("labels"),
+                    ".",
+                ),
+            )
+    order = order or policy.arrange(labels_in_sets, [])
+
     for side in matrices:
         if side.form == "numbered" and len(side.columns) != len(order.labels):
             raise InputError(
                 f"{side.name} has {plural(len(side.columns), 'column')}, but there are "
                 f"{plural(len(order.labels), 'label')}. It needs one column for each."
             )
-        odd = set(order.labels).difference(side.columns)
-        odd |= set() if policy.order else set(side.columns).difference(order.labels, policy.ignore)
-        if side.form == "named" and odd:
+        unmatched = set(order.labels).difference(side.columns)
+        if not policy.order:
+            unmatched |= set(side.columns).difference(order.labels, policy.ignore)
+        if side.form == "named" and unmatched:
             raise InputError(
                 f"Columns are matched to labels by name, and {side.name} differs in "
-                f"{listed(sorted(odd, key=str))}. Rename them, or choose columns with ",
+                f"{listed(sorted(unmatched, key=str))}. Rename them, or choose columns with ",
                 Option("labels"),
                 ".",
             )
-    return order, [x._replace(columns=order.labels) if x.form == "numbered" else x for x in sides]
+    return order, [
+        side._replace(columns=order.labels) if side.form == "numbered" else side for side in sides
+    ]
 
 
-def _coded(side: _Side, labels: tuple[Label, ...], kept: Mask | None) -> Array:
+def _coded_ones(side: _Side, labels: tuple[Label, ...], kept: Mask | None) -> Array:
     """The kept rows, with a column for each label: dense, or as the flat positions of the ones."""
     if isinstance(side.ones, np.ndarray):
         matrix = side.ones if kept is None else side.ones[kept]
@@ -426,13 +500,15 @@ def _coded(side: _Side, labels: tuple[Label, ...], kept: Mask | None) -> Array:
         return matrix.take(np.array([places[label] for label in labels], np.intp), axis=1)
     row, column = side.ones
     if kept is not None:
-        row, column = (kept.cumsum() - 1)[row[kept[row]]], column[kept[row]]
+        in_kept_row = kept[row]
+        new_row_numbers = kept.cumsum() - 1
+        row, column = new_row_numbers[row[in_kept_row]], column[in_kept_row]
     if side.columns != labels:
         codes = codes_by_label(labels)
         column = np.array([codes.get(label, -1) for label in side.columns], np.intp)[column]
         row, column = row[column >= 0], column[column >= 0]  # a void prediction is no label
     flat: Array = row * len(labels) + column
-    if side.form == "sets":
+    if side.form == "sets":  # a list may name a label twice
         flat.sort()
         flat = flat[run_starts(flat)]
     return flat

@@ -8,19 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tallymark._engine.arrays import Array, Floats
-from tallymark._engine.indicators import (
-    Indicators,
-    Marks,
-    distinct_columns,
-    lowest_hashes,
-)
+from tallymark._engine.indicators import Indicators, Marks, distinct_columns, lowest_hashes
 from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.count_table import CountTable, Role
 from tallymark.inputs.column import LabelColumn, decoder
 from tallymark.inputs.values import Label
 from tallymark.metrics.formulas import Outcomes
 
-_SAMPLED = 256
+_SAMPLED_PER_STRATUM = 256
 
 
 class Counted(NamedTuple):
@@ -35,21 +30,30 @@ class Counted(NamedTuple):
     kinds: Array
     """Each distinct (TP, FP, FN) of a row, as a column."""
     kind_amounts: Floats
+    """The amount of the rows of each of those kinds."""
     sample: Marks
     """Some distinct rows in full. They show which labels go wrong together."""
     sample_amounts: Floats
+    """The amount of the rows that equal each sampled row."""
 
     @classmethod
     def of(cls, rows: Indicators, labels: tuple[Label, ...], amounts: Floats | None) -> "Counted":
-        def count(part: Indicators, where: slice) -> Counted:
-            some = None if amounts is None else amounts[:, where]
-            by_label, by_row, hashes = part.scan(salts)
-            by_label = by_label[None] if some is None else np.array([*map(part.by_label, some)])
-            kinds, places = distinct_columns(by_row)
-            sample = _sampled(part, hashes, strata_of(kinds)[places], some)
-            return cls(by_label, kinds, _summed(places, some, kinds.shape[1]), *sample)
-
+        """Count the rows part by part, and merge the parts."""
         salts = _salts(labels)
+
+        def count(part: Indicators, where: slice) -> Counted:
+            by_label, by_row, hashes = part.scan(salts)
+            if amounts is None:
+                part_amounts = None
+                by_label = by_label[None]
+            else:
+                part_amounts = amounts[:, where]
+                by_label = np.array([*map(part.by_label, part_amounts)])
+            kinds, kind_of_row = distinct_columns(by_row)
+            kind_amounts = _sum_by_code(kind_of_row, part_amounts, kinds.shape[1])
+            sample = _sample_rows(part, hashes, strata_of(kinds)[kind_of_row], part_amounts)
+            return cls(by_label, kinds, kind_amounts, *sample)
+
         return cls.merged(rows.in_parts(count), labels)
 
     @classmethod
@@ -60,22 +64,28 @@ class Counted(NamedTuple):
         by_label = sum((part.by_label for part in parts[1:]), parts[0].by_label)
 
         def joined(amounts: Iterable[Floats]) -> Floats:
-            return np.hstack([np.broadcast_to(x, (len(by_label), x.shape[1])) for x in amounts])
+            """Join the parts' amounts. Without weights, counts serve as their own squares."""
+            return np.hstack(
+                [np.broadcast_to(part, (len(by_label), part.shape[1])) for part in amounts]
+            )
 
-        kinds, places = distinct_columns(np.hstack([part.kinds for part in parts]))
-        kind_amounts = _summed(places, joined(x.kind_amounts for x in parts), kinds.shape[1])
+        kinds, kind_codes = distinct_columns(np.hstack([part.kinds for part in parts]))
+        kind_amounts = _sum_by_code(
+            kind_codes, joined(part.kind_amounts for part in parts), kinds.shape[1]
+        )
         rows = Marks.stacked([part.sample for part in parts])
         _, by_row, hashes = rows.scan(_salts(labels))
         amounts = joined(part.sample_amounts for part in parts)
-        return cls(
-            by_label, kinds, kind_amounts, *_sampled(rows, hashes, strata_of(by_row), amounts)
-        )
+        sample = _sample_rows(rows, hashes, strata_of(by_row), amounts)
+        return cls(by_label, kinds, kind_amounts, *sample)
 
     def moved(self, codes: Array, size: int) -> "Counted":
         """The same rows among `size` labels, where label i has the code `codes[i]`."""
-        by_label, sample = np.zeros((len(self.by_label), 3, size)), self.sample
+        by_label = np.zeros((len(self.by_label), 3, size))
         by_label[..., codes] = self.by_label
-        sample = sample._replace(label=codes[sample.label], shape=(sample.shape[0], size))
+        sample = self.sample._replace(
+            label=codes[self.sample.label], shape=(self.sample.shape[0], size)
+        )
         return self._replace(by_label=by_label, sample=sample)
 
 
@@ -97,7 +107,7 @@ class ClusterSums(NamedTuple):
         marks = rows if isinstance(rows, Marks) else rows.take(slice(None))
 
         def table(columns: Sequence[LabelColumn], of_rows: Array | slice) -> CountTable:
-            roles: dict[Role, LabelColumn] = {("group", x.name): x for x in columns}
+            roles: dict[Role, LabelColumn] = {("group", column.name): column for column in columns}
             weights = None if amounts is None else amounts[0][of_rows]
             ids = clusters.rows(of_rows)
             return CountTable.of(roles, weights, ids, with_rows=False)._replace(squares=None)
@@ -110,26 +120,28 @@ class ClusterSums(NamedTuple):
 
 
 def strata_of(by_row: Array) -> Array:
-    """Number rows alike if their TP, FP and FN are each within the same power of two."""
+    """Each row's stratum, shared by the rows whose TP, FP and FN have the same powers of two."""
     return distinct_columns(np.frexp(by_row)[1])[1]
 
 
-def _sampled(
+def _sample_rows(
     rows: Indicators, hashes: Array, strata: Array, amounts: Floats | None
 ) -> tuple[Marks, Floats]:
-    examples, alike, places = lowest_hashes(hashes, strata, _SAMPLED)
-    some = None if amounts is None else amounts[:, alike]
-    return rows.take(examples), _summed(places, some, len(examples))
+    """Some distinct rows of each stratum, and the amount of the rows that equal each of them."""
+    examples, copies, example_of_copy = lowest_hashes(hashes, strata, _SAMPLED_PER_STRATUM)
+    copy_amounts = None if amounts is None else amounts[:, copies]
+    return rows.take(examples), _sum_by_code(example_of_copy, copy_amounts, len(examples))
 
 
-def _summed(places: Array, amounts: Floats | None, size: int) -> Floats:
-    each = [None] if amounts is None else list(amounts)
-    return np.array([np.bincount(places, weights, size) for weights in each], np.float64)
+def _sum_by_code(codes: Array, amounts: Floats | None, size: int) -> Floats:
+    """Sum each row of `amounts` by code or, without amounts, count the codes."""
+    weightings = [None] if amounts is None else list(amounts)
+    return np.array([np.bincount(codes, weights, size) for weights in weightings], np.float64)
 
 
 @lru_cache(maxsize=8)
 def _salts(labels: tuple[Label, ...]) -> Array:
-    """Two words for each label that depend on it alone, and so are the same in every batch."""
+    """Two 64-bit hash salts for each label. They depend on it alone, so all batches agree."""
     names = (ascii(label if isinstance(label, str) else int(label)) for label in labels)
     words = b"".join(blake2b(name.encode(), digest_size=16).digest() for name in names)
     return np.frombuffer(words, "<i8").reshape(-1, 2).T.astype(np.int64, order="C")
@@ -139,6 +151,6 @@ def with_true_negatives(sums: Array, total: float | Floats) -> Outcomes:
     """The four outcomes, from TP, FP and FN and what all four add up to."""
     sums = sums.astype(np.float64, copy=False)
     tp, fp, fn = sums[0], sums[1], sums[2]
-    rest = total - tp - fp - fn
-    # What fractional weights leave over in rounding must not turn 0 / 0 into a number.
-    return Outcomes(tp, fp, fn, np.where(rest > total * 1e-13, rest, 0.0))
+    tn = total - tp - fp - fn
+    # Fractional weights leave a rounding error here, which must not turn 0 / 0 into a number.
+    return Outcomes(tp, fp, fn, np.where(tn > total * 1e-13, tn, 0.0))

@@ -34,7 +34,13 @@ AS_COUNTED = Policy(missing="wrong")
 
 
 class Sampling(NamedTuple):
-    """The cells of each of any `clusters`, and any sums of their squared weights."""
+    """What an interval needs to know of a matrix whose rows have weights or clusters.
+
+    Attributes:
+        cells: The cells, with an entry for each cluster if there are clusters.
+        squares: The sum of the squared weights of each entry, if it is known.
+        clusters: The cluster of each entry.
+    """
 
     cells: Cells
     squares: Array | None
@@ -143,7 +149,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
             if not isinstance(matrix, ConfusionMatrix):
                 raise InputError(f"Only confusion matrices can be merged, not {quoted(matrix)}.")
             total = total.plus(table_of(matrix))
-        summed = resolve(CountTable.sum(total.parts or [_NO_ROWS]), AS_COUNTED)
+        summed = resolve(CountTable.sum(total.parts or [_EMPTY_TABLE]), AS_COUNTED)
         return matrix_of(summed.coded(PREDICTED))
 
     def __add__(self: "ConfusionMatrix[L]", other: "ConfusionMatrix[L]") -> "ConfusionMatrix[L]":
@@ -160,7 +166,8 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> confusion([0, 0, 1], [1, 1, 1]).cells.counts.tolist()
         [2, 1]
         """
-        for array in self._cells[1:]:
+        _, truth, predicted, counts = self._cells
+        for array in (truth, predicted, counts):
             array.setflags(write=False)
         return self._cells
 
@@ -179,7 +186,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
     def counts(self) -> Counts:
         """The square of counts, read-only, with the truth in rows.
 
-        Missing predictions are apart.
+        Missing predictions are not in it: see `missing_predictions`.
 
         >>> confusion([0, 0, 1], [1, 1, 1]).counts.tolist()
         [[0, 2], [0, 1]]
@@ -215,7 +222,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> confusion([0, 1, 1], [0, 1, 0], clusters=["ann", "ann", "bo"]).clusters
         '2 clusters'
         """
-        clusters = self._sampling and self._sampling.clusters
+        clusters = self._sampling.clusters if self._sampling else None
         return clusters.described() if clusters else ""
 
     def normalized(self, by: Literal["truth", "predicted", "all"] = "truth") -> Floats:
@@ -272,7 +279,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         return find_count_metric(name)._of(self)
 
     def _with_cells(self, cells: Cells) -> "ConfusionMatrix[L_co]":
-        """Other counts of the same classes."""
+        """A matrix of the same classes with other counts."""
         return ConfusionMatrix(self.labels, cells, self.declared_order, 0, 0, self.elementwise)
 
     @property
@@ -354,7 +361,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> dict(confusion([0, 1], [0, None], missing="wrong").missing_predictions)
         {0: 0, 1: 1}
         """
-        return self._by_truth("missing_predictions", self.cells.predicted == self.cells.size)
+        return self._sum_by_truth("missing_predictions", self.cells.predicted == self.cells.size)
 
     def to_dict(self, prefix: str = "") -> dict[str, float]:
         """The headline metrics as flat floats, for an experiment tracker.
@@ -373,29 +380,32 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         return {prefix + name: float(value) for name, value in flat.items()}
 
     def _support(self) -> PerClass[L_co]:
-        return self._by_truth("support", slice(None))
+        return self._sum_by_truth("support", slice(None))
 
-    def _by_truth(self, name: str, chosen: Array | slice) -> PerClass[L_co]:
+    def _sum_by_truth(self, name: str, chosen: Array | slice) -> PerClass[L_co]:
+        """Sum the chosen cells by their true class."""
         size, truth, _, counts = self.cells
         sums = np.zeros(size, counts.dtype)
         np.add.at(sums, truth[chosen], counts[chosen])
         return PerClass(name, self.labels, sums, *self._presence)
 
     def _rate(self, rate: Rate) -> PerClassRate[L_co]:
-        part, whole = (term[:-1] for term in rate.fraction(self.outcomes))
-        values = formulas.share(part, whole)
+        # The last entry of the outcomes is that of the missing prediction, which is not a class.
+        numerators, denominators = (term[:-1] for term in rate.fraction(self.outcomes))
+        values = formulas.share(numerators, denominators)
         return PerClassRate(
             rate.name,
             self.labels,
             values,
             *self._presence,
             rate.worst,
-            numerators=part,
-            denominators=whole,
+            numerators=numerators,
+            denominators=denominators,
         )
 
     @cached_property
     def _presence(self) -> tuple[Floats, Floats]:
+        """Each class's support, and whether it occurs at all. Averages are weighted by these."""
         return formulas.support(self.outcomes)[:-1], formulas.occurs(self.outcomes)[:-1]
 
     def __eq__(self, other: object) -> bool:
@@ -433,9 +443,15 @@ def matrix_of(table: CountTable) -> ConfusionMatrix[Any]:
     if table.clusters is not None or table.squares is not None:
         sampling = Sampling(cells, table.squares, table.clusters)
         cells = Cells.summed(*cells)
-    left_out = table.dropped, table.ignored
     return ConfusionMatrix(
-        labels, cells, declared, *left_out, table.elementwise, sampling, table.lost_strays
+        labels,
+        cells,
+        declared,
+        table.dropped,
+        table.ignored,
+        table.elementwise,
+        sampling,
+        table.lost_strays,
     )
 
 
@@ -448,8 +464,17 @@ def table_of(matrix: ConfusionMatrix[Any]) -> CountTable:
         PREDICTED: CodedColumn("predicted", cells.predicted, [*matrix.labels, None], orders),
     }
     rows, weights = (None, cells.counts) if matrix.weighted else (cells.counts, None)
-    left_out = matrix.dropped, matrix.ignored, matrix._lost_strays
-    return CountTable(columns, rows, weights, squares, clusters, matrix.elementwise, *left_out)
+    return CountTable(
+        columns,
+        rows,
+        weights,
+        squares,
+        clusters,
+        matrix.elementwise,
+        matrix.dropped,
+        matrix.ignored,
+        matrix._lost_strays,
+    )
 
 
 def document_of(matrix: ConfusionMatrix[Any], *, packed: bool = False) -> dict[str, Any]:
@@ -467,6 +492,5 @@ def matrix_in(document: object) -> ConfusionMatrix[Label]:
     return matrix_of(stored.read_matrix(document))
 
 
-_NO_ROWS = table_of(ConfusionMatrix((), Cells(0, *np.zeros((3, 0), np.int32))))._replace(
-    rows=np.zeros(0, np.int64)
-)
+_EMPTY_MATRIX = ConfusionMatrix((), Cells(0, *np.zeros((3, 0), np.int32)))
+_EMPTY_TABLE = table_of(_EMPTY_MATRIX)._replace(rows=np.zeros(0, np.int64))

@@ -8,9 +8,7 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Floats
-from tallymark._engine.indicators import (
-    Marks,
-)
+from tallymark._engine.indicators import Marks
 from tallymark.catalogue import RATES, Metric, ScoreMetric, find_count_metric
 from tallymark.catalogue.forms import Summed
 from tallymark.catalogue.metric import KnownMetric
@@ -32,10 +30,11 @@ from tallymark.metrics.formulas import Outcomes, share
 from tallymark.render.tables import DisplayTable, amount, number
 
 RowFraction: TypeAlias = Callable[[Outcomes, int], formulas.Fraction]
+"""What each row adds to a numerator and a denominator, from its outcomes and how many labels."""
 
 MULTILABEL_HEADLINES = ("exact_match", "hamming_loss", "micro_f1", "macro_f1", "samples_f1")
 """The metrics of several labels a row that are shown by default."""
-_SHOWN = 30
+_LABELS_SHOWN = 30
 
 
 @attrs.frozen(repr=False)
@@ -46,8 +45,7 @@ class MultilabelMetric(Metric):
         init=False, eq=False, default=attrs.Factory(lambda self: self._of, takes_self=True)
     )
     basis: KnownMetric | RowFraction = attrs.field(eq=False)
-    """The catalogue's metric of the labels' outcomes or, for a ratio of sums over rows, what a row
-    adds to each sum, given its outcomes and the number of labels."""
+    """Either a metric of the catalogue, taken on the labels' outcomes, or a ratio of row sums."""
 
     @property
     def label(self) -> str | None:
@@ -57,27 +55,29 @@ class MultilabelMetric(Metric):
         if isinstance(self.basis, KnownMetric):
             form = matrix._form(self.basis)
             return float(form.finish(*form.sums(matrix._padded)))
-        return matrix._ratio(self.basis)
+        return matrix._ratio_over_rows(self.basis)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return find_multilabel_metric, (self.name,)
 
 
-def _exact_match(o: Outcomes, _: int) -> formulas.Fraction:
-    return 1 - np.sign(o.fp + o.fn), np.ones_like(o.tp)
+def _exact_match(outcomes: Outcomes, _: int) -> formulas.Fraction:
+    return 1 - np.sign(outcomes.fp + outcomes.fn), np.ones_like(outcomes.tp)
 
 
-def _hamming_loss(o: Outcomes, labels: int) -> formulas.Fraction:
-    return o.fp + o.fn, np.full_like(o.tp, labels)
+def _hamming_loss(outcomes: Outcomes, labels: int) -> formulas.Fraction:
+    return outcomes.fp + outcomes.fn, np.full_like(outcomes.tp, labels)
 
 
-def _samples_average(rate: Rate, o: Outcomes, _: int) -> formulas.Fraction:
-    values = share(*rate.fraction(o))
-    return formulas.average(values, np.maximum(formulas.occurs(o), values == values), rate.worst)
+def _samples_average(rate: Rate, outcomes: Outcomes, _: int) -> formulas.Fraction:
+    values = share(*rate.fraction(outcomes))
+    # A row takes part if it has any label, true or predicted, or if its rate is defined anyway.
+    takes_part = np.maximum(formulas.occurs(outcomes), values == values)
+    return formulas.average(values, takes_part, rate.worst)
 
 
-def _micro_average(rate: Rate, o: Outcomes, _: int) -> formulas.Fraction:
-    return rate.fraction(o)
+def _micro_average(rate: Rate, outcomes: Outcomes, _: int) -> formulas.Fraction:
+    return rate.fraction(outcomes)
 
 
 def find_multilabel_metric(spec: str | Metric | ScoreMetric) -> MultilabelMetric:
@@ -99,9 +99,10 @@ def find_multilabel_metric(spec: str | Metric | ScoreMetric) -> MultilabelMetric
     base = name.partition("[")[0]
     if (rate and average in AVERAGES) or find_rate(base) or base == "support":
         known = cast(KnownMetric, find_count_metric(name))
-        if name != "youden_j":  # which without brackets is of a whole matrix
-            limits: dict[str, Any] = {"low": known.low, "high": known.high}
-            return MultilabelMetric(name, known, higher_is_better=known.higher_is_better, **limits)
+        if name != "youden_j":  # without a label in brackets, it needs a confusion matrix
+            return MultilabelMetric(
+                name, known, higher_is_better=known.higher_is_better, low=known.low, high=known.high
+            )
     raise UnknownKeyError(f"{quoted(name)} is no metric of several labels a row. {_CHOICES}")
 
 
@@ -188,7 +189,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
     @property
     def clusters(self) -> str:
         """How many clusters the rows are in, as for a matrix. Empty without `clusters=`."""
-        return clusters.described() if (clusters := self._clusters) else ""
+        return self._clusters.described() if self._clusters else ""
 
     @property
     def total(self) -> float:
@@ -246,7 +247,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         >>> tags.exact_match
         0.5
         """
-        return self._ratio(_exact_match)
+        return self._ratio_over_rows(_exact_match)
 
     @property
     def hamming_loss(self) -> float:
@@ -256,7 +257,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         >>> tags.hamming_loss
         0.25
         """
-        return self._ratio(_hamming_loss)
+        return self._ratio_over_rows(_hamming_loss)
 
     def matrix(self, label: object) -> ConfusionMatrix[bool]:
         """One label's confusion matrix, whose classes are False and True.
@@ -290,9 +291,9 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         0.5
         """
         flat = {name: self.metric(name) for name in MULTILABEL_HEADLINES}
-        flat |= {"rows_dropped": self.dropped} | (
-            {"rows_ignored": self.ignored} if self.ignored else {}
-        )
+        flat["rows_dropped"] = self.dropped
+        if self.ignored:
+            flat["rows_ignored"] = self.ignored
         return {prefix + name: float(value) for name, value in flat.items()}
 
     def to_json(self) -> str:
@@ -344,28 +345,43 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
     def __add__(self: "Multilabel[L]", other: "Multilabel[L]") -> "Multilabel[L]":
         if not isinstance(other, Multilabel):
             return NotImplemented
-        orders = [Order(x.labels, x.declared_order) for x in (self, other) if x.labels]
+        both = self, other
+        orders = [Order(result.labels, result.declared_order) for result in both if result.labels]
         labels, declared = DEFAULTS.arrange((), orders)
         codes = codes_by_label(labels)
-        parts = [
-            x._counted.moved(np.array([codes[label] for label in x.labels], np.intp), len(labels))
-            for x in (self, other)
-        ]
-        filled = [x for x in (self, other) if x.rows]
-        example_of([x._clusters for x in filled])  # which refuses clusters that cannot be added
+        parts = []
+        for result in both:
+            new_codes = np.array([codes[label] for label in result.labels], np.intp)
+            parts.append(result._counted.moved(new_codes, len(labels)))
+
+        filled = [result for result in both if result.rows]
+        example_of([result._clusters for result in filled])  # refuses clusters that cannot be added
+        tables = [result._by_cluster for result in filled if result._by_cluster]
         by_cluster = None
-        if tables := [x._by_cluster for x in filled if x._by_cluster]:
+        if tables:
             by_cluster = ClusterSums(*map(CountTable.sum, zip(*tables, strict=True)))
-        left_out = self.dropped + other.dropped, self.ignored + other.ignored
-        counted, rows = Counted.merged(parts, labels), self.rows + other.rows
-        total = Multilabel(labels, counted, rows, declared, *left_out, by_cluster)
+        total = Multilabel(
+            labels,
+            Counted.merged(parts, labels),
+            self.rows + other.rows,
+            declared,
+            self.dropped + other.dropped,
+            self.ignored + other.ignored,
+            by_cluster,
+        )
         return cast("Multilabel[L]", total)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Multilabel):
             return NotImplemented
-        mine, theirs = ((x.labels, x.rows, x.dropped) for x in (self, other))
-        return mine == theirs and all(map(np.array_equal, self._counted[:3], other._counted[:3]))
+        if (self.labels, self.rows, self.dropped) != (other.labels, other.rows, other.dropped):
+            return False
+        mine, theirs = self._counted, other._counted
+        return (
+            np.array_equal(mine.by_label, theirs.by_label)
+            and np.array_equal(mine.kinds, theirs.kinds)
+            and np.array_equal(mine.kind_amounts, theirs.kind_amounts)
+        )
 
     def __hash__(self) -> int:
         return hash((self.labels, self.rows, self.dropped))
@@ -373,11 +389,10 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
     def __getstate__(self) -> dict[str, object]:
         from tallymark.counts.stored import multilabel_document  # msgspec is slow to import
 
-        order, rows = (
-            Order(self.labels, self.declared_order),
-            (self.rows, self.dropped, self.ignored),
+        order = Order(self.labels, self.declared_order)
+        return multilabel_document(
+            order, self._counted, self.rows, self.dropped, self.ignored, self._by_cluster
         )
-        return multilabel_document(order, self._counted, *rows, self._by_cluster)
 
     def __setstate__(self, document: dict[str, object]) -> None:
         vars(self).update(vars(multilabel_in(document)))
@@ -388,6 +403,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
 
     @cached_property
     def _presence(self) -> tuple[Floats, Floats]:
+        """Each label's support, and whether it occurs at all. Averages are weighted by these."""
         return formulas.support(self.outcomes), formulas.occurs(self.outcomes)
 
     @cached_property
@@ -399,33 +415,35 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         return cast(Summed, metric._form(self))
 
     def _terms(self, fraction: RowFraction, by_row: Array) -> formulas.Fraction:
-        """What each of some rows adds. A label that occurs nowhere is nobody's true negative."""
-        outcomes = with_true_negatives(by_row, self._presence[1].sum())
+        """What each row adds to a ratio. A label that occurs nowhere is not a true negative."""
+        _, occurs = self._presence
+        outcomes = with_true_negatives(by_row, occurs.sum())
         return fraction(outcomes, len(self.labels) - self._strays)
 
     def _sums(self, fraction: RowFraction) -> Floats:
-        sums: Floats = (
-            self._terms(fraction, self._counted.kinds) * self._counted.kind_amounts[0]
-        ).sum(1)
+        """The numerator and the denominator of a ratio, each summed over all the rows."""
+        terms = self._terms(fraction, self._counted.kinds)
+        sums: Floats = (terms * self._counted.kind_amounts[0]).sum(1)
         return sums
 
-    def _ratio(self, fraction: RowFraction) -> float:
+    def _ratio_over_rows(self, fraction: RowFraction) -> float:
         return float(share(*self._sums(fraction)))
 
     def _support(self) -> PerClass[L_co]:
-        return PerClass("support", self.labels, self._as_counts(self._presence[0]), *self._presence)
+        support, occurs = self._presence
+        return PerClass("support", self.labels, self._as_counts(support), support, occurs)
 
     def _rate(self, rate: Rate) -> MultilabelRate[L_co]:
-        part, whole = rate.fraction(self.outcomes)
+        numerators, denominators = rate.fraction(self.outcomes)
         return MultilabelRate(
             rate.name,
             self.labels,
-            share(part, whole),
+            share(numerators, denominators),
             *self._presence,
             rate.worst,
-            numerators=part,
-            denominators=whole,
-            samples=self._ratio(partial(_samples_average, rate)),
+            numerators=numerators,
+            denominators=denominators,
+            samples=self._ratio_over_rows(partial(_samples_average, rate)),
         )
 
     def _as_counts(self, amounts: Floats) -> Array:
@@ -433,19 +451,21 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
 
     def _size_note(self) -> str:
         """How many rows and labels there are, and what was left out."""
-        weight = [f"total weight {amount(self.total)}"] * self.weighted
+        weight = [f"total weight {amount(self.total)}"] if self.weighted else []
         rows = plural(self.rows, "row") + (f" in {self.clusters}" if self.clusters else "")
         sizes = [rows, *weight, plural(len(self.labels), "label")]
         return ", ".join(sizes + row_notes(self.dropped, self.ignored))
 
     def _label_table(self) -> DisplayTable:
         """Precision, recall and F1 of each label or, of many, of the worst, and their averages."""
-        rates, support = (self.precision, self.recall, self.f1), self.support.array
-        values, title = np.column_stack([rate.array for rate in rates]), ""
+        rates = self.precision, self.recall, self.f1
+        values = np.column_stack([rate.array for rate in rates])
+        support = self.support.array
+        title = ""
         shown = list(range(len(support)))
-        if len(shown) > _SHOWN:
-            shown = worst_classes(self, _SHOWN)
-            title = f"The {_SHOWN} worst labels by F1"
+        if len(shown) > _LABELS_SHOWN:
+            shown = worst_classes(self, _LABELS_SHOWN)
+            title = f"The {_LABELS_SHOWN} worst labels by F1"
         rows = [[str(self.labels[i]), *map(number, values[i]), amount(support[i])] for i in shown]
         footer = [
             [f"{average} average", *(number(getattr(rate, average)) for rate in rates), ""]
@@ -468,5 +488,5 @@ def multilabel_in(document: object) -> Multilabel[Label]:
     """The result that a JSON object describes."""
     from tallymark.counts.stored import read_multilabel
 
-    (labels, declared), counted, rows, *rest = read_multilabel(document)
-    return Multilabel(labels, counted, rows, declared, *rest)  # type: ignore[arg-type]
+    order, counted, rows, dropped, ignored, by_cluster = read_multilabel(document)
+    return Multilabel(order.labels, counted, rows, order.declared, dropped, ignored, by_cluster)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import compress
 from types import MappingProxyType
 from typing import Any, Generic, Self, cast
 
@@ -17,6 +18,8 @@ from tallymark.errors import InputError, UnknownKeyError, listed, quoted
 from tallymark.inputs.values import L, L_co, Label, as_label, codes_by_label
 from tallymark.render.frames import FrameColumns, Framed
 from tallymark.render.tables import DisplayTable, Shown, number
+
+_CLASSES_SHOWN = 30
 
 
 def code_of(label: object, codes: Mapping[Label, int]) -> int:
@@ -103,10 +106,9 @@ class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
         kept[[code_of(label, self._codes) for label in labels]] = False
         fields = {field.alias: getattr(self, field.name) for field in attrs.fields(type(self))}
         changes: dict[str, Any] = {
-            name: x[kept] for name, x in fields.items() if isinstance(x, np.ndarray)
+            name: value[kept] for name, value in fields.items() if isinstance(value, np.ndarray)
         }
-        remaining = tuple(label for label, keep in zip(self.labels, kept, strict=True) if keep)
-        return attrs.evolve(self, labels=remaining, **changes)
+        return attrs.evolve(self, labels=tuple(compress(self.labels, kept)), **changes)
 
     def to_columns(self) -> FrameColumns:
         """The labels and their values, as columns that any data frame accepts.
@@ -147,13 +149,11 @@ class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
         )
 
     def _tables(self) -> list[DisplayTable]:
-        shown = zip(self.labels[:30], self._values.tolist(), strict=False)
-        note = f"and {len(self) - 30:,} more classes" if len(self) > 30 else ""
-        return [
-            DisplayTable(
-                ["", self.name], [[str(x), number(value)] for x, value in shown], note=note
-            )
-        ]
+        shown = zip(self.labels[:_CLASSES_SHOWN], self._values.tolist(), strict=False)
+        rows = [[str(label), number(value)] for label, value in shown]
+        hidden = len(self) - _CLASSES_SHOWN
+        note = f"and {hidden:,} more classes" if hidden > 0 else ""
+        return [DisplayTable(["", self.name], rows, note=note)]
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -196,7 +196,7 @@ R_co = TypeVar("R_co", bound=PerClassRate[Any], default=PerClassRate[Any], covar
 
 
 class Rated(Shown, Framed, Generic[L_co, R_co]):
-    """Counts of some labels, which add. Each label is scored against all the others."""
+    """The base of `ConfusionMatrix` and `Multilabel`: each label's rates against all the others."""
 
     labels: tuple[L_co, ...]
 
@@ -319,4 +319,5 @@ class Rated(Shown, Framed, Generic[L_co, R_co]):
         return MappingProxyType(codes_by_label(self.labels))
 
     def __radd__(self, other: int) -> Self:
+        """Let `sum` work, which starts from 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented

@@ -17,7 +17,7 @@ from tallymark.metrics.cells import Cells
 def read_square(counts: Column, labels: Iterable[object] | None) -> tuple[tuple[Label, ...], Cells]:
     """The labels and cells of a square of counts."""
     if is_a(counts, "pandas", "DataFrame"):
-        counts, labels = _by_name(counts, labels)
+        counts, labels = _align_crosstab(counts, labels)
     rows = as_array_or_list(counts, "counts")
     try:
         square = np.asarray(rows) if len(rows) else np.zeros((0, 0))
@@ -33,23 +33,23 @@ def read_square(counts: Column, labels: Iterable[object] | None) -> tuple[tuple[
     return names, Cells.summed(len(names), truth, predicted, square[truth, predicted])
 
 
-def _by_name(frame: Any, labels: Iterable[object] | None) -> tuple[Column, Iterable[object] | None]:
-    """A cross table names its rows and columns, which need not be alike or in one order."""
+def _align_crosstab(
+    frame: Any, labels: Iterable[object] | None
+) -> tuple[Column, Iterable[object] | None]:
+    """Give a cross table the same labels, in the same order, in its rows and its columns."""
     if is_a(frame.index, "pandas", "RangeIndex") and frame.shape[0] == frame.shape[1]:
         return frame, labels
-    rows, columns = (
-        as_labels(frame.index, "counts' index"),
-        as_labels(frame.columns, "counts' columns"),
-    )
+    rows = as_labels(frame.index, "counts' index")
+    columns = as_labels(frame.columns, "counts' columns")
     names = tuple(dict.fromkeys(rows + columns)) if labels is None else as_labels(labels)
-    if strangers := set(rows + columns).difference(names):
-        raise InputError(f"counts has a row or column for {listed(strangers)}, which labels lacks.")
+    if unlisted := set(rows + columns).difference(names):
+        raise InputError(f"counts has a row or column for {listed(unlisted)}, which labels lacks.")
     named = frame.set_axis(rows, axis=0).set_axis(columns, axis=1)
     return named.reindex(index=names, columns=names, fill_value=0), names
 
 
 def checked_counts(counts: Array, weighted: bool) -> Array:
-    """Whole counts as integers. Fractional counts can only be sums of weights."""
+    """Check counts, and return them as integers unless they are weights, as fractions must be."""
     floats = counts.astype(np.float64) if counts.dtype.kind in "iuf" else np.array(np.nan)
     if not ((floats >= 0) & (floats <= HEAVIEST * 1e12)).all():
         raise InputError("Counts must be finite numbers from 0 up, and whole ones below 2**62.")

@@ -32,7 +32,10 @@ Amount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e150)]
 
 
 class _StoredSampling(msgspec.Struct):
-    """A list for each column. The code past the last label is a missing prediction."""
+    """The cells by cluster, or their squared weights, with a list for each column.
+
+    The code past the last label is a missing prediction.
+    """
 
     truth: list[RowCount] | bytes
     predicted: list[RowCount] | bytes
@@ -89,13 +92,14 @@ def matrix_document(
 ) -> dict[str, Any]:
     """The JSON object of a matrix. For a pickle, its arrays are `packed`, which is far quicker."""
     size, truth, predicted, counts = cells
-    answered, weighted = predicted < size, table.weights is not None
+    answered = predicted < size
+    weighted = table.weights is not None
 
     def rows(chosen: Array, *columns: Array) -> list[tuple[float, ...]] | bytes:
-        some = [column[chosen] for column in columns]
+        selected = [column[chosen] for column in columns]
         if packed:
-            return np.rec.fromarrays(some, _packed_row(len(some), weighted)).tobytes()
-        return list(zip(*(column.tolist() for column in some), strict=True))
+            return np.rec.fromarrays(selected, _packed_row(len(selected), weighted)).tobytes()
+        return list(zip(*(column.tolist() for column in selected), strict=True))
 
     def column(values: Array) -> list[float] | bytes:
         wide = values.astype("<f8" if values.dtype.kind == "f" else "<i8")
@@ -106,16 +110,17 @@ def matrix_document(
         "elementwise": table.elementwise,
         "lost_strays": table.lost_strays,
     }
-    codes: dict[str, Array] = {role[0]: x.codes for role, x in table.columns.items()}
-    if table.size and (clusters := table.clusters):
+    codes: dict[str, Array] = {kind: coded.codes for (kind, _), coded in table.columns.items()}
+    clusters = table.clusters
+    if table.size and clusters:
         columns = {"keys": clusters.row_keys(), **codes, "sums": table.counts}
         if table.squares is not None:
             columns["squares"] = table.squares
         about = {"unit": clusters.unit, "numbered": clusters.numbered}
-        optional["clusters"] = about | {name: column(x) for name, x in columns.items()}
+        optional["clusters"] = about | {name: column(values) for name, values in columns.items()}
     elif table.size and table.squares is not None:
         columns = {**codes, "sums": table.squares}
-        optional["squared_weights"] = {name: column(x) for name, x in columns.items()}
+        optional["squared_weights"] = {name: column(values) for name, values in columns.items()}
     return {
         "format": FORMAT,
         "labels": list(order.labels),
@@ -135,42 +140,58 @@ def read_matrix(document: object) -> CountTable:
         truth, predicted, counts = _columns(stored.cells, 3, stored.weighted)
         unanswered, misses = _columns(stored.missing_predictions, 2, stored.weighted)
         need((np.concatenate((truth, predicted, unanswered)) < size).all(), "a label's position")
-        truth, predicted = np.append(truth, unanswered), np.append(predicted, [size] * len(misses))
+        truth = np.append(truth, unanswered)
+        predicted = np.append(predicted, [size] * len(misses))
         counts = checked_counts(np.append(counts, misses), stored.weighted)
         cells = Cells.summed(size, truth, predicted.astype(np.int64), counts)
 
-        weighted, squares, clusters = counts.dtype.kind == "f", None, None
+        weighted = counts.dtype.kind == "f"
+        squares = clusters = None
         if sampling := stored.clusters or stored.squared_weights:
-            codes = [_array(x, "<i8") for x in (sampling.truth, sampling.predicted)]
+            truth = _array(sampling.truth, "<i8")
+            predicted = _array(sampling.predicted, "<i8")
             sums = _array(sampling.sums, "<f8" if weighted else "<i8")
-            need(len({len(x) for x in (*codes, sums)}) == 1 and codes[1].max() <= size, "a cell")
-            total = Cells.summed(size, codes[0], codes[1], sums if stored.clusters else sums + 1)
-            need(all(map(np.array_equal, total[1:3], cells[1:3])), "a cell")
+            need(len(truth) == len(predicted) == len(sums) and predicted.max() <= size, "a cell")
+            # A squared weight may have underflowed to 0, and adding 1 keeps its cell in the sum.
+            total = Cells.summed(size, truth, predicted, sums if stored.clusters else sums + 1)
+            need(np.array_equal(total.truth, cells.truth), "a cell")
+            need(np.array_equal(total.predicted, cells.predicted), "a cell")
             if stored.clusters:
                 keys = _array(sampling.keys, "<i8").reshape(len(sums))
                 need(np.allclose(total.counts, cells.counts, 1e-9, 0) and sums.all(), "a sum")
                 need(sampling.unit and sampling.unit.isprintable(), "the unit")
                 clusters = Clusters.of_keys(keys, sampling.unit, sampling.numbered)
-                cells = Cells(size, codes[0], codes[1], sums)
+                cells = Cells(size, truth, predicted, sums)
                 if sampling.squares:
                     squares = _array(sampling.squares, "<f8").reshape(len(sums))
             else:
-                squares = sums[np.lexsort(codes[::-1])].reshape(len(cells.counts))
+                squares = sums[np.lexsort((predicted, truth))].reshape(len(cells.counts))
     columns = {
-        role: CodedColumn(role[0], some, [*order.labels, None], (order,))
-        for role, some in ((TRUTH, cells.truth), (PREDICTED, cells.predicted))
+        role: CodedColumn(role[0], codes, [*order.labels, None], (order,))
+        for role, codes in ((TRUTH, cells.truth), (PREDICTED, cells.predicted))
     }
     rows, weights = (None, cells.counts) if weighted else (cells.counts, None)
-    left_out = stored.elementwise, stored.dropped, stored.ignored, stored.lost_strays
-    table = CountTable(columns, rows, weights, squares, clusters, *left_out)
+    table = CountTable(
+        columns,
+        rows,
+        weights,
+        squares,
+        clusters,
+        stored.elementwise,
+        stored.dropped,
+        stored.ignored,
+        stored.lost_strays,
+    )
     return table if clusters is None else table.summed()
 
 
 def _packed_row(width: int, weighted: bool) -> np.dtype[np.void]:
+    """The dtype of a packed row of `width` numbers: its codes, and then its count."""
     return np.dtype("<i4," * (width - 1) + ("<f8" if weighted else "<i8"))
 
 
 def _columns(rows: list[Any] | bytes, width: int, weighted: bool) -> list[Array]:
+    """The columns of some stored rows, packed or not."""
     if isinstance(rows, bytes):
         table = np.frombuffer(rows, _packed_row(width, weighted))
         return [table[f"f{i}"] for i in range(width)]
@@ -184,17 +205,27 @@ def _array(values: list[Any] | bytes, dtype: str) -> Array:
 def tally_document(policy: Policy, table: CountTable, one_hot: OneHotRows) -> dict[str, Any]:
     """What a `Tally` pickles as."""
     labels = policy.order.labels if policy.order else None
-    options = labels, policy.missing, tuple(policy.ignore), policy.unlisted
-    lines = {axis: (x.one_hot, x.blank, x.predicted_too) for axis, x in one_hot.axes.items()}
-    return builtins(
-        _StoredTally(FORMAT, *options, store_table(table), one_hot.shape, lines), packed=True
+    lines = {
+        axis: (line.one_hot, line.blank, line.predicted_too) for axis, line in one_hot.axes.items()
+    }
+    stored = _StoredTally(
+        FORMAT,
+        labels,
+        policy.missing,
+        tuple(policy.ignore),
+        policy.unlisted,
+        store_table(table),
+        one_hot.shape,
+        lines,
     )
+    return builtins(stored, packed=True)
 
 
 def read_tally(document: object) -> tuple[Policy, CountTable, OneHotRows]:
+    """The arguments that `tally_document` was given."""
     with reading(document, _StoredTally, "a tally") as stored:
         policy = Policy.of(stored.labels, stored.missing, stored.ignore, stored.unlisted)
-        lines = {axis: Lines(*found) for axis, found in stored.one_hot.items()}
+        lines = {axis: Lines(*fields) for axis, fields in stored.one_hot.items()}
         return policy, read_table(stored.table), OneHotRows(stored.shape, lines)
 
 
@@ -222,10 +253,10 @@ def multilabel_document(
         counted.kinds.tolist(),
         amounts(counted.kind_amounts),
         sample.by_row().sum(axis=0).tolist(),
-        (sample.label * 3 + sample.outcome).tolist(),
+        (sample.label * 3 + sample.outcome).tolist(),  # there are three outcomes: TP, FP and FN
         amounts(counted.sample_amounts),
         ignored,
-        clusters and (store_table(clusters.by_label), store_table(clusters.by_kind)),
+        (store_table(clusters.by_label), store_table(clusters.by_kind)) if clusters else None,
     )
     return builtins(stored)
 
@@ -234,20 +265,20 @@ def read_multilabel(document: object) -> tuple[Order, Counted, int, int, int, Cl
     """The arguments that `multilabel_document` was given."""
     with reading(document, _StoredMultilabel, "a multilabel result") as stored:
         labels = as_labels(stored.labels)
-        size, depth = len(labels), len(stored.by_label)
+        size = len(labels)
+        depth = len(stored.by_label)  # 1 for counts, and 2 for weights and their squares
         by_label = np.array(stored.by_label).reshape(depth, 3, size)
         kinds = np.array(stored.kinds, np.int64).reshape(3, len(stored.kinds[0]))
         kind_amounts = np.array(stored.kind_amounts).reshape(depth, kinds.shape[1])
         sizes = np.array(stored.sample_sizes, np.int64)
         marks = np.array(stored.sample_marks, np.int64).reshape(sizes.sum())
         need(depth in (1, 2) and (marks < 3 * size).all() and (kinds <= size).all(), "a label")
-        sample = Marks(
-            np.arange(len(sizes)).repeat(sizes), *np.divmod(marks, 3), (len(sizes), size)
-        )
+        sample_rows = np.arange(len(sizes)).repeat(sizes)
+        sample = Marks(sample_rows, *np.divmod(marks, 3), (len(sizes), size))
         sample_amounts = np.array(stored.sample_amounts).reshape(depth, len(sizes))
         need(np.allclose(by_label[0].sum(axis=1), kinds @ kind_amounts[0], atol=0), "a sum")
         need(depth > 1 or kind_amounts.sum() == stored.rows, "the number of rows")
-        clusters = stored.clusters and ClusterSums(*map(read_table, stored.clusters))
+        clusters = ClusterSums(*map(read_table, stored.clusters)) if stored.clusters else None
     counted = Counted(by_label, kinds, kind_amounts, sample, sample_amounts)
     order = Order(labels, stored.declared_order)
     return order, counted, stored.rows, stored.dropped, stored.ignored, clusters

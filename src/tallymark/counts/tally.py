@@ -23,7 +23,9 @@ from tallymark.inputs.values import L, Label, of_one_kind
 from tallymark.render.tables import Block, Record
 
 _SMALL_BATCH = 1 << 13
-_BUFFER = 1 << 18
+_MOST_HELD_ROWS = 1 << 18
+_BATCH_OVERHEAD = 16
+"""What holding a batch costs beyond its rows, in rows, so that tiny batches do not pile up."""
 _Batch: TypeAlias = tuple[Array, Array, Array | None, tuple[int, ...]]
 """Flat copies of the truth, the predictions and the weights, and the shape that they had."""
 
@@ -44,11 +46,12 @@ class _State(NamedTuple):
     """Once there are rows, their kind of clusters, which later rows must have too."""
 
     def admitting(self, labels: Sequence[Label], clusters: Clusters | None) -> "_State":
-        """Refuse a batch now that could not be added later."""
+        """Note a batch's kind of labels and of clusters, and refuse it if it could not be added."""
         example = of_one_kind([*self.example, *labels])[:1]
         return self._replace(example=example, clusters=example_of([*self.clusters, clusters]))
 
     def with_held_counted(self) -> "_State":
+        """The state after counting all the held batches in one go."""
         if not self.held:
             return self
         truths, predictions, weights, shapes = zip(*self.held, strict=True)
@@ -149,21 +152,27 @@ class Tally(Record, Generic[L]):
         >>> tally.matrix.total
         2
         """
-        true, called = plain_integers(truth), plain_integers(predicted)
+        true_ints, predicted_ints = plain_integers(truth), plain_integers(predicted)
         if (
-            true is not None
-            and called is not None
+            true_ints is not None
+            and predicted_ints is not None
             and clusters is None
-            and self._can_wait(true, called)
+            and self._can_hold(true_ints, predicted_ints)
         ):
-            self._hold(true, called, read_weights(weights, true.shape))
+            self._hold(true_ints, predicted_ints, read_weights(weights, true_ints.shape))
             return
         columns, row_weights, ids = read_columns(
             weights, clusters, truth=truth, predicted=predicted
         )
-        true, called = map(_as_integers, columns)  # as a pandas or Arrow column may be
-        if true is not None and called is not None and ids is None and self._can_wait(true, called):
-            self._hold(true, called, row_weights)
+        # A pandas or Arrow column may turn out to hold plain integers too, once it is read.
+        true_ints, predicted_ints = map(_as_integers, columns)
+        if (
+            true_ints is not None
+            and predicted_ints is not None
+            and ids is None
+            and self._can_hold(true_ints, predicted_ints)
+        ):
+            self._hold(true_ints, predicted_ints, row_weights)
         else:
             self._count(columns, row_weights, ids)
 
@@ -179,29 +188,29 @@ class Tally(Record, Generic[L]):
         with self._lock:
             state = self._state
             state.one_hot.refuse()
-            if len(state.held) == 1 and not state.counted.parts:  # the short way, for a small job
+            if len(state.held) == 1 and not state.counted.parts:  # a fast path for one small batch
                 truth, predicted, weights, shape = state.held[0]
-                if len(shape) == 1 and (
-                    small := count_small(truth, predicted, weights, self._policy)
-                ):
-                    return cast(ConfusionMatrix[L], small)
+                if len(shape) == 1:
+                    matrix = count_small(truth, predicted, weights, self._policy)
+                    if matrix is not None:
+                        return cast(ConfusionMatrix[L], matrix)
             table = self._table()
         return matrix_of(resolve(table, self._policy).coded(PREDICTED))
 
     def _tables(self) -> Sequence[Block]:
         return self.matrix._tables()
 
-    def _can_wait(self, truth: Array, predicted: Array) -> bool:
+    def _can_hold(self, truth: Array, predicted: Array) -> bool:
         """Whether the batch is small and sure to be accepted when it is counted."""
         if truth.shape != predicted.shape or not 0 < truth.size <= _SMALL_BATCH:
             return False
         if not self._state.one_hot.cleared and truth.size > len(truth):  # it may be one-hot
             return False
-        allowed, ignore = self._policy.allowed, self._policy.ignore
-        return (
-            allowed is None
-            or allowed >= {*truth.ravel().tolist(), *predicted.ravel().tolist()} - ignore
-        )
+        allowed = self._policy.allowed
+        if allowed is None:
+            return True
+        labels = {*truth.ravel().tolist(), *predicted.ravel().tolist()}
+        return labels - self._policy.ignore <= allowed
 
     def _hold(self, truth: Array, predicted: Array, weights: Array | None) -> None:
         """Small batches of integers are only copied, and then counted many at a time."""
@@ -209,12 +218,14 @@ class Tally(Record, Generic[L]):
         batch = truth.flatten(), predicted.flatten(), copied, truth.shape
         with self._lock:
             held = self._state.held
-            if held and self._held_rows <= _BUFFER and (held[0][2] is None) == (copied is None):
+            # The held batches are counted as one, so all of them have weights or none has.
+            same_weighting = held and (held[0][2] is None) == (copied is None)
+            if same_weighting and self._held_rows <= _MOST_HELD_ROWS:
                 held.append(batch)
             else:
-                state = self._state.with_held_counted().admitting([0], None)
+                state = self._state.with_held_counted().admitting([0], None)  # 0 is any integer
                 self._state, self._held_rows = state._replace(held=[batch]), 0
-            self._held_rows += truth.size + 16
+            self._held_rows += truth.size + _BATCH_OVERHEAD
 
     def _count(
         self, columns: Sequence[LabelColumn], weights: Array | None, clusters: Clusters | None
@@ -224,11 +235,14 @@ class Tally(Record, Generic[L]):
         if not self._state.one_hot.cleared:
             one_hot = OneHotRows.of(*columns, void=self._policy.ignore)
         roles = dict(zip((TRUTH, PREDICTED), columns, strict=True))
-        # The batch is resolved only to be refused now. Its raw table is what is added.
+        # Resolving makes a bad batch fail now, but it is the raw table that is added.
         resolved = count_and_resolve(roles, weights, self._policy, clusters)
-        table, labels = resolved.table, resolved.found(PREDICTED)
+        table = resolved.table
+        labels = resolved.found(PREDICTED)
         with self._lock:
-            state = self._state.admitting(labels[:1], table.clusters) if table.size else self._state
+            state = self._state
+            if table.size:
+                state = state.admitting(labels[:1], table.clusters)
             one_hot = state.one_hot.plus(one_hot)
             one_hot.refuse(complete=False)
             self._state = state._replace(counted=state.counted.plus(table), one_hot=one_hot)
@@ -265,7 +279,7 @@ Tally.__module__ = "tallymark"
 
 
 def _as_integers(column: LabelColumn) -> Array | None:
-    """A column's labels, if they are its keys."""
+    """A column's labels as an array, or None unless they are integers or booleans."""
     if column.decode is not None:
         return None
     return (column.keys.view(bool) if column.boolean else column.keys).reshape(column.shape)

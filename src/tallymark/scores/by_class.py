@@ -30,7 +30,7 @@ from tallymark.scores import calibration
 from tallymark.scores.curves import Curves, one_against_rest, sides_with_rows, squares_of
 from tallymark.scores.scored_rows import LeftOut, MissingScores, check_logits, read_scored
 
-_SHOWN = 30
+_CLASSES_SHOWN = 30
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
@@ -68,10 +68,11 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     @property
     def clusters(self) -> str:
         """How many clusters the rows are in, as for a matrix. Empty without `clusters=`."""
-        if (clusters := self._clusters) is None:
+        if self._clusters is None:
             return ""
         weights = self._rows.weights
-        return (clusters if weights is None else clusters.rows(weights > 0)).described()
+        clusters = self._clusters if weights is None else self._clusters.rows(weights > 0)
+        return clusters.described()
 
     @property
     def roc_auc(self) -> PerClass[L]:
@@ -116,7 +117,8 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     @property
     def log_loss(self) -> float:
         """The mean of -ln(probability given to the true class). Lower is better."""
-        return (self._rows if self.logits else self._probabilities).log_loss(self.logits)
+        rows = self._rows if self.logits else self._probabilities
+        return rows.log_loss(self.logits)
 
     @property
     def brier_score(self) -> float:
@@ -162,12 +164,13 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
 
     @cached_property
     def _areas(self) -> Floats:
+        """A row for each class, with its AUC and its average precision."""
         return class_scores.one_vs_rest_areas(self._rows)
 
     def _per_class(self, name: str, values: Floats) -> PerClass[L]:
         support = self._rows.support()
         if name == "roc_auc" and np.count_nonzero(support) < 2:
-            support = np.zeros_like(support)
+            support = np.zeros_like(support)  # which makes the averages NaN
         return PerClass(name, self.labels, values, support, np.sign(support))
 
     def __getitem__(self, label: object) -> Curves[Label]:
@@ -181,7 +184,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         """One class's curves, and the row of each of their sorted scores."""
         scores, codes, weights = self._rows
         sides, order = sides_with_rows(scores[:, code], codes == code, weights)
-        clusters = self._clusters and self._clusters.rows(order)
+        clusters = self._clusters.rows(order) if self._clusters else None
         return self._against_rest(code, sides, squares_of(sides), clusters), order
 
     def _against_rest(
@@ -191,8 +194,16 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         squares: Array | None = None,
         clusters: Clusters | None = None,
     ) -> Curves[Label]:
-        reading = LeftOut.of(self), self.logits, self._precisions[code]
-        return one_against_rest(self.labels, self.labels[code], sides, *reading, squares, clusters)
+        return one_against_rest(
+            self.labels,
+            self.labels[code],
+            sides,
+            LeftOut.of(self),
+            self.logits,
+            self._precisions[code],
+            squares,
+            clusters,
+        )
 
     @cached_property
     def _codes(self) -> dict[Label, int]:
@@ -206,8 +217,9 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
 
     def _tables(self) -> list[DisplayTable]:
         notes = self.clusters, *row_notes(self.dropped, self.ignored, self.elementwise)
-        areas = self.roc_auc, self.average_precision
-        return [areas_table("class", *areas, self._rows.support(), notes)]
+        return [
+            areas_table("class", self.roc_auc, self.average_precision, self._rows.support(), notes)
+        ]
 
 
 def areas_table(
@@ -219,11 +231,16 @@ def areas_table(
 ) -> DisplayTable:
     """The areas of the first few classes or labels, which `unit` names, and the means of all."""
     shown = zip(
-        roc_auc.labels[:_SHOWN], roc_auc.array, average_precision.array, support, strict=False
+        roc_auc.labels[:_CLASSES_SHOWN],
+        roc_auc.array,
+        average_precision.array,
+        support,
+        strict=False,
     )
     rows = [[str(label), *map(number, areas), amount(size)] for label, *areas, size in shown]
     means = ["macro average", number(roc_auc.macro), number(average_precision.macro), ""]
-    hidden, units = len(roc_auc) - _SHOWN, "classes" if unit == "class" else "labels"
+    hidden = len(roc_auc) - _CLASSES_SHOWN
+    units = "classes" if unit == "class" else "labels"
     note = f"and {hidden:,} more {units}" if hidden > 0 else ""
     header = [unit, "roc_auc", "average_precision", "support"]
     return DisplayTable(header, rows, ", ".join(filter(None, notes)), note, [means])
@@ -259,8 +276,9 @@ def curves_by_class(
     >>> curves_by_class([0, 1], [[5, 4], [-3, -2]], labels=[0, 1], logits=True).roc_auc.macro
     1.0
     """
-    options = labels, weights, missing, logits, ignore, clusters
-    classes, (rows,), left_out = read_by_class(truth, {"The": scores}, *options)
+    classes, (rows,), left_out = read_by_class(
+        truth, {"The": scores}, labels, weights, missing, logits, ignore, clusters
+    )
     return by_class_of(classes, rows, left_out, bool(logits))
 
 
@@ -268,8 +286,9 @@ def by_class_of(
     classes: tuple[Label, ...], rows: ScoreRows, left_out: LeftOut, logits: bool
 ) -> CurvesByClass[Label]:
     """The curves of rows that have a column for each class."""
-    reading = logits, rows.kind.precisions, rows.clusters
-    return CurvesByClass(classes, rows.by_class(), *left_out, *reading)
+    return CurvesByClass(
+        classes, rows.by_class(), *left_out, logits, rows.kind.precisions, rows.clusters
+    )
 
 
 def read_by_class(
@@ -284,10 +303,11 @@ def read_by_class(
 ) -> tuple[tuple[Label, ...], list[ScoreRows], LeftOut]:
     """The classes, and each model's scores of the rows that all of them scored.
 
-    A key of `models` begins an error's message.
+    Each key of `models` is the word that starts an error's message, as in "The score of 'cat'".
     """
     check_logits(logits)
-    labels = as_labels(labels) if isinstance(labels, Iterator) else labels
+    if isinstance(labels, Iterator):  # it is read more than once
+        labels = as_labels(labels)
     tables = {model: _score_columns(scores, labels) for model, scores in models.items()}
     names = list(next(iter(tables.values())))
     if any(table.keys() != set(names) for table in tables.values()):
@@ -297,21 +317,29 @@ def read_by_class(
         for model, table in tables.items()
         for name in names
     }
-    read = read_scored(truth, named, weights, missing, ignore, clusters)
+    rows = read_scored(truth, named, weights, missing, ignore, clusters)
     classes = scored_classes(
-        as_labels(names, "scores"), read.truth.order().labels, read.truth.labels
+        as_labels(names, "scores"), rows.truth.order().labels, rows.truth.labels
     )
-    codes, unread, found = read.truth.codes(classes), iter(read.scores), []
-    for scores, table in zip(models.values(), tables.values(), strict=True):
-        containers = [scores] if column_names(scores) is None else [table[x] for x in names]
-        precisions = list(map(narrow_precision, containers)) * (len(names) // len(containers))
-        columns = list(islice(unread, len(names)))
-        found.append(ScoreRows.of(columns, precisions, codes, read.weights, read.clusters, logits))
-    return classes, found, read.left_out
+    codes = rows.truth.codes(classes)
+    remaining_columns = iter(rows.scores)
+    by_model = []
+    for model, scores in models.items():
+        if column_names(scores) is None:
+            precisions = [narrow_precision(scores)] * len(names)
+        else:
+            precisions = [narrow_precision(tables[model][name]) for name in names]
+        columns = list(islice(remaining_columns, len(names)))
+        by_model.append(
+            ScoreRows.of(columns, precisions, codes, rows.weights, rows.clusters, logits)
+        )
+    return classes, by_model, rows.left_out
 
 
 def _score_columns(scores: Any, labels: Iterable[object] | None) -> dict[object, Column]:
-    if (names := column_names(scores)) is not None:
+    """Each class's column, from a table by name or from the last axis of an array."""
+    names = column_names(scores)
+    if names is not None:
         columns = {name: column_of(scores, name) for name in (names if labels is None else labels)}
     elif labels is None:
         raise InputError(

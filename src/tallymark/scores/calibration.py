@@ -1,4 +1,4 @@
-"""Do the probabilities mean what they say? The reliability table."""
+"""The reliability table, which compares predicted probabilities with observed frequencies."""
 
 from itertools import pairwise
 from typing import Literal, TypeAlias
@@ -55,8 +55,8 @@ class Reliability(Shown, Framed):
     def _tables(self) -> list[DisplayTable]:
         bins = zip(pairwise(self.edges), self.totals, self.predicted, self.observed, strict=True)
         rows = [
-            [f"{number(low)} to {number(high)}", amount(total), number(said), number(seen)]
-            for (low, high), total, said, seen in bins
+            [f"{number(low)} to {number(high)}", amount(total), number(predicted), number(observed)]
+            for (low, high), total, predicted, observed in bins
         ]
         note = f"expected calibration error {number(self.expected_calibration_error)}"
         return [DisplayTable(["probability", "total", "predicted", "observed"], rows, note=note)]
@@ -71,24 +71,30 @@ def reliability(
     check_sides(positives, negatives)
     edges = np.arange(bins + 1) / bins
     if by == "rows" and positives.total + negatives.total:
-        sides = np.concatenate((positives.values, negatives.values))
-        weights = [np.ones(len(x)) if w is None else w for x, w in (positives, negatives)]
+        probabilities = np.concatenate((positives.values, negatives.values))
+        weights = [
+            np.ones(len(side.values)) if side.weights is None else side.weights
+            for side in (positives, negatives)
+        ]
         edges = np.quantile(
-            sides.clip(0, 1), edges, method="inverted_cdf", weights=np.concatenate(weights)
+            probabilities.clip(0, 1), edges, method="inverted_cdf", weights=np.concatenate(weights)
         )
     cuts = edges if precision is None else precision.rounded(edges)
-    (found, found_sums), (rest, rest_sums) = (_bin(side, cuts) for side in (positives, negatives))
-    return of_bins(edges, found, rest, found_sums + rest_sums)
+    positive_rows, positive_sums = _bin_sums(positives, cuts)
+    negative_rows, negative_sums = _bin_sums(negatives, cuts)
+    return reliability_of_bins(edges, positive_rows, negative_rows, positive_sums + negative_sums)
 
 
-def of_bins(edges: Floats, found: Floats, rest: Floats, said: Floats) -> Reliability:
-    """From each bin's positive rows, its other rows, and the sum of all their probabilities."""
-    totals = found + rest
-    columns = edges, totals, share(said, totals), share(found, totals)
+def reliability_of_bins(
+    edges: Floats, positives: Floats, negatives: Floats, probability_sums: Floats
+) -> Reliability:
+    """The table of each bin's positive rows, negative rows, and sum of probabilities."""
+    totals = positives + negatives
+    columns = edges, totals, share(probability_sums, totals), share(positives, totals)
     return Reliability(*(tuple(column.tolist()) for column in columns))
 
 
-def _bin(side: Ranked, edges: Floats) -> tuple[Floats, Floats]:
+def _bin_sums(side: Ranked, edges: Floats) -> tuple[Floats, Floats]:
     """Each bin's rows, and the sum of their probabilities."""
     values = side.values.clip(0, 1)
     inner = values.searchsorted(edges[1:-1].astype(values.dtype), "right")

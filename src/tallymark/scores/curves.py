@@ -121,11 +121,11 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
     logits: bool = False
     _precision: Precision | None = None
     _squares: Array | None = None
-    """For each sorted score, positives first: the sum of its rows' squared weights."""
+    """The sum of the squared weights of each sorted score's rows, with the positives first."""
     _clusters: Clusters | None = None
-    """For each sorted score, positives first: its cluster."""
+    """The cluster of each sorted score, with the positives first."""
     _stands_for: Label | None = None
-    """The number of the positive class, where `True` stands in for it."""
+    """The user's label of the positive class, if it is a number that `True` stands in for."""
 
     def __attrs_post_init__(self) -> None:
         for array in (*self.positives, *self.negatives):
@@ -145,7 +145,8 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
     @property
     def roc_auc(self) -> float:
         """The chance that a positive row outscores a negative one, with a tie as half."""
-        return self._areas[0]
+        roc_auc, _ = self._areas
+        return roc_auc
 
     @property
     def roc_auc_error(self) -> float:
@@ -155,7 +156,8 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
     @property
     def average_precision(self) -> float:
         """The mean, over positive rows, of the precision at their score. Never interpolated."""
-        return self._areas[1]
+        _, average_precision = self._areas
+        return average_precision
 
     @property
     def thresholds(self) -> Floats:
@@ -288,23 +290,28 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
 
         clusters, squares = self._clusters, self._squares
         if clusters is None:
-            entries, counts = np.arange(4), np.array([run.total for run in runs])
+            run_of_entry = np.arange(4)
+            counts = np.array([run.total for run in runs])
             if squares is not None:
-                squares = np.array([x.sum() for x in np.split(squares, np.cumsum(sizes[:3]))])
-        else:
-            entries, each = np.arange(4).repeat(sizes), self._counts()
-            counts = np.ones(len(entries), np.int64) if each is None else each
+                squares = np.array([run.sum() for run in np.split(squares, np.cumsum(sizes[:3]))])
+        else:  # each score keeps an entry of its own, since it has its own cluster
+            run_of_entry = np.arange(4).repeat(sizes)
+            score_counts = self._counts()
+            counts = np.ones(len(run_of_entry), np.int64) if score_counts is None else score_counts
 
-        own = self._codes[self.positive]
+        positive = self._codes[self.positive]
+        negative = 1 - positive
+        truth = np.array([positive, positive, negative, negative])[run_of_entry]
+        predicted = np.array([negative, positive, negative, positive])[run_of_entry]
         orders = (Order(self.labels, declared=False),)
-        codes = np.array([[own, own, 1 - own, 1 - own], [1 - own, own, 1 - own, own]])[:, entries]
         columns = {
-            role: CodedColumn(role[0], some, self.labels, orders)
-            for role, some in zip((TRUTH, PREDICTED), codes, strict=True)
+            TRUTH: CodedColumn("truth", truth, self.labels, orders),
+            PREDICTED: CodedColumn("predicted", predicted, self.labels, orders),
         }
         rows, weights = (None, counts) if self.weighted else (counts, None)
-        left_out = self.elementwise, self.dropped, self.ignored
-        table = CountTable(columns, rows, weights, squares, clusters, *left_out)
+        table = CountTable(
+            columns, rows, weights, squares, clusters, self.elementwise, self.dropped, self.ignored
+        )
         return matrix_of(table.take(counts > 0).summed())
 
     def metric(self, name: str | Metric) -> Floats:
@@ -320,7 +327,8 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         >>> found.metric("accuracy").tolist()
         [0.75, 0.5, 0.75, 0.5]
         """
-        return self._metric_at(self._form(name)[0], self._steps.tp, self._steps.fp)
+        form, _ = self._form(name)
+        return self._metric_at(form, self._steps.tp, self._steps.fp)
 
     def best_threshold(
         self,
@@ -349,7 +357,8 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         costs = [
             1.0 if cost is None else cost for cost in (false_positive_cost, false_negative_cost)
         ]
-        if (metric is None) == (false_positive_cost is None and false_negative_cost is None):
+        has_costs = false_positive_cost is not None or false_negative_cost is not None
+        if has_costs == (metric is not None):
             raise InputError("Pass either a metric, such as 'f1', or the costs of the errors.")
         if not all(0 <= cost < np.inf for cost in costs):
             raise InputError(f"A cost must be a finite number from 0 up, not {listed(costs)}.")
@@ -359,15 +368,18 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         if thresholds[0] < np.inf:
             thresholds, tp, fp = self._steps.from_origin()
         if metric is None:
-            merit = -(costs[0] * fp + costs[1] * (tp[-1] - tp))
+            fp_cost, fn_cost = costs
+            merit = -(fp_cost * fp + fn_cost * (tp[-1] - tp))
         else:
-            form, found = self._form(metric)
-            merit = self._metric_at(form, tp, fp) * (1 if found.higher_is_better else -1)
+            form, metric = self._form(metric)
+            merit = self._metric_at(form, tp, fp) * (1 if metric.higher_is_better else -1)
             if np.isnan(merit).all():
                 reason = "" if tp[-1] and fp[-1] else ": the truth has one class"
-                raise InputError(f"{found.name} is undefined at every threshold{reason}.")
-        best = np.nanmax(merit)  # rounding must not decide a tie
-        slack = 1e-13 * (abs(best) if metric is None else max(abs(best), 1)) if best < np.inf else 0
+                raise InputError(f"{metric.name} is undefined at every threshold{reason}.")
+        # Values within rounding of the best are tied, and the first has the highest threshold.
+        best = np.nanmax(merit)
+        scale = abs(best) if metric is None else max(abs(best), 1)
+        slack = _SLACK * scale if best < np.inf else 0
         return float(thresholds[np.argmax(merit >= best - slack)])
 
     @cached_property
@@ -403,19 +415,21 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         if not (len(tp) and tp[-1]):
             return np.nan, np.nan
         first = int(tp.searchsorted(recall * tp[-1] * (1 - _SLACK)))
-        best = first + int((tp[first:] / (tp[first:] + fp[first:])).argmax())
-        return float(tp[best] / (tp[best] + fp[best])), thresholds[best]
+        precisions = tp[first:] / (tp[first:] + fp[first:])
+        best = int(precisions.argmax())
+        return float(precisions[best]), thresholds[first + best]
 
     def _top_precision(self, rows: float) -> tuple[float, float]:
         """`precision_at_k`, and the score at the cut."""
         thresholds, tp, fp = self._steps
-        called = tp + fp
-        if not len(tp) or rows > called[-1] * (1 + _SLACK):
+        flagged = tp + fp
+        if not len(tp) or rows > flagged[-1] * (1 + _SLACK):
             return np.nan, np.nan
-        cut = min(int(called.searchsorted(rows)), len(tp) - 1)
-        before = (called[cut - 1], tp[cut - 1]) if cut else (0, 0)
-        found = np.interp(rows, (before[0], called[cut]), (before[1], tp[cut]))
-        return float(found / rows), thresholds[cut]
+        cut = min(int(flagged.searchsorted(rows)), len(tp) - 1)
+        # Rows that tie across the cut share their hits evenly.
+        flagged_before, tp_before = (flagged[cut - 1], tp[cut - 1]) if cut else (0, 0)
+        hits = np.interp(rows, (flagged_before, flagged[cut]), (tp_before, tp[cut]))
+        return float(hits / rows), thresholds[cut]
 
     @property
     def _total(self) -> float:
@@ -429,7 +443,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
 
     @cached_property
     def _row_weights(self) -> tuple[float, float]:
-        """What a row of the positives, and of the negatives, weighs: squares over weights."""
+        """The typical weight of a positive and of a negative row: sum of squares over sum."""
         if self._squares is None:
             return 1.0, 1.0
 
@@ -442,11 +456,14 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
 
     @property
     def _scored(self) -> Label:
-        """The positive class, as the truth has it."""
+        """The positive class as the user wrote it, even where `True` stands in for it."""
         return self.positive if self._stands_for is None else self._stands_for
 
     def _spelled(self, text: str) -> str:
-        """A class in brackets, as one of the `labels`. Class 1 must not pass for `True`."""
+        """Spell the class in a name such as `"recall[3]"` as one of the `labels`.
+
+        Where `True` stands in for class 3, "3" becomes "True", and "1" must not pass for it.
+        """
         if self._stands_for is None or not text.strip().lstrip("+-").isdecimal():
             return text
         if int(text) != self._stands_for:
@@ -454,32 +471,41 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         return "True"
 
     def _form(self, name: str | Metric) -> tuple[Form, Metric]:
-        if isinstance(name, str) and (rate := find_rate(name)):
+        """A metric's form for these two classes, and the metric. A bare rate is of the positive."""
+        rate = find_rate(name) if isinstance(name, str) else None
+        if rate:
             return rate.form(self._codes[self.positive]), rate.of_class(str(self.positive))
         metric = find_count_metric(name)
-        if metric.label is not None and (own := self._spelled(metric.label)) != metric.label:
-            metric = find_count_metric(f"{metric.name.partition('[')[0]}[{own}]")
+        if metric.label is not None:
+            label = self._spelled(metric.label)
+            if label != metric.label:
+                metric = find_count_metric(f"{metric.name.partition('[')[0]}[{label}]")
         no_rows = ConfusionMatrix(self.labels, Cells(2, *np.zeros((3, 0), np.int32)))
         return metric._form(no_rows), metric
 
     def _metric_at(self, form: Form, tp: Floats, fp: Floats) -> Floats:
-        values, own = np.empty(len(tp)), self._codes[self.positive]
-        truth, predicted = np.array([[1, 0, 1, 0], [1, 1, 0, 0]], np.int32) ^ (1 - own)
-        whole = form.recounts and not self.weighted
-        for some in blocks(slice(0, len(tp)), _THRESHOLDS_AT_ONCE):
+        """A metric's value at each threshold, from the true and false positives there."""
+        values = np.empty(len(tp))
+        positive_code = self._codes[self.positive]
+        # The codes of the cells TP, FP, FN and TN, which are flipped if the positive class is 0.
+        truth, predicted = np.array([[1, 0, 1, 0], [1, 1, 0, 0]], np.int32) ^ (1 - positive_code)
+        needs_integers = form.recounts and not self.weighted
+        for block in blocks(slice(0, len(tp)), _THRESHOLDS_AT_ONCE):
+            positive = np.stack((tp[block], fp[block], tp[-1] - tp[block], fp[-1] - fp[block]))
             # The other class's TP, FP, FN and TN are those of the positive one in reverse.
-            positive = np.stack((tp[some], fp[some], tp[-1] - tp[some], fp[-1] - fp[some]))
-            classes = (positive[::-1], positive) if own else (positive, positive[::-1])
+            negative = positive[::-1]
+            classes = (negative, positive) if positive_code else (positive, negative)
             outcomes = Outcomes(*np.stack((*classes, np.zeros_like(positive)), axis=1))
-            counts = positive.T.astype(np.int64) if whole else positive.T
-            values[some] = form.of(Cells(2, truth, predicted, counts), outcomes)
+            counts = positive.T.astype(np.int64) if needs_integers else positive.T
+            values[block] = form.of(Cells(2, truth, predicted, counts), outcomes)
         return values
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Curves):
             return NotImplemented
         mine, theirs = (
-            (c.labels, c.positive, c.dropped, c.weighted, c.logits) for c in (self, other)
+            (curves.labels, curves.positive, curves.dropped, curves.weighted, curves.logits)
+            for curves in (self, other)
         )
         return mine == theirs and all(map(np.array_equal, self._steps, other._steps))
 
@@ -492,7 +518,8 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
             ["roc_auc", number(self.roc_auc)],
             ["average_precision", number(self.average_precision)],
         ]
-        sizes += f" in {clusters}" if (clusters := self.clusters) else ""
+        if clusters := self.clusters:
+            sizes += f" in {clusters}"
         notes = [sizes, *row_notes(self.dropped, self.ignored, self.elementwise)]
         kind = "Logits" if self.logits else "Scores"
         return [
@@ -534,8 +561,9 @@ def curves(
     rows = read_scored(truth, {"scores": scores}, weights, missing, ignore, clusters)
     labels, chosen, is_positive = positive_rows(rows.truth, positive)
     sides, squares, ids = sorted_sides(rows.scores[0], is_positive, rows.weights, rows.clusters)
-    reading = rows.left_out, bool(logits), narrow_precision(scores)
-    return one_against_rest(labels, chosen, sides, *reading, squares, ids)
+    return one_against_rest(
+        labels, chosen, sides, rows.left_out, bool(logits), narrow_precision(scores), squares, ids
+    )
 
 
 def _check_share(name: str, value: float) -> None:
@@ -544,9 +572,10 @@ def _check_share(name: str, value: float) -> None:
 
 
 def positive_rows(truth: Distinct, positive: object) -> tuple[tuple[Label, ...], Label, Array]:
-    """`classes_and_positive`, and 1 for each positive row and 0 for the others."""
+    """The classes, the positive one, and an array with 1 for its rows and 0 for the others."""
     labels, chosen = classes_and_positive(truth.order().labels, truth.labels, positive)
-    return labels, chosen, truth.spread(np.array([x == chosen for x in truth.labels], np.int8))
+    is_positive = truth.spread(np.array([label == chosen for label in truth.labels], np.int8))
+    return labels, chosen, is_positive
 
 
 def classes_and_positive(
@@ -560,16 +589,19 @@ def classes_and_positive(
         raise InputError(
             f"Say which label high scores stand for: pass positive= one of {listed(labels)}."
         )
-    boolean = bool(labels) and isinstance(labels[0], bool)
-    (chosen,) = as_labels([(True if boolean else 1) if positive is None else positive], "positive")
+    if positive is None:
+        positive = True if labels and isinstance(labels[0], bool) else 1
+    (chosen,) = as_labels([positive], "positive")
     of_one_kind([*labels[:1], chosen])
     if chosen not in labels and len(labels) > 1:
         raise InputError(
             f"positive is {quoted(chosen)}, but the labels are {listed(labels)}. Respell it or, if "
             "these rows only lack it, list it among the truth's categories or a job's labels."
         )
-    used = {chosen, *true}
-    return labels if len(labels) <= 2 else tuple(x for x in labels if x in used), chosen
+    if len(labels) > 2:
+        used = {chosen, *true}
+        labels = tuple(label for label in labels if label in used)
+    return labels, chosen
 
 
 def sides_with_rows(
@@ -580,10 +612,11 @@ def sides_with_rows(
     Rows of no weight are left out.
     """
     sides, orders = [], []
-    for own in (is_positive != 0, is_positive == 0):
-        rows = np.flatnonzero(own if weights is None else own & (weights > 0))
+    for in_side in (is_positive != 0, is_positive == 0):
+        rows = np.flatnonzero(in_side if weights is None else in_side & (weights > 0))
         order, values = sorted_order(scores[rows])
-        orders.append(rows := rows[order])
+        rows = rows[order]
+        orders.append(rows)
         sides.append(Ranked(values, None if weights is None else weights[rows].astype(np.float64)))
     return sides[::-1], np.concatenate(orders)
 
@@ -605,11 +638,11 @@ def sorted_sides(
 
 
 def squares_of(sides: Sequence[Ranked]) -> Array | None:
-    """The squared weights of negatives and positives that are single rows, positives first."""
-    negatives, positives = sides[0].weights, sides[1].weights
-    if negatives is None or positives is None or not sides[1].weighted:
+    """The squared weights, positives first, of sides in which each score is a single row."""
+    negatives, positives = sides
+    if negatives.weights is None or positives.weights is None or not positives.weighted:
         return None
-    both: Array = np.concatenate((positives, negatives))
+    both: Array = np.concatenate((positives.weights, negatives.weights))
     return np.square(both, out=both)
 
 
@@ -625,11 +658,25 @@ def one_against_rest(
 ) -> Curves[Label]:
     """The curves of a class, from the sorted scores of the other rows and of its own."""
     pair: Sequence[Label] = [*labels] if positive in labels else sorted([*labels, positive])
-    replaced = None
-    if len(pair) != 2 and isinstance(positive, str):
-        pair = [f"not {positive}", positive]
-    elif len(pair) != 2:
-        replaced = None if pair == [1] else positive
-        pair, positive = ([0, 1], 1) if pair == [1] else ([False, True], True)
-    fields = *left_out, logits, precision, squares, clusters, replaced
-    return Curves(tuple(pair), positive, sides[1], sides[0], *fields)
+    stands_for = None
+    if len(pair) != 2:  # the rest is not one class, so it needs a name
+        if isinstance(positive, str):
+            pair = [f"not {positive}", positive]
+        elif pair == [1]:
+            pair, positive = [0, 1], 1
+        else:
+            stands_for = positive
+            pair, positive = [False, True], True
+    negatives, positives = sides
+    return Curves(
+        tuple(pair),
+        positive,
+        positives,
+        negatives,
+        *left_out,
+        logits,
+        precision,
+        squares,
+        clusters,
+        stands_for,
+    )

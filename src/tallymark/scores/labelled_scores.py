@@ -46,38 +46,46 @@ class LabelledScores(NamedTuple):
     left_out: LeftOut = LeftOut()
 
     def plus(self, other: "LabelledScores", capacity: int = CAPACITY) -> "LabelledScores":
+        """These scores followed by the other's."""
         mine, theirs = self.left_out, other.left_out
-        left_out = LeftOut(mine[0] + theirs[0], mine[1] + theirs[1], mine[2] or theirs[2])
-        table, labels = self.table.plus(other.table, capacity), self._joint_labels(other)
+        left_out = LeftOut(
+            mine.dropped + theirs.dropped,
+            mine.ignored + theirs.ignored,
+            mine.elementwise or theirs.elementwise,
+        )
+        table = self.table.plus(other.table, capacity)
+        labels = self._joint_labels(other)
         return LabelledScores(table, labels, self.positive, self.orders | other.orders, left_out)
 
     def classes_and_positive(self) -> tuple[tuple[Label, ...], Label]:
-        """For one column."""
+        """The classes and the positive one, for a table with one column of scores."""
         order = DEFAULTS.arrange(self.labels, sorted(self.orders, key=repr))
         return classes_and_positive(order.labels, self.labels, self.positive)
 
     def curves(self) -> AnyCurves:
-        """The curves of a table that is settled."""
+        """The curves of the table, which must be settled: it holds all its rows or none."""
         table = self.table
-        rows, pooled, clustered = table.held_rows(), table.pooled, any(table.clusters)
+        rows = table.held_rows()
+        pooled = table.pooled
+        clustered = any(table.clusters)
         if table.columns > 1:
             held = by_class_of(self.labels, rows, self.left_out, table.logits)
             return held if pooled is None else PooledCurvesByClass.of(held, *pooled, clustered)
 
         labels, positive = self.classes_and_positive()
-        reading = self.left_out, table.logits, rows.kind.precisions[0]
+        options = self.left_out, table.logits, rows.kind.precisions[0]
         if pooled is None:
             sides, squares, ids = sorted_sides(
                 rows.scores[0], rows.codes, rows.weights, rows.clusters
             )
-            return one_against_rest(labels, positive, sides, *reading, squares, ids)
+            return one_against_rest(labels, positive, sides, *options, squares, ids)
         (summary,) = pooled.columns
         sides = summary.sides(rows.scores.dtype, table.weighted)
-        return with_summary(
-            one_against_rest(labels, positive, sides, *reading), summary, 0, clustered
-        )
+        curves = one_against_rest(labels, positive, sides, *options)
+        return with_summary(curves, summary, lean=0, clustered=clustered)
 
     def _joint_labels(self, other: "LabelledScores") -> tuple[Label, ...]:
+        """The labels of both together. Labels that cannot go together are refused."""
         known, new = self.labels, other.labels
         if self.table.columns > 1:
             if self.table.rows and other.table.rows and known != new:
@@ -86,7 +94,7 @@ class LabelledScores(NamedTuple):
         if not new or (known and type(new[0]) is type(known[0]) and set(known).issuperset(new)):
             return known
         labels = tuple(dict.fromkeys(of_one_kind([*known, *new])))
-        if self.positive is None:
+        if self.positive is None:  # refuse labels that have no obvious positive class
             classes_and_positive(tuple(sorted(labels)), labels, None)
         else:  # unlike all the rows, those so far may well lack the positive class
             of_one_kind([*labels, self.positive])

@@ -55,7 +55,9 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
     @property
     def average_precision(self) -> PerClass[L]:
         """Each label's average precision. Its `macro` average is known as mAP."""
-        return self._per_label("average_precision", [x.average_precision for x in self._curves])
+        return self._per_label(
+            "average_precision", [curves.average_precision for curves in self._curves]
+        )
 
     def best_thresholds(
         self,
@@ -81,14 +83,16 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         >>> dict(found.best_thresholds("f1"))
         {'sea': 0.6, 'sky': 0.4}
         """
-        costs = {
-            "false_positive_cost": false_positive_cost,
-            "false_negative_cost": false_negative_cost,
-        }
 
         def best(label: Label, curves: Curves[Label]) -> float:
+            if not curves.positives.total:
+                return np.inf
             try:
-                return curves.best_threshold(metric, **costs) if curves.positives.total else np.inf
+                return curves.best_threshold(
+                    metric,
+                    false_positive_cost=false_positive_cost,
+                    false_negative_cost=false_negative_cost,
+                )
             except InputError as error:
                 raise InputError(f"For the label {quoted(label)}: ", error) from None
 
@@ -104,6 +108,7 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         return [curves.positives.total for curves in self._curves]
 
     def _per_label(self, name: str, values: list[float]) -> PerClass[L]:
+        """A value for each label. One that is NaN gets no support, and so is not averaged."""
         array = np.array(values, np.float64)
         support = np.array(self._support, np.float64) * ~np.isnan(array)
         return PerClass(name, self.labels, array, support, np.sign(support))
@@ -122,8 +127,8 @@ class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         return len(self.labels)
 
     def _tables(self) -> list[DisplayTable]:
-        areas, notes = (self.roc_auc, self.average_precision), row_notes(self.dropped, self.ignored)
-        return [areas_table("label", *areas, self._support, notes)]
+        notes = row_notes(self.dropped, self.ignored)
+        return [areas_table("label", self.roc_auc, self.average_precision, self._support, notes)]
 
 
 def multilabel_curves(
@@ -191,8 +196,8 @@ def multilabel_curves(
             (False, True), True, sides, left_out, bool(logits), precisions[code], squares, ids
         )
 
-    found = fan_out(curves, range(width), pays=is_true.size > 1 << 18)
-    return MultilabelCurves(rows.order.labels, tuple(found), rows.dropped, rows.ignored)
+    by_label = fan_out(curves, range(width), pays=is_true.size > 1 << 18)
+    return MultilabelCurves(rows.order.labels, tuple(by_label), rows.dropped, rows.ignored)
 
 
 def _score_columns(
@@ -200,9 +205,11 @@ def _score_columns(
 ) -> tuple[list[Array], list[Precision | None], tuple[Label, ...] | None]:
     """The columns, the precision that each came in, and their labels if those are known."""
     order = None if labels is None else as_labels(labels)
-    if (names := column_names(scores)) is not None:
+    names = column_names(scores)
+    if names is not None:
         numbered = names == list(range(len(names)))
-        given = [column_of(scores, x) for x in (names if order is None or numbered else order)]
+        chosen = names if order is None or numbered else order
+        given = [column_of(scores, name) for name in chosen]
         order = order or as_labels(names, "scores")
         columns = [read_numbers(column, "scores").reshape(-1) for column in given]
         precisions = list(map(narrow_precision, given))

@@ -20,7 +20,7 @@ from tallymark.scores import calibration
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
 
-_KEEP_ROWS = ("Pass ", Option("exact", True), " to keep every row.")
+_KEEP_ROWS_ADVICE = ("Pass ", Option("exact", True), " to keep every row.")
 
 
 @attrs.frozen(slots=False, eq=False, repr=False, kw_only=True)
@@ -34,6 +34,7 @@ class PooledCurves(Curves[L]):
 
     _summary: Summary
     _lean: int = 0
+    """How a pool's rows are ranked: tied (0), positives on top (1), or negatives on top (-1)."""
 
     @property
     def roc_auc_error(self) -> float:
@@ -58,15 +59,17 @@ class PooledCurves(Curves[L]):
 
     def at(self, threshold: float) -> ConfusionMatrix[L]:
         """The matrix of `scores >= threshold`. A threshold inside a pool is refused."""
-        matrix, (low, high) = super().at(threshold), self._summary.pools.table[:2]
+        matrix = super().at(threshold)
+        low, high, _, _ = self._summary.pools.table
         rounded = threshold if self._precision is None else self._precision.rounded(threshold)
         with np.errstate(over="ignore"):
             cut = float(self.positives.values.dtype.type(rounded))
-        if (pool := int(high.searchsorted(cut))) < len(low) and low[pool] < cut:
+        pool = int(high.searchsorted(cut))
+        if pool < len(low) and low[pool] < cut:
             raise InputError(
                 f"The scores from {low[pool]} to {high[pool]} were pooled, so the matrix at "
                 f"{threshold} is not known. That at {low[pool]} is, as at any of the thresholds. ",
-                *_KEEP_ROWS,
+                *_KEEP_ROWS_ADVICE,
             )
         return matrix
 
@@ -81,10 +84,10 @@ class PooledCurves(Curves[L]):
         return self._summary.sums
 
     @property
-    def _pooled(self) -> bool:
+    def _is_pooled(self) -> bool:
         return self._summary.pools.level > 0
 
-    def _leaning(self, lean: int) -> Self:
+    def _with_lean(self, lean: int) -> Self:
         """The curves of the best order within every pool (1), or of the worst (-1)."""
         negatives, positives = self._summary.sides(self.positives.values.dtype, self.weighted, lean)
         return attrs.evolve(self, positives=positives, negatives=negatives, lean=lean)
@@ -94,7 +97,7 @@ class PooledCurves(Curves[L]):
         return partial(PooledCurves, **_fields(self)), ()
 
     def _tables(self) -> list[DisplayTable]:
-        return _with_error(super()._tables(), self)
+        return _with_error_note(super()._tables(), self)
 
 
 class _NoRows:
@@ -103,6 +106,7 @@ class _NoRows:
     weights = None
 
     def __init__(self, summaries: Sequence[Summary]) -> None:
+        # The third row of a table of pools holds the positive rows of each pool.
         self._support = np.array([summary.pools.table[2].sum() for summary in summaries])
 
     def support(self) -> Floats:
@@ -131,14 +135,14 @@ class PooledCurvesByClass(CurvesByClass[L]):
         sums: ClassSums,
         clustered: bool,
     ) -> "PooledCurvesByClass[L]":
-        """With the labels, options and kind of rows of `like`."""
-        fields, dtype = _fields(like), like._rows.scores.dtype
+        """Pooled curves with the labels, the options and the kind of rows of `like`."""
+        fields = _fields(like)
         fields["rows"] = _NoRows(summaries)
         return cls(
             **fields,
             summaries=summaries,
             sums=sums,
-            dtype=dtype,
+            dtype=like._rows.scores.dtype,
             weighted=like.weighted,
             were_clustered=clustered,
         )
@@ -158,7 +162,8 @@ class PooledCurvesByClass(CurvesByClass[L]):
         """Refused for more than two classes, since it needs the rows."""
         if len(self) > 2:
             raise TooFewRowsError(
-                "roc_auc_one_vs_one needs the rows, and the tally has summed them. ", *_KEEP_ROWS
+                "roc_auc_one_vs_one needs the rows, and the tally has summed them. ",
+                *_KEEP_ROWS_ADVICE,
             )
         return self.roc_auc.macro
 
@@ -171,21 +176,22 @@ class PooledCurvesByClass(CurvesByClass[L]):
     @property
     def log_loss(self) -> float:
         """The mean of -ln(probability given to the true class). Lower is better."""
-        return self._top.means()[0]
+        return self._calibration_sums.means()[0]
 
     @property
     def brier_score(self) -> float:
         """The mean squared error summed over classes, halved for two, as in `curves`."""
-        return self._top.means()[1]
+        return self._calibration_sums.means()[1]
 
     def reliability(
         self, bins: int = 10, by: calibration.Binning = "width"
     ) -> calibration.Reliability:
         """How often the top class is right, in a number of equal bins that divides 300."""
-        return _reliability(self._top, bins, by)
+        return _reliability(self._calibration_sums, bins, by)
 
     @property
-    def _top(self) -> CalibrationSums:
+    def _calibration_sums(self) -> CalibrationSums:
+        """The sums for calibration, which are refused unless the scores are probabilities."""
         if not self._sums.proper:
             for summary in self._summaries:
                 summary.check_probabilities()
@@ -206,14 +212,14 @@ class PooledCurvesByClass(CurvesByClass[L]):
         return with_summary(plain, summary, self._lean, self._were_clustered)
 
     @property
-    def _pooled(self) -> bool:
+    def _is_pooled(self) -> bool:
         return any(summary.pools.level for summary in self._summaries)
 
-    def _leaning(self, lean: int) -> Self:
+    def _with_lean(self, lean: int) -> Self:
         return attrs.evolve(self, lean=lean)
 
     def _tables(self) -> list[DisplayTable]:
-        return _with_error(super()._tables(), self)
+        return _with_error_note(super()._tables(), self)
 
 
 def _reliability(
@@ -225,13 +231,19 @@ def _reliability(
         raise InputError(
             "The tally has summed its rows, so reliability takes only bins of equal width "
             f"whose number divides {BINS}, such as 10, 15, 20 or 100. ",
-            *_KEEP_ROWS,
+            *_KEEP_ROWS_ADVICE,
         )
-    return calibration.of_bins(np.arange(bins + 1) / bins, *sums.bins.reshape(3, bins, -1).sum(2))
+    edges = np.arange(bins + 1) / bins
+    merged_bins = sums.bins.reshape(3, bins, -1).sum(2)
+    return calibration.reliability_of_bins(edges, *merged_bins)
 
 
 def with_summary(plain: Curves[L], summary: Summary, lean: int, clustered: bool) -> Curves[L]:
-    """Curves of a summary's `sides`. Of independent rows, a count of each score is as good."""
+    """Mark the curves of a summary's `sides` as pooled, if the summary lost anything.
+
+    If no scores were pooled and the rows have no weights or clusters, a count of each score is as
+    good as the rows, and the curves stay plain.
+    """
     if not (summary.pools.level or plain.weighted or clustered):
         return plain
     return PooledCurves(**_fields(plain), summary=summary, lean=lean)
@@ -242,10 +254,11 @@ def _fields(curves: Curves[Any] | CurvesByClass[Any]) -> dict[str, Any]:
     return {field.alias: getattr(curves, field.name) for field in attrs.fields(type(curves))}
 
 
-def _with_error(
+def _with_error_note(
     tables: list[DisplayTable], curves: PooledCurves[Any] | PooledCurvesByClass[Any]
 ) -> list[DisplayTable]:
-    if not curves._pooled:
+    """Add to the first table's note how far pooling may have moved the AUC."""
+    if not curves._is_pooled:
         return tables
     notes = tables[0].note, f"scores were pooled: roc_auc is within {curves.roc_auc_error:.1e}"
     return [attrs.evolve(tables[0], note="; ".join(filter(None, notes))), *tables[1:]]
@@ -256,7 +269,7 @@ def refuse_summed(curves: Curves[Any] | CurvesByClass[Any]) -> None:
     if isinstance(curves, PooledCurves | PooledCurvesByClass):
         raise TooFewRowsError(
             "An interval or a safe threshold needs the rows, and the tally has summed them. ",
-            *_KEEP_ROWS,
+            *_KEEP_ROWS_ADVICE,
         )
 
 
@@ -280,15 +293,15 @@ def value_range(
     >>> value_range(curves([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4]), "roc_auc")
     (0.75, 0.75)
     """
-    found = find_score_metric(metric)
-    if not (isinstance(curves, PooledCurves | PooledCurvesByClass) and curves._pooled):
-        value = found(curves)
+    score_metric = find_score_metric(metric)
+    if not (isinstance(curves, PooledCurves | PooledCurvesByClass) and curves._is_pooled):
+        value = score_metric(curves)
         return value, value
-    if not isinstance(found, KnownScoreMetric):
+    if not isinstance(score_metric, KnownScoreMetric):
         raise TooFewRowsError(
-            f"The scores were pooled, and how far that moves {found.name} is not known. ",
-            *_KEEP_ROWS,
+            f"The scores were pooled, and how far that moves {score_metric.name} is not known. ",
+            *_KEEP_ROWS_ADVICE,
         )
     # Each of our metrics is either summed exactly, or can only gain when a positive row moves up.
-    low, high = (found(curves._leaning(lean)) for lean in (-1, 1))
+    low, high = (score_metric(curves._with_lean(lean)) for lean in (-1, 1))
     return min(low, high), max(low, high)

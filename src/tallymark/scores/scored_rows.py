@@ -35,7 +35,7 @@ class LeftOut(NamedTuple):
 
     @classmethod
     def of(cls, result: Any) -> "LeftOut":
-        """That of anything with these three attributes."""
+        """Read the three attributes off any result that has them."""
         return cls(result.dropped, result.ignored, result.elementwise)
 
 
@@ -61,7 +61,8 @@ def read_scored(
 ) -> ScoredRows:
     """Read the truth and some columns of scores, each under the name that errors call it.
 
-    A truth that comes `in_batches` is not refused here for being one-hot, but on their sum.
+    A truth that looks one-hot is refused. If it comes `in_batches`, the caller checks that instead,
+    on all the batches together.
     """
     check_choice("missing", missing, ("raise", "drop"))
     policy = Policy.of(None, missing, ignore)
@@ -74,34 +75,41 @@ def read_scored(
         OneHotRows.of(column, void=void).refuse()
     row_weights = read_weights(weights, column.shape)
     ids = read_clusters(clusters, column.shape)
-    ids = ids and ids.by_row()
+    if ids:
+        ids = ids.by_row()
     flat = {name: native(values) for name, values in shaped.items()}
-    found, elementwise = Distinct.of(column), is_elementwise(column.shape)
+    distinct = Distinct.of(column)
+    elementwise = is_elementwise(column.shape)
     if void:
-        of_one_kind([*void, *(label for label in found.labels if label is not None)])
-        found = found._replace(column=_without_classes(column, void))
+        of_one_kind([*void, *(label for label in distinct.labels if label is not None)])
+        distinct = distinct._replace(column=_without_classes(column, void))
     lacks = [
-        Lack(f"{name} is missing (NaN)", np.isnan(x)) for name, x in flat.items() if has_nan(x)
+        Lack(f"{name} is missing (NaN)", np.isnan(values))
+        for name, values in flat.items()
+        if has_nan(values)
     ]
-    if None in found.labels:
+    if None in distinct.labels:
         lacks.append(Lack.of(column))
-    lacks += ids.lacks() if ids else []
-    if not lacks and void.isdisjoint(found.labels):
-        return ScoredRows(found, list(flat.values()), row_weights, LeftOut(0, 0, elementwise), ids)
-    ignored = found.spread(np.array([label in void for label in found.labels]))
+    if ids:
+        lacks += ids.lacks()
+    if not lacks and void.isdisjoint(distinct.labels):
+        return ScoredRows(
+            distinct, list(flat.values()), row_weights, LeftOut(0, 0, elementwise), ids
+        )
+    ignored = distinct.spread(np.array([label in void for label in distinct.labels]))
     dropped = policy.dropped(ignored, lacks)
     kept = ~(ignored | dropped)
     return ScoredRows(
-        Distinct.of(found.column.rows(kept)),
+        Distinct.of(distinct.column.rows(kept)),
         [values[kept] for values in flat.values()],
         None if row_weights is None else row_weights[kept],
         LeftOut(int(np.count_nonzero(dropped)), int(np.count_nonzero(ignored)), elementwise),
-        ids and ids.rows(kept),
+        ids.rows(kept) if ids else None,
     )
 
 
 def _without_classes(column: LabelColumn, void: frozenset[Label]) -> LabelColumn:
-    """A categorical may list a void label among its classes."""
+    """Take the void labels out of a categorical's list of classes."""
     if column.order is None:
         return column
     labels = tuple(label for label in column.order.labels if label not in void)
@@ -109,6 +117,6 @@ def _without_classes(column: LabelColumn, void: frozenset[Label]) -> LabelColumn
 
 
 def check_logits(logits: object) -> None:
-    """Refuse a value of `logits=` that is no answer to the question."""
+    """Refuse a value of `logits=` that is not True, False or None."""
     if logits is not None and not isinstance(logits, bool | np.bool_):
         raise InputError(f"Pass logits=True or logits=False, not {quoted(logits)}.")

@@ -27,10 +27,8 @@ from tallymark.scores.curves import Curves
 from tallymark.scores.labelled_scores import LabelledScores, TallyOptions
 from tallymark.scores.scored_rows import LeftOut, MissingScores, check_logits, read_scored
 
-_WHAT = "a tally of scores"
 
-
-class _Facts(stored.ScoreFacts, kw_only=True):
+class _StoredFacts(stored.ScoreFacts, kw_only=True):
     labels: tuple[Label, ...]
     orders: list[tuple[tuple[Label, ...], bool]]
     elementwise: bool
@@ -41,31 +39,32 @@ class _Facts(stored.ScoreFacts, kw_only=True):
 class _StoredScoreTally(stored.StoredScores, kw_only=True):
     format: int
     options: TallyOptions
-    facts: _Facts
+    facts: _StoredFacts
 
 
 def tally_document(
     scores: LabelledScores, options: TallyOptions | None = None, *, packed: bool = False
 ) -> dict[str, Any]:
     """The JSON object of a tally. For a pickle, its arrays stay `packed` as bytes."""
-    several = scores.table.columns > 1
-    labels = scores.labels if several else None
-    usual = TallyOptions(scores.positive, labels, "drop", (), scores.table.logits, False, CAPACITY)
+    labels = scores.labels if scores.table.columns > 1 else None
+    default_options = TallyOptions(
+        scores.positive, labels, "drop", (), scores.table.logits, False, CAPACITY
+    )
     table = stored.builtins(stored.store_scores(scores.table), packed=packed)
     orders = [[list(order.labels), order.declared] for order in sorted(scores.orders, key=repr)]
     table["facts"] |= {"labels": scores.labels, "orders": orders, **scores.left_out._asdict()}
-    return {"format": FORMAT, "options": stored.builtins(options or usual), **table}
+    return {"format": FORMAT, "options": stored.builtins(options or default_options), **table}
 
 
 def read_tally(document: object) -> tuple[TallyOptions, LabelledScores]:
     """The options and the scores that `tally_document` described."""
-    with stored.reading(document, _StoredScoreTally, _WHAT) as tally:
+    with stored.reading(document, _StoredScoreTally, "a tally of scores") as tally:
         options, facts = tally.options, tally.facts
         columns = len(options.labels or [None])
         table = stored.read_scores(tally, columns, bool(options.logits))
         labels = as_labels(facts.labels or options.labels or ())
         stored.need(columns == 1 or len(labels) == columns, "the classes")
-        orders = frozenset(Order(as_labels(some), declared) for some, declared in facts.orders)
+        orders = frozenset(Order(as_labels(names), declared) for names, declared in facts.orders)
         left_out = LeftOut(facts.dropped, facts.ignored, facts.elementwise)
     scores = LabelledScores(table, labels, options.positive, orders, left_out)
     return options, scores
@@ -189,15 +188,18 @@ class ScoreTally(Record, Generic[C]):
         >>> tally.rows, tally.curves.top_k_accuracy(1)
         (2, 1.0)
         """
-        options, one_hot = self._options, OneHotRows()
-        read = _read_one if options.labels is None else _read_several
-        batch = read(options, truth, scores, weights, clusters)
-        if read is _read_one and not self._one_hot.cleared and _has_rows_of_values(truth):
-            one_hot = OneHotRows.of(read_labels(truth, "truth"), void=options.ignore)
+        options = self._options
+        one_hot = OneHotRows()
+        if options.labels is None:
+            batch = _read_one_column(options, truth, scores, weights, clusters)
+            if not self._one_hot.cleared and _is_multidimensional(truth):
+                one_hot = OneHotRows.of(read_labels(truth, "truth"), void=options.ignore)
+        else:
+            batch = _read_class_columns(options, truth, scores, weights, clusters)
         with self._lock:
             one_hot = self._one_hot.plus(one_hot)
             one_hot.refuse(complete=False)
-            self._scores, self._one_hot = self._with(batch), one_hot
+            self._scores, self._one_hot = self._scores_plus(batch), one_hot
 
     @property
     def rows(self) -> int:
@@ -225,7 +227,7 @@ class ScoreTally(Record, Generic[C]):
     def _tables(self) -> Sequence[Block]:
         return self.curves._tables()
 
-    def _with(self, more: LabelledScores) -> LabelledScores:
+    def _scores_plus(self, more: LabelledScores) -> LabelledScores:
         """The scores so far and some more, within the capacity."""
         capacity = self._options.capacity
         total = self._scores.plus(more, capacity)
@@ -242,13 +244,14 @@ class ScoreTally(Record, Generic[C]):
         if not isinstance(other, ScoreTally):
             return NotImplemented
         for name, mine in attrs.asdict(self._options).items():
-            if mine != (theirs := getattr(other._options, name)):
+            theirs = getattr(other._options, name)
+            if mine != theirs:
                 raise InputError(
                     f"Tallies add only if their options agree, but {name} is {quoted(mine)} in one "
                     f"and {quoted(theirs)} in the other."
                 )
         total = copy.copy(self)
-        vars(total).update(_scores=self._with(other._scores))
+        total._scores = self._scores_plus(other._scores)
         return total
 
     def __radd__(self, other: Literal[0]) -> Self:
@@ -287,47 +290,61 @@ class ScoreTally(Record, Generic[C]):
         return tally
 
     def _document(self, *, packed: bool) -> dict[str, Any]:
-        from tallymark.scores.tally import tally_document  # msgspec is slow to import
-
         return tally_document(self._settled(), self._options, packed=packed)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._document(packed=True)
 
     def __setstate__(self, document: object) -> None:
-        from tallymark.scores.tally import read_tally
-
         options, scores = read_tally(document)
         vars(self).update(vars(ScoreTally(**attrs.asdict(options))), _scores=scores)
 
 
-def _has_rows_of_values(truth: Any) -> bool:
-    """Whether the truth has several dimensions, at a glance."""
+def _is_multidimensional(truth: Any) -> bool:
+    """Whether the truth has several dimensions, judged by its shape or its first item."""
     first = truth[0] if isinstance(truth, list | tuple) and truth else None
     nested = isinstance(first, list | tuple) or bool(getattr(first, "shape", ()))
     return nested or len(getattr(truth, "shape", ())) > 1
 
 
-def _read_one(
+def _read_one_column(
     options: TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
 ) -> LabelledScores:
-    policy = options.missing, options.ignore or None
-    read = read_scored(truth, {"scores": scores}, weights, *policy, clusters, in_batches=True)
-    found, positive = read.truth, 1 if options.positive is None else options.positive
-    codes = found.spread(np.array([label == positive for label in found.labels], np.int8))
+    """Read a batch that has one score a row, that of the positive class."""
+    batch = read_scored(
+        truth,
+        {"scores": scores},
+        weights,
+        options.missing,
+        options.ignore or None,
+        clusters,
+        in_batches=True,
+    )
+    distinct = batch.truth
+    positive = 1 if options.positive is None else options.positive
+    codes = distinct.spread(np.array([label == positive for label in distinct.labels], np.int8))
     precisions = [narrow_precision(scores)]
-    rows = ScoreRows.of(read.scores, precisions, codes, read.weights, read.clusters, options.logits)
-    labels = cast(tuple[Label, ...], tuple(found.labels))
-    orders = frozenset([found.column.order] if found.column.order else ())
+    rows = ScoreRows.of(
+        batch.scores, precisions, codes, batch.weights, batch.clusters, options.logits
+    )
+    labels = cast(tuple[Label, ...], tuple(distinct.labels))
+    orders = frozenset([distinct.column.order] if distinct.column.order else ())
     table = ScoreTable.of(rows, options.logits)
-    return LabelledScores(table, labels, options.positive, orders, read.left_out)
+    return LabelledScores(table, labels, options.positive, orders, batch.left_out)
 
 
-def _read_several(
+def _read_class_columns(
     options: TallyOptions, truth: Any, scores: Any, weights: Column | None, clusters: Column | None
 ) -> LabelledScores:
-    reading = options.missing, options.logits, options.ignore or None, clusters
+    """Read a batch that has a column of scores for each class."""
     classes, (rows,), left_out = read_by_class(
-        truth, {"The": scores}, options.labels, weights, *reading
+        truth,
+        {"The": scores},
+        options.labels,
+        weights,
+        options.missing,
+        options.logits,
+        options.ignore or None,
+        clusters,
     )
     return LabelledScores(ScoreTable.of(rows, options.logits), classes, left_out=left_out)

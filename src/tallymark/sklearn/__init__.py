@@ -83,16 +83,17 @@ else:
         """Modules are imported as they are needed, so that metrics of labels load no curves."""
         from tallymark.sklearn.passing import MetricFunction, passed_on
 
-        for module in _MODULES if name in __all__ else ():
-            if found := vars(import_module(f"{__name__}.{module}")).get(name):
-                ours = found if isinstance(found, type) else MetricFunction(found)
-                return globals().setdefault(name, ours)
-        # Python asks for one of this package's own modules here before it imports it.
-        may_be_theirs = (
-            name.isidentifier() and name[0] != "_" and not find_spec(f".{name}", __name__)
-        )
-        if may_be_theirs and (found := passed_on(name)) is not None:
-            return found
+        if name in __all__:
+            for module in _MODULES:
+                if member := vars(import_module(f"{__name__}.{module}")).get(name):
+                    ours = member if isinstance(member, type) else MetricFunction(member)
+                    return globals().setdefault(name, ours)
+        # Python asks here for one of this package's own modules before it imports it, and
+        # `find_spec` keeps such a name from being passed on.
+        if name.isidentifier() and name[0] != "_" and not find_spec(f".{name}", __name__):
+            theirs = passed_on(name)
+            if theirs is not None:
+                return theirs
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

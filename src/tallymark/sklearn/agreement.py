@@ -14,11 +14,12 @@ from tallymark.inputs.containers import Column
 from tallymark.inputs.values import Label, codes_by_label
 from tallymark.metrics import formulas
 from tallymark.metrics.cells import Cells
-from tallymark.sklearn.arguments import are_whole, check_flags, read_label_list, warn
+from tallymark.sklearn.arguments import check_flags, has_integer_weights, read_label_list, warn
 from tallymark.sklearn.counting import Counted, Indicators, count, count_labels, outcomes_of
 
 
 def _right_and_wrong(counted: Counted, normalize: bool) -> tuple[float, float]:
+    """The rows that are wholly right, and the others: as shares if `normalize`, else as counts."""
     check_flags(normalize=normalize)
     if isinstance(counted, Indicators):
         _, fp, fn, _ = counted.by_sample()
@@ -46,7 +47,8 @@ def accuracy_score(
     >>> accuracy_score([0, 1, 1, 1], [0, 1, 0, 0])
     0.5
     """
-    return _right_and_wrong(count(y_true, y_pred, sample_weight), normalize)[0]
+    right, _ = _right_and_wrong(count(y_true, y_pred, sample_weight), normalize)
+    return right
 
 
 def zero_one_loss(
@@ -66,7 +68,8 @@ def zero_one_loss(
     >>> zero_one_loss([0, 1, 1, 1], [0, 1, 0, 0])
     0.5
     """
-    return _right_and_wrong(count(y_true, y_pred, sample_weight), normalize)[1]
+    _, wrong = _right_and_wrong(count(y_true, y_pred, sample_weight), normalize)
+    return wrong
 
 
 def hamming_loss(y_true: Column, y_pred: Column, *, sample_weight: Column | None = None) -> float:
@@ -140,7 +143,7 @@ def matthews_corrcoef(
     return mcc if mcc == mcc else 0.0
 
 
-def _only(
+def _restricted_to(
     matrix: ConfusionMatrix[Label], labels: Iterable[object] | None
 ) -> ConfusionMatrix[Label]:
     """The matrix of these labels, in this order. Rows with any other label are dropped."""
@@ -148,8 +151,8 @@ def _only(
         return ConfusionMatrix(matrix.labels, matrix.cells, declared_order=True)
     chosen = read_label_list(labels, matrix.labels)
     position = codes_by_label(chosen)
-    new = np.array([position.get(label, -1) for label in matrix.labels])
-    truth, predicted = new[matrix.cells.truth], new[matrix.cells.predicted]
+    new_codes = np.array([position.get(label, -1) for label in matrix.labels])
+    truth, predicted = new_codes[matrix.cells.truth], new_codes[matrix.cells.predicted]
     if not (truth >= 0).any():
         raise InputError(f"None of labels ({listed(chosen)}) occurs in the truth.")
     kept = (truth >= 0) & (predicted >= 0)
@@ -182,7 +185,7 @@ def confusion_matrix(
            [2, 1]])
     """
     check_choice("normalize", normalize, ("true", "pred", "all", None))
-    matrix = _only(count_labels(y_true, y_pred, sample_weight), labels)
+    matrix = _restricted_to(count_labels(y_true, y_pred, sample_weight), labels)
     if len(matrix.labels) == 1:
         warn(
             "Only one label was found. Pass labels= for a matrix of the full shape.",
@@ -190,8 +193,9 @@ def confusion_matrix(
         )
     square = matrix.cells.square()
     if normalize is None:
-        return square.astype(np.int64, copy=False) if are_whole(sample_weight) else square
-    totals = square.sum(axis={"true": 1, "pred": 0, "all": None}[normalize], keepdims=True)
+        return square.astype(np.int64, copy=False) if has_integer_weights(sample_weight) else square
+    axis = {"true": 1, "pred": 0, "all": None}[normalize]
+    totals = square.sum(axis=axis, keepdims=True)
     return np.nan_to_num(formulas.share(square, totals), copy=False)
 
 
@@ -228,9 +232,10 @@ def multilabel_confusion_matrix(
         outcomes = np.array(counted.only(labels).by_sample()) * scale
     else:
         raise InputError("samplewise=True needs multilabel targets.")
-    whole = are_whole(sample_weight) if samplewise else sample_weight is None
-    blocks: Counts = outcomes[[3, 1, 2, 0]].T.reshape(-1, 2, 2)
-    return blocks.astype(np.int64) if whole else blocks
+    as_integers = has_integer_weights(sample_weight) if samplewise else sample_weight is None
+    tp, fp, fn, tn = outcomes
+    blocks: Counts = np.array([tn, fp, fn, tp]).T.reshape(-1, 2, 2)
+    return blocks.astype(np.int64) if as_integers else blocks
 
 
 def cohen_kappa_score(
@@ -265,7 +270,7 @@ def cohen_kappa_score(
         )
     matrix = count_labels(y1, y2, sample_weight)
     if weights or labels is not None:
-        matrix = _only(matrix, labels)
+        matrix = _restricted_to(matrix, labels)
     kappa = matrix.metric(f"{weights}_kappa" if weights else "kappa")
     if kappa == kappa:
         return kappa
@@ -297,14 +302,16 @@ def class_likelihood_ratios(
     >>> class_likelihood_ratios([0, 0, 1, 1], [0, 1, 1, 1])
     (2.0, 0.0)
     """
-    for_plus, for_minus = _stand_ins(replace_undefined_by)
+    for_plus, for_minus = _read_replacements(replace_undefined_by)
     counted = count_labels(y_true, y_pred, sample_weight)
-    matrix = _only(counted, labels)
+    matrix = _restricted_to(counted, labels)
     if len(counted.labels) > 2 or len(matrix.labels) != 2:
         raise InputError(f"Likelihood ratios need two classes, not {listed(counted.labels)}.")
 
-    def ratio(name: str, above: PerClass[Label], below: PerClass[Label], stand_in: float) -> float:
-        of_positives, of_negatives = float(above.array[1]), float(below.array[1])
+    def ratio(
+        name: str, numerator: PerClass[Label], denominator: PerClass[Label], stand_in: float
+    ) -> float:
+        of_positives, of_negatives = float(numerator.array[1]), float(denominator.array[1])
         value = of_positives / of_negatives if of_negatives > 0 else stand_in
         if not of_negatives > 0 or value != value:
             warn(f"{name} is undefined here, and {value} stands in.")
@@ -316,7 +323,8 @@ def class_likelihood_ratios(
     )
 
 
-def _stand_ins(given: float | Mapping[str, float]) -> tuple[float, float]:
+def _read_replacements(given: float | Mapping[str, float]) -> tuple[float, float]:
+    """What stands in for an undefined LR+, and for an undefined LR-."""
     if isinstance(given, Mapping):
         plus, minus = given.get("LR+"), given.get("LR-")
         if (

@@ -25,17 +25,23 @@ class UndefinedMetricWarning(UserWarning):
 
 
 @cache
-def _also(theirs: type[Warning]) -> type[Warning]:
-    """A warning that filters on either class catch. It pickles as ours."""
-    members = {"__module__": __name__, "__reduce__": lambda x: (UndefinedMetricWarning, x.args)}
+def _joint_warning_class(theirs: type[Warning]) -> type[Warning]:
+    """A subclass of our warning and of theirs, so a filter on either works. It pickles as ours."""
+    members = {
+        "__module__": __name__,
+        "__reduce__": lambda warning: (UndefinedMetricWarning, warning.args),
+    }
     return type(UndefinedMetricWarning.__name__, (UndefinedMetricWarning, theirs), members)
 
 
 def warn(message: str, *, undefined: bool = True) -> None:
-    """Warn from the caller's own line. `undefined` if scikit-learn's warning is of that class."""
+    """Warn from the user's own line.
+
+    `undefined` says whether scikit-learn would give its `UndefinedMetricWarning` in this case.
+    """
     # Nobody can have a filter on scikit-learn's class before its module is loaded.
     theirs = getattr(sys.modules.get("sklearn.exceptions"), "UndefinedMetricWarning", None)
-    category = _also(theirs) if theirs and undefined else UndefinedMetricWarning
+    category = _joint_warning_class(theirs) if theirs and undefined else UndefinedMetricWarning
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
@@ -97,7 +103,7 @@ def _as_matrix(container: Any, name: str) -> Array:
 
 
 def read_column(container: Column, name: str) -> LabelColumn:
-    """`read_target` where indicators have no meaning."""
+    """Read a target that must have one label a row, and refuse indicators."""
     target = read_target(container, name)
     if not isinstance(target, LabelColumn):
         raise InputError(f"This metric takes one label for each row, but {name} is multilabel.")
@@ -110,6 +116,7 @@ def read_sample_weight(sample_weight: Column | None, rows: int) -> Array | None:
         return None
     given = read_numbers(sample_weight, "sample_weight", apart=False)
     weights = read_weights(given, (rows,), "sample_weight")
+    # Looking at the first weight nearly always saves a pass over the others.
     if weights is None or given.ndim != 1 or not (weights[0] or weights.any()):
         raise InputError("sample_weight must be flat, and some weight must be above zero.")
     return weights
@@ -119,7 +126,7 @@ def total_weight(weights: Array | None, rows: int) -> float:
     return float(rows if weights is None else weights.sum(dtype=np.float64))
 
 
-def are_whole(sample_weight: Any) -> bool:
+def has_integer_weights(sample_weight: Any) -> bool:
     """Whether counts under these weights come back as integers."""
     return sample_weight is None or np.asarray(sample_weight).dtype.kind in "biu"
 
@@ -128,9 +135,9 @@ def read_label_list(labels: Iterable[object], present: Sequence[Label]) -> list[
     """`labels=`, which may repeat a label or name an absent one, but not change their kind."""
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise InputError(f"labels must be a list, not {quoted(labels)}.")
-    found = [as_label(label, "labels") for label in labels]
-    listed = [label for label in found if label is not None]
-    if not listed or len(listed) < len(found):
+    given = [as_label(label, "labels") for label in labels]
+    listed = [label for label in given if label is not None]
+    if not listed or len(listed) < len(given):
         raise InputError("labels must list at least one label, and no missing value.")
     of_one_kind([*listed, *present[:1]])
     return listed

@@ -25,9 +25,10 @@ NOT_INDICATORS = "A target of several columns must hold only 0 and 1: one column
 
 def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Counted:
     """Count targets of either kind. Labels come out sorted, and only those that occur."""
-    flat = getattr(y_true, "ndim", 1) == 1  # here several columns are indicators, not a mask
-    if flat and (small := count_small(y_true, y_pred, sample_weight, DEFAULTS)) is not None:
-        return small
+    if getattr(y_true, "ndim", 1) == 1:  # here several columns are indicators, not a mask
+        matrix = count_small(y_true, y_pred, sample_weight, DEFAULTS)
+        if matrix is not None:
+            return matrix
     truth = arguments.read_target(y_true, "y_true")
     predicted = arguments.read_target(y_pred, "y_pred")
     if isinstance(truth, LabelColumn) != isinstance(predicted, LabelColumn):
@@ -35,17 +36,17 @@ def count(y_true: Column, y_pred: Column, sample_weight: Column | None) -> Count
     check_shapes(y_true=truth.shape, y_pred=predicted.shape)
     weights = arguments.read_sample_weight(sample_weight, truth.shape[0])
     if not isinstance(truth, LabelColumn):
-        return Indicators(_indexable(truth), _indexable(predicted), weights)
+        return Indicators(_indicator_matrix(truth), _indicator_matrix(predicted), weights)
     try:
         return count_columns(truth, predicted, weights, DEFAULTS)
-    except RowError as error:  # whose advice names options that these functions lack
+    except RowError as error:  # its advice names options that these functions lack
         raise RowError(error.problem, error.count, error.first, FILL_OR_REMOVE) from None
 
 
 def count_labels(
     y_true: Column, y_pred: Column, sample_weight: Column | None
 ) -> ConfusionMatrix[Label]:
-    """`count` for a metric that has no multilabel form."""
+    """Count the targets of a metric that has no multilabel form."""
     counted = count(y_true, y_pred, sample_weight)
     if isinstance(counted, Indicators):
         raise InputError(
@@ -110,7 +111,7 @@ class Indicators(NamedTuple):
 
         truth, predicted, _ = self
         try:
-            if type(truth) is type(predicted) is np.ndarray:  # which need no more reading
+            if type(truth) is type(predicted) is np.ndarray:  # arrays need no more reading
                 pair = paired(truth, predicted, (len(truth), truth.shape[1]))
             else:
                 pair = read_rows({"truth": truth, "y": predicted}, None, None, "raise").pair("y")
@@ -119,7 +120,8 @@ class Indicators(NamedTuple):
             raise InputError(NOT_INDICATORS) from None
 
 
-def _indexable(matrix: Any) -> Any:
+def _indicator_matrix(matrix: Any) -> Any:
+    """A matrix of indicators whose columns can be chosen, in a dtype that the kernels take."""
     if matrix.dtype.kind not in "biuf":
         raise InputError(NOT_INDICATORS)
     if arguments.is_sparse(matrix):

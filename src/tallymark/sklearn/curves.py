@@ -18,7 +18,7 @@ from tallymark.inputs.numbers import read_numbers
 from tallymark.metrics.class_scores import ClassScores, pairwise_auc
 from tallymark.metrics.formulas import share
 from tallymark.sklearn.arguments import check_flags, read_target, warn
-from tallymark.sklearn.scoring import Indicated, Scored
+from tallymark.sklearn.scoring import ScoredIndicators, ScoredLabels
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"]
 MultiClass: TypeAlias = Literal["raise", "ovr", "ovo"]
@@ -26,7 +26,8 @@ _Area: TypeAlias = Callable[[Ranked, Ranked], float]
 _AVERAGES = ("micro", "macro", "samples", "weighted", None)
 
 
-def _steps(rows: Scored, pos_label: object) -> Steps:
+def _steps(rows: ScoredLabels, pos_label: object) -> Steps:
+    """The distinct scores, with the true and false positives at each."""
     return steps(*rows.sides(rows.positive(pos_label)))
 
 
@@ -38,11 +39,13 @@ def _thinned(table: Steps, needed: Array) -> Steps:
     return Steps(*(column.take(kept) for column in table))
 
 
-def _without_level_runs(table: Steps) -> Steps:
+def _without_flat_runs(table: Steps) -> Steps:
+    """Leave out each point that has the same true positives as both of its neighbours."""
     return _thinned(table, table.tp[2:] != table.tp[:-2])
 
 
-def _own_dtype(thresholds: Floats, y_score: Column) -> Array:
+def _in_dtype_of(thresholds: Floats, y_score: Column) -> Array:
+    """The thresholds in the dtype that the scores came in, as scikit-learn returns them."""
     dtype = np.asarray(y_score).dtype
     return thresholds.astype(dtype, copy=False) if dtype.kind in "biuf" else thresholds
 
@@ -68,8 +71,8 @@ def confusion_matrix_at_thresholds(
     >>> confusion_matrix_at_thresholds([0, 1, 0, 1], [0.1, 0.3, 0.6, 0.8])[3]
     array([1., 1., 2., 2.])
     """
-    thresholds, tp, fp = _steps(Scored.read(y_true, y_score, sample_weight), pos_label)
-    return fp[-1] - fp, fp, tp[-1] - tp, tp, _own_dtype(thresholds, y_score)
+    thresholds, tp, fp = _steps(ScoredLabels.read(y_true, y_score, sample_weight), pos_label)
+    return fp[-1] - fp, fp, tp[-1] - tp, tp, _in_dtype_of(thresholds, y_score)
 
 
 def metric_at_thresholds(
@@ -100,16 +103,18 @@ def metric_at_thresholds(
     """
     if not callable(metric_func):
         raise InputError(f"metric_func must be a function, not {quoted(metric_func)}.")
-    rows = Scored.read(y_true, y_score, sample_weight)
+    rows = ScoredLabels.read(y_true, y_score, sample_weight)
     rows.check_one_column()
-    order, options = np.argsort(-rows.scores, kind="stable"), dict(metric_params or {})
+    order = np.argsort(-rows.scores, kind="stable")
+    options = dict(metric_params or {})
     if rows.weights is not None:
         order = order[rows.weights[order] > 0]
         options["sample_weight"] = rows.weights[order]
-    truth, scores = np.asarray(y_true).reshape(-1)[order], rows.scores[order]
+    truth = np.asarray(y_true).reshape(-1)[order]
+    scores = rows.scores[order]
     thresholds = scores[run_starts(scores)]
-    values = [metric_func(truth, (scores >= x).astype(np.int32), **options) for x in thresholds]
-    return np.asarray(values), _own_dtype(thresholds, y_score)
+    values = [metric_func(truth, (scores >= cut).astype(np.int32), **options) for cut in thresholds]
+    return np.asarray(values), _in_dtype_of(thresholds, y_score)
 
 
 def roc_curve(
@@ -136,7 +141,7 @@ def roc_curve(
     array([0. , 0.5, 0.5, 1. , 1. ])
     """
     check_flags(drop_intermediate=drop_intermediate)
-    table = _steps(Scored.read(y_true, y_score, sample_weight), pos_label)
+    table = _steps(ScoredLabels.read(y_true, y_score, sample_weight), pos_label)
     if drop_intermediate:
         table = _thinned(table, (np.diff(table.fp, 2) != 0) | (np.diff(table.tp, 2) != 0))
     thresholds, tp, fp = table.from_origin()
@@ -169,14 +174,14 @@ def precision_recall_curve(
     array([1. , 1. , 0.5, 0.5, 0. ])
     """
     check_flags(drop_intermediate=drop_intermediate)
-    table = _steps(Scored.read(y_true, y_score, sample_weight), pos_label)
+    table = _steps(ScoredLabels.read(y_true, y_score, sample_weight), pos_label)
     if drop_intermediate:
-        table = _without_level_runs(table)
+        table = _without_flat_runs(table)
     thresholds, tp, fp = (column[::-1] for column in table)
     if not tp[0]:
         warn("y_true has no positive row, so 1 stands in for recall.", undefined=False)
     recall = tp / tp[0] if tp[0] else np.ones_like(tp)
-    return np.append(tp / (tp + fp), 1.0), np.append(recall, 0.0), _own_dtype(thresholds, y_score)
+    return np.append(tp / (tp + fp), 1.0), np.append(recall, 0.0), _in_dtype_of(thresholds, y_score)
 
 
 def det_curve(
@@ -202,15 +207,16 @@ def det_curve(
     array([0. , 0.5, 0.5])
     """
     check_flags(drop_intermediate=drop_intermediate)
-    rows = Scored.read(y_true, y_score, sample_weight)
+    rows = ScoredLabels.read(y_true, y_score, sample_weight)
     if len(rows.present) != 2:
         raise InputError(f"A DET curve needs two classes in y_true, not {len(rows.present)}.")
     table = _steps(rows, pos_label).from_origin()
-    thresholds, tp, fp = _without_level_runs(table) if drop_intermediate else table
+    thresholds, tp, fp = _without_flat_runs(table) if drop_intermediate else table
     # From the last point with no false positive to the first with no false negative.
     part = slice(fp.searchsorted(0, "right") - 1, tp.searchsorted(tp[-1]) + 1)
-    false_alarms, misses = share(fp[part], fp[-1]), share(tp[-1] - tp[part], tp[-1])
-    return false_alarms[::-1], misses[::-1], thresholds[part][::-1]
+    fpr = share(fp[part], fp[-1])
+    fnr = share(tp[-1] - tp[part], tp[-1])
+    return fpr[::-1], fnr[::-1], thresholds[part][::-1]
 
 
 def auc(x: Column, y: Column) -> float:
@@ -226,11 +232,13 @@ def auc(x: Column, y: Column) -> float:
     >>> auc([0, 0.5, 1], [0, 1, 1])
     0.75
     """
-    xs, ys = (np.squeeze(read_numbers(v, name)).astype(float) for name, v in (("x", x), ("y", y)))
+    xs = np.squeeze(read_numbers(x, "x")).astype(float)
+    ys = np.squeeze(read_numbers(y, "y")).astype(float)
     check_shapes(x=xs.shape, y=ys.shape)
     if xs.ndim != 1 or len(xs) < 2:
         raise InputError("An area needs two or more points, in flat arrays.")
-    falls, rises = (xs[1:] < xs[:-1]).any(), (xs[1:] > xs[:-1]).any()
+    falls = (xs[1:] < xs[:-1]).any()
+    rises = (xs[1:] > xs[:-1]).any()
     if falls and rises:
         raise InputError("x both rises and falls. Sort the points by x.")
     return float(np.trapezoid(ys, xs)) * (-1 if falls else 1)
@@ -294,10 +302,12 @@ def roc_auc_score(
     area = partial(_roc_area, max_fpr=max_fpr or 1.0)
     truth = read_target(y_true, "y_true")
     if not isinstance(truth, LabelColumn):
-        return _multilabel(area, truth, y_score, sample_weight, average)
-    rows = Scored.read(truth, y_score, sample_weight)
+        return _multilabel_area(area, truth, y_score, sample_weight, average)
+    rows = ScoredLabels.read(truth, y_score, sample_weight)
     if len(rows.present) <= 2 and (rows.scores.ndim == 1 or rows.scores.shape[1] == 2):
-        return _warned(area(*rows.sides(rows.present[1])) if rows.present[1:] else np.nan)
+        return _warn_if_nan(
+            area(*rows.sides(rows.present[1])) if len(rows.present) == 2 else np.nan
+        )
     if max_fpr not in (None, 1) or multi_class == "raise" or average == "samples":
         raise InputError(
             "More than two classes need multi_class='ovr' or 'ovo', and take neither max_fpr nor "
@@ -308,7 +318,7 @@ def roc_auc_score(
     scored = rows.by_class(labels)
     if multi_class == "ovo":
         return _one_vs_one(scored, average)
-    return _averaged(area, _one_hot(scored), scored.scores, scored.weights, average)
+    return _averaged_area(area, _one_hot(scored), scored.scores, scored.weights, average)
 
 
 @overload
@@ -355,7 +365,9 @@ def average_precision_score(
     """
     check_choice("average", average, _AVERAGES)
     truth = read_target(y_true, "y_true")
-    rows = Scored.read(truth, y_score, sample_weight) if isinstance(truth, LabelColumn) else None
+    rows = (
+        ScoredLabels.read(truth, y_score, sample_weight) if isinstance(truth, LabelColumn) else None
+    )
     if rows is not None and len(rows.present) <= 2:
         if pos_label is None or (len(rows.present) == 2 and pos_label not in rows.present):
             raise InputError(f"pos_label={pos_label!r} is not among {listed(rows.present)}.")
@@ -363,9 +375,11 @@ def average_precision_score(
     if pos_label != 1:
         raise InputError("pos_label is for two classes only. Leave it out.")
     if rows is None:
-        return _multilabel(_average_precision, truth, y_score, sample_weight, average)
+        return _multilabel_area(_average_precision, truth, y_score, sample_weight, average)
     scored = rows.by_class(None)
-    return _averaged(_average_precision, _one_hot(scored), scored.scores, scored.weights, average)
+    return _averaged_area(
+        _average_precision, _one_hot(scored), scored.scores, scored.weights, average
+    )
 
 
 def _average_precision(positives: Ranked, negatives: Ranked) -> float:
@@ -376,18 +390,20 @@ def _average_precision(positives: Ranked, negatives: Ranked) -> float:
 
 
 def _roc_area(positives: Ranked, negatives: Ranked, max_fpr: float) -> float:
+    """The area under the ROC curve or, if `max_fpr` is below 1, the standardised partial area."""
     if max_fpr == 1 or not (len(positives.values) and len(negatives.values)):
         return areas(positives, negatives)[0]
     _, tp, fp = steps(positives, negatives)
-    x, y = np.append(0.0, fp / fp[-1]), np.append(0.0, tp / tp[-1])
-    cut = int(x.searchsorted(max_fpr, "right"))
-    height = np.interp(max_fpr, x[cut - 1 : cut + 1], y[cut - 1 : cut + 1])
-    area = float(np.trapezoid(np.append(y[:cut], height), np.append(x[:cut], max_fpr)))
+    fpr = np.append(0.0, fp / fp[-1])
+    tpr = np.append(0.0, tp / tp[-1])
+    cut = int(fpr.searchsorted(max_fpr, "right"))
+    tpr_at_cut = np.interp(max_fpr, fpr[cut - 1 : cut + 1], tpr[cut - 1 : cut + 1])
+    area = float(np.trapezoid(np.append(tpr[:cut], tpr_at_cut), np.append(fpr[:cut], max_fpr)))
     chance = max_fpr**2 / 2  # McClish's scale, on which chance is 0.5 and perfection 1
     return 0.5 + (area - chance) / (max_fpr - chance) / 2
 
 
-def _warned(area: float | Floats) -> float | Floats:
+def _warn_if_nan(area: float | Floats) -> float | Floats:
     if np.isnan(area).any():
         warn("ROC AUC is NaN where the truth has only one class.")
     return area
@@ -398,40 +414,46 @@ def _one_hot(rows: ClassScores) -> Array:
     return indicators
 
 
-def _multilabel(
+def _multilabel_area(
     area: _Area, truth: Any, y_score: Column, sample_weight: Column | None, average: Average | None
 ) -> float | Floats:
-    rows = Indicated.read(truth, y_score, sample_weight)
-    return _averaged(area, rows.truth, rows.scores, rows.weights, average)
+    rows = ScoredIndicators.read(truth, y_score, sample_weight)
+    return _averaged_area(area, rows.truth, rows.scores, rows.weights, average)
 
 
-def _averaged(
+def _averaged_area(
     area: _Area, truth: Array, scores: Array, weights: Array | None, average: Average | None
 ) -> float | Floats:
-    def of(own: Array, values: Array, their_weights: Array | None) -> float:
-        negatives, positives = rank_by_class(values, own.view(np.int8), 2, their_weights)
+    """Take an area of indicators and scores that have a column for each label, and average it."""
+
+    def area_of(is_positive: Array, scores: Array, weights: Array | None) -> float:
+        negatives, positives = rank_by_class(scores, is_positive.view(np.int8), 2, weights)
         return area(positives, negatives)
 
     if average == "micro":
         repeated = None if weights is None else weights.repeat(truth.shape[1])
-        return _warned(of(truth.ravel(), scores.ravel(), repeated))
+        return _warn_if_nan(area_of(truth.ravel(), scores.ravel(), repeated))
     if average == "samples":
-        values = np.array([of(*row, None) for row in zip(truth, scores, strict=True)])
+        values = np.array([area_of(*row, None) for row in zip(truth, scores, strict=True)])
         return _mean(values, weights)
-    labels, large = range(truth.shape[1]), len(truth) > 4096
-    values = np.array(fan_out(lambda i: of(truth[:, i], scores[:, i], weights), labels, pays=large))
+    by_label = fan_out(
+        lambda code: area_of(truth[:, code], scores[:, code], weights),
+        range(truth.shape[1]),
+        pays=len(truth) > 4096,
+    )
+    values = np.array(by_label)
     if average == "weighted":
         return _mean(values, truth.sum(0) if weights is None else weights.astype(float) @ truth)
-    return _warned(values) if average is None else _mean(values, None)
+    return _warn_if_nan(values) if average is None else _mean(values, None)
 
 
-def _mean(values: Floats, shares: Array | None) -> float:
-    """A value that has no share is left out, even if it is NaN."""
-    _warned(values)
-    if shares is None:
+def _mean(values: Floats, weights: Array | None) -> float:
+    """The weighted mean. A value of no weight is left out, even if it is NaN."""
+    _warn_if_nan(values)
+    if weights is None:
         return float(values.mean())
-    kept = shares > 0
-    return float(np.average(values[kept], weights=shares[kept])) if kept.any() else 0.0
+    kept = weights > 0
+    return float(np.average(values[kept], weights=weights[kept])) if kept.any() else 0.0
 
 
 def _one_vs_one(rows: ClassScores, average: Average | None) -> float:
@@ -439,7 +461,8 @@ def _one_vs_one(rows: ClassScores, average: Average | None) -> float:
         raise NotImplementedError("multi_class='ovo' needs average='macro' or 'weighted'.")
     if average == "micro" or rows.weights is not None:
         raise InputError("multi_class='ovo' takes neither average='micro' nor sample_weight.")
-    pairs, support = pairwise_auc(rows), rows.support()
+    pairs = pairwise_auc(rows)
+    support = rows.support()
     known = ~np.isnan(pairs)
     sizes = (support[:, None] + support)[known] if average == "weighted" else None
     return float(np.average(pairs[known], weights=sizes)) if known.any() else np.nan

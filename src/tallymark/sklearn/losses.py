@@ -16,17 +16,19 @@ from tallymark.inputs.values import as_labels
 from tallymark.metrics import class_scores
 from tallymark.metrics.losses import squared_shortfall, surprise, total_loss
 from tallymark.sklearn.arguments import check_flags, read_target, total_weight, warn
-from tallymark.sklearn.scoring import Indicated, Scored
+from tallymark.sklearn.scoring import ScoredIndicators, ScoredLabels
 
 
-def _probabilities(
+def _read_probabilities(
     y_true: Column, y_proba: Column, sample_weight: Column | None, labels: object
-) -> Scored | Indicated:
-    rows: Scored | Indicated
-    if isinstance(truth := read_target(y_true, "y_true"), LabelColumn):
-        rows = Scored.read(truth, y_proba, sample_weight)
+) -> ScoredLabels | ScoredIndicators:
+    """Read the truth with scores from 0 to 1, and warn of rows that do not add up to 1."""
+    truth = read_target(y_true, "y_true")
+    rows: ScoredLabels | ScoredIndicators
+    if isinstance(truth, LabelColumn):
+        rows = ScoredLabels.read(truth, y_proba, sample_weight)
     elif labels is None:
-        rows = Indicated.read(truth, y_proba, sample_weight)
+        rows = ScoredIndicators.read(truth, y_proba, sample_weight)
     else:
         raise InputError("y_true has a column for each class, so leave labels= out.")
     low, high = rows.low, rows.high
@@ -41,7 +43,8 @@ def _probabilities(
     return rows
 
 
-def _sorted(labels: Iterable[object] | None) -> Iterable[object] | None:
+def _sorted_labels(labels: Iterable[object] | None) -> Iterable[object] | None:
+    """Sort `labels`, and warn if that changes them, since the columns are taken to be sorted."""
     if labels is None:
         return None
     given = list(as_labels(labels))
@@ -53,8 +56,11 @@ def _sorted(labels: Iterable[object] | None) -> Iterable[object] | None:
     return sorted(given)
 
 
-def _resolution(given: Column, read: Array) -> float:
-    """scikit-learn clips by the dtype that it was given, which reading may have widened."""
+def _clipping_epsilon(given: Column, read: Array) -> float:
+    """How far from 0 and 1 probabilities are clipped.
+
+    scikit-learn takes the epsilon of the dtype that it was given, which reading may have widened.
+    """
     if column_names(given) is None:
         narrow = narrow_precision(given)
     else:
@@ -92,17 +98,18 @@ def log_loss(
     given = [probabilities for probabilities in (y_proba, y_pred) if probabilities is not None]
     if len(given) != 1:
         raise InputError("Pass the probabilities once, as y_proba.")
-    rows = _probabilities(y_true, given[0], sample_weight, labels)
-    loss = partial(surprise, resolution=_resolution(given[0], rows.scores))
-    if isinstance(rows, Indicated):
+    rows = _read_probabilities(y_true, given[0], sample_weight, labels)
+    loss = partial(surprise, resolution=_clipping_epsilon(given[0], rows.scores))
+    if isinstance(rows, ScoredIndicators):
         row, column = rows.truth.nonzero()
         weights = None if rows.weights is None else rows.weights[row]
         total = total_loss(rows.scores[row, column], weights, np.ones(len(row), bool), loss)
     elif rows.scores.ndim == 1:
-        happened = rows.is_positive(rows.classes(_sorted(labels))[1]).view(bool)
-        total = total_loss(rows.scores, rows.weights, happened, loss)
+        _, positive = rows.classes(_sorted_labels(labels))
+        is_positive = rows.is_positive(positive).view(bool)
+        total = total_loss(rows.scores, rows.weights, is_positive, loss)
     else:
-        total = class_scores.total_log_loss(rows.by_class(_sorted(labels)), loss)
+        total = class_scores.total_log_loss(rows.by_class(_sorted_labels(labels)), loss)
     return total / total_weight(rows.weights, len(rows.scores)) if normalize else total
 
 
@@ -132,19 +139,19 @@ def brier_score_loss(
     0.15625
     """
     check_choice("scale_by_half", scale_by_half, ("auto", True, False))
-    rows = _probabilities(y_true, y_proba, sample_weight, labels)
-    if isinstance(rows, Indicated):
+    rows = _read_probabilities(y_true, y_proba, sample_weight, labels)
+    if isinstance(rows, ScoredIndicators):
         weights = None if rows.weights is None else rows.weights.repeat(rows.truth.shape[1])
         total = total_loss(rows.scores.ravel(), weights, rows.truth.ravel(), squared_shortfall)
     elif rows.scores.ndim == 2:
-        total = class_scores.total_squared_error(rows.by_class(_sorted(labels)))
+        total = class_scores.total_squared_error(rows.by_class(_sorted_labels(labels)))
     elif len(rows.present) > 2:
         raise InputError(f"One column of probabilities cannot cover {listed(rows.present)}.")
     else:
         if pos_label is None and not isinstance(rows.present[0], str):
             pos_label = 1 if rows.present in ((0,), (-1,)) else rows.present[-1]
-        happened = rows.is_positive(rows.positive(pos_label))
-        total = 2 * total_loss(rows.scores, rows.weights, happened.view(bool), squared_shortfall)
+        is_positive = rows.is_positive(rows.positive(pos_label))
+        total = 2 * total_loss(rows.scores, rows.weights, is_positive.view(bool), squared_shortfall)
     two_classes = rows.scores.ndim == 1 or rows.scores.shape[1] == 2
     halved = two_classes if scale_by_half == "auto" else scale_by_half
     return total / total_weight(rows.weights, len(rows.scores)) / (2 if halved else 1)
@@ -177,8 +184,9 @@ def top_k_accuracy_score(
     """
     check_flags(normalize=normalize)
     check_whole("k", k, 1)
-    rows = Scored.read(y_true, y_score, sample_weight)
-    scored, scores = rows.by_class(labels), rows.scores
+    rows = ScoredLabels.read(y_true, y_score, sample_weight)
+    scored = rows.by_class(labels)
+    scores = rows.scores
     if scores.shape[1:] == (2,):
         raise InputError("For two classes, pass the scores of the greater label alone.")
     if k >= (2 if scores.ndim == 1 else scores.shape[1]):
@@ -190,5 +198,5 @@ def top_k_accuracy_score(
     else:
         above, _, tied_later = class_scores.standings(scored)
         hits = above + tied_later < k
-    found = float(np.bincount(hits, rows.weights, 2)[1])
-    return found / total_weight(rows.weights, len(rows.scores)) if normalize else found
+    total_hits = float(np.bincount(hits, rows.weights, 2)[1])
+    return total_hits / total_weight(rows.weights, len(rows.scores)) if normalize else total_hits

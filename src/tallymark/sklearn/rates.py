@@ -55,7 +55,7 @@ class Averaging(NamedTuple):
     ) -> "Averaging":
         check_choice("average", average, _AVERAGES)
         if average == "binary":
-            return cls(_of_positive(counted, pos_label), average, None)
+            return cls(_positive_outcomes(counted, pos_label), average, None)
         if pos_label not in (None, 1):
             warn(
                 f"pos_label is ignored with average={average!r}. Pass labels=[{pos_label!r}].",
@@ -72,26 +72,28 @@ class Averaging(NamedTuple):
         self, name: str, formula: Formula, zero_division: ZeroDivision, *, warns: bool = True
     ) -> float | Floats:
         """A rate, with `zero_division` in the place of 0 / 0."""
-        if zero_division not in ("warn", 0, 1) and zero_division == zero_division:
+        if zero_division not in ("warn", 0, 1) and zero_division == zero_division:  # NaN is allowed
             raise InputError(
                 f"zero_division must be 'warn', 0, 1 or NaN, not {quoted(zero_division)}."
             )
-        part, whole = formula(self.outcomes)
-        if self.average == "binary" and whole:
-            return float(part / whole)
+        numerator, denominator = formula(self.outcomes)
+        if self.average == "binary" and denominator:
+            return float(numerator / denominator)
         if self.average in ("binary", "micro"):
-            part, whole = np.atleast_1d(np.sum(part), np.sum(whole))
+            numerator, denominator = np.atleast_1d(np.sum(numerator), np.sum(denominator))
         weights = self.weights
-        if np.count_nonzero(whole) == len(whole):
-            values = part / whole
+        if np.count_nonzero(denominator) == len(denominator):
+            values = numerator / denominator
         else:
             if zero_division == "warn" and warns:
                 warn(f"{name} is 0 / 0 somewhere, and 0 stands in. Choose with zero_division=.")
-            values = formulas.share(part, whole)
-            values[whole == 0] = 0 if zero_division == "warn" else zero_division
-            if self.average is not None:
+            values = formulas.share(numerator, denominator)
+            values[denominator == 0] = 0 if zero_division == "warn" else zero_division
+            if self.average is not None:  # a NaN that stands in is left out of the average
                 defined = ~np.isnan(values)
-                values, weights = values[defined], None if weights is None else weights[defined]
+                values = values[defined]
+                if weights is not None:
+                    weights = weights[defined]
         if self.average is None:
             return values
         if weights is not None and weights.any():
@@ -100,11 +102,11 @@ class Averaging(NamedTuple):
             return float(values[0])
         return float(values.sum() / (len(values) or np.nan))
 
-    def three_rates(
+    def precision_recall_fbeta(
         self, beta: float, zero_division: ZeroDivision, warn_for: Collection[str] = WARNINGS
     ) -> list[float | Floats]:
         """Precision, recall and F-beta."""
-        chosen = formulas.precision, formulas.recall, _fbeta(beta)
+        chosen = formulas.precision, formulas.recall, _fbeta_formula(beta)
         if beta in (0, np.inf):  # it is then precision or recall, which has its own warning
             warn_for = set(warn_for) - {"f-score"}
         return [
@@ -113,7 +115,7 @@ class Averaging(NamedTuple):
         ]
 
 
-def _of_positive(counted: Counted, pos_label: object) -> Outcomes:
+def _positive_outcomes(counted: Counted, pos_label: object) -> Outcomes:
     """The positive class's outcomes, as plain numbers: NumPy would cost more than the sums."""
     labels = counted.labels
     if isinstance(counted, Indicators) or len(labels) > 2:
@@ -123,11 +125,12 @@ def _of_positive(counted: Counted, pos_label: object) -> Outcomes:
         )
     if len(labels) == 2 and pos_label not in labels:
         raise InputError(f"pos_label={pos_label!r} is not among the labels, {listed(labels)}.")
+    # An absent label gets the last outcomes, those of the missing prediction, which never occurs.
     code = labels.index(pos_label) if pos_label in labels else -1
     return Outcomes._make([outcome.item(code) for outcome in counted.outcomes])
 
 
-def _fbeta(beta: float) -> Formula:
+def _fbeta_formula(beta: float) -> Formula:
     if not (isinstance(beta, Real) and beta >= 0):
         raise InputError(f"beta must be a number from 0 up, not {quoted(beta)}.")
     return formulas.recall if beta == np.inf else partial(formulas.fbeta, beta=beta)
@@ -136,8 +139,10 @@ def _fbeta(beta: float) -> Formula:
 def support_of(outcomes: Outcomes, counted: Counted, sample_weight: Column | None) -> Counts:
     """Each label's true rows, in the dtype that scikit-learn gives."""
     support = formulas.support(outcomes)
-    whole = sample_weight is None and (isinstance(counted, Indicators) or counted.outcomes.tp.any())
-    return support.astype(np.int64) if whole else support
+    as_integers = sample_weight is None and (
+        isinstance(counted, Indicators) or counted.outcomes.tp.any()
+    )
+    return support.astype(np.int64) if as_integers else support
 
 
 @overload
@@ -417,7 +422,7 @@ def fbeta_score(
     1.0
     """
     averaging = Averaging.of(count(y_true, y_pred, sample_weight), labels, pos_label, average)
-    return averaging.rate("f-score", _fbeta(beta), zero_division, warns=0 < beta < np.inf)
+    return averaging.rate("f-score", _fbeta_formula(beta), zero_division, warns=0 < beta < np.inf)
 
 
 @overload
@@ -481,9 +486,9 @@ def precision_recall_fscore_support(
     """
     counted = count(y_true, y_pred, sample_weight)
     averaging = Averaging.of(counted, labels, pos_label, average)
-    precision, recall, f = averaging.three_rates(beta, zero_division, warn_for)
+    precision, recall, fscore = averaging.precision_recall_fbeta(beta, zero_division, warn_for)
     support = None if average else support_of(averaging.outcomes, counted, sample_weight)
-    return precision, recall, f, support
+    return precision, recall, fscore, support
 
 
 @overload
@@ -556,35 +561,44 @@ def classification_report(
     check_whole("digits", digits, 0)
     counted = count(y_true, y_pred, sample_weight)
     chosen = None if labels is None else list(labels)
-    each = Averaging.of(counted, chosen, None, None)
-    support = support_of(each.outcomes, counted, sample_weight)
-    rates = cast(list[Floats], each.three_rates(1.0, zero_division))
-    names = _names(counted, chosen, target_names, (y_true, y_pred))
+    by_label = Averaging.of(counted, chosen, pos_label=None, average=None)
+    support = support_of(by_label.outcomes, counted, sample_weight)
+    rates = cast(list[Floats], by_label.precision_recall_fbeta(1.0, zero_division))
+    names = _row_names(counted, chosen, target_names, (y_true, y_pred))
     figures = zip(*(column.tolist() for column in (*rates, support)), strict=True)
     rows: list[_Row] = list(zip(names, figures, strict=False))
 
     multilabel = isinstance(counted, Indicators)
-    complete = not multilabel and (chosen is None or set(chosen) >= set(counted.labels))
+    # Over all the labels of single-label rows, every micro average equals the accuracy.
+    has_accuracy = not multilabel and (chosen is None or set(chosen) >= set(counted.labels))
     averages: list[Average] = ["micro", "macro", "weighted"]
+    if multilabel:
+        averages.append("samples")
     summary: list[_Row] = []
-    for average in [*averages, "samples"] if multilabel else averages:
-        means = Averaging.of(counted, chosen, None, average).three_rates(1.0, zero_division)
-        name = "accuracy" if average == "micro" and complete else f"{average} avg"
+    for average in averages:
+        means = Averaging.of(counted, chosen, None, average).precision_recall_fbeta(
+            1.0, zero_division
+        )
+        name = "accuracy" if average == "micro" and has_accuracy else f"{average} avg"
         summary.append((name, [*cast(list[float], means), support.sum().item()]))
     if not output_dict:
         return _as_text(rows, summary, digits)
     report: dict[str, object] = {
         name: dict(zip(_COLUMNS, map(float, row), strict=True)) for name, row in rows + summary
     }
-    return ClassificationReport(report | {"accuracy": summary[0][1][0]} if complete else report)
+    if has_accuracy:
+        _, micro_averages = summary[0]
+        report["accuracy"] = micro_averages[0]
+    return ClassificationReport(report)
 
 
-def _names(
+def _row_names(
     counted: Counted,
     labels: list[object] | None,
     names: Iterable[str] | None,
     targets: Iterable[Any],
 ) -> list[str]:
+    """The name of each label's row in the report, as scikit-learn spells it."""
     size = len(counted.labels if labels is None else labels)
     if names is not None:
         given = list(names)
@@ -610,13 +624,14 @@ def _holds_floats(target: Any) -> bool:
 
 
 def _as_text(rows: list[_Row], summary: list[_Row], digits: int) -> str:
+    """Lay out the report as scikit-learn does, in which the row of accuracy has one figure."""
     width = max(digits, *(len(name) for name, _ in rows + summary))
 
     def line(name: str, cells: Iterable[object]) -> str:
         return f"{name:>{width}} " + "".join(f" {cell:>9}" for cell in cells) + "\n"
 
-    def block(some: list[_Row], one_figure: str | None) -> Iterator[str]:
-        for name, (*rates, support) in some:
+    def block(block_rows: list[_Row], one_figure: str | None) -> Iterator[str]:
+        for name, (*rates, support) in block_rows:
             shown = [f"{rate:.{digits}f}" for rate in rates]
             if name == one_figure:
                 shown[:2] = "", ""

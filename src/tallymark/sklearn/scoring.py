@@ -21,22 +21,24 @@ from tallymark.sklearn.counting import NOT_INDICATORS
 
 
 def read_scores(y_score: Column, rows: int) -> tuple[Array, float, float]:
-    """Finite scores (flat if there is one column, and else 2-D), the least and the greatest."""
-    frame = not isinstance(y_score, np.ndarray | Mapping) and column_names(y_score) is not None
-    scores = read_numbers(np.asarray(y_score) if frame else y_score, "The scores")
+    """Read finite scores, with their minimum and maximum. One column comes back flat."""
+    is_frame = not isinstance(y_score, np.ndarray | Mapping) and column_names(y_score) is not None
+    scores = read_numbers(np.asarray(y_score) if is_frame else y_score, "The scores")
     if scores.ndim > 2 or not scores.size:
         raise InputError(f"The scores must be flat or 2-D, not of shape {scores.shape}.")
     check_shapes(y_true=(rows,), scores=scores.shape[:1])
-    least = max(1, (1 << 19) * rows // scores.size)
-    ends = over_rows(lambda part: (scores[part].min(), scores[part].max()), rows, least)
+    rows_per_thread = max(1, (1 << 19) * rows // scores.size)
+    ends = over_rows(lambda part: (scores[part].min(), scores[part].max()), rows, rows_per_thread)
     if not all(-np.inf < low and high < np.inf for low, high in ends):
         raise InputError("The scores hold NaN or infinity. tallymark.curves can take both.")
     lows, highs = zip(*ends, strict=True)
-    return scores.reshape(-1) if scores.size == rows else scores, min(lows), max(highs)
+    if scores.size == rows:
+        scores = scores.reshape(-1)
+    return scores, min(lows), max(highs)
 
 
-class Indicated(NamedTuple):
-    """A column of booleans and one of scores for each label, with weights, as in `Scored`."""
+class ScoredIndicators(NamedTuple):
+    """A column of booleans and one of scores for each label. Scores reach from `low` to `high`."""
 
     truth: Array
     scores: Array
@@ -45,7 +47,7 @@ class Indicated(NamedTuple):
     weights: Array | None
 
     @classmethod
-    def read(cls, truth: Any, y_score: Column, sample_weight: Column | None) -> "Indicated":
+    def read(cls, truth: Any, y_score: Column, sample_weight: Column | None) -> "ScoredIndicators":
         dense_numbers = not is_sparse(truth) and truth.dtype.kind in "biuf"
         if not dense_numbers or ((truth != 0) & (truth != 1)).any():
             raise InputError(f"{NOT_INDICATORS} It must be dense here.")
@@ -55,7 +57,7 @@ class Indicated(NamedTuple):
         return cls(truth == 1, scores.reshape(truth.shape), low, high, weights)
 
 
-class Scored(NamedTuple):
+class ScoredLabels(NamedTuple):
     """One label for each row, with weights, and scores that reach from `low` to `high`."""
 
     truth: Distinct
@@ -68,11 +70,13 @@ class Scored(NamedTuple):
     @classmethod
     def read(
         cls, y_true: Column | LabelColumn, y_score: Column, sample_weight: Column | None
-    ) -> "Scored":
+    ) -> "ScoredLabels":
         column = y_true if isinstance(y_true, LabelColumn) else read_column(y_true, "y_true")
-        truth, rows = Distinct.of(column).complete(), len(column.keys)
-        scores, weights = read_scores(y_score, rows), read_sample_weight(sample_weight, rows)
-        return cls(truth, truth.order().labels, *scores, weights)
+        truth = Distinct.of(column).complete()
+        rows = len(column.keys)
+        scores, low, high = read_scores(y_score, rows)
+        weights = read_sample_weight(sample_weight, rows)
+        return cls(truth, truth.order().labels, scores, low, high, weights)
 
     def positive(self, pos_label: object) -> object:
         """The positive label, which goes without saying only for 0 and 1, or -1 and 1."""
@@ -81,13 +85,17 @@ class Scored(NamedTuple):
         return 1 if pos_label is None else pos_label
 
     def check_one_column(self) -> None:
-        if len(shape := self.scores.shape) != 1:
-            raise InputError(f"Pass the positive class's scores alone, not shape {shape}.")
+        if self.scores.ndim != 1:
+            raise InputError(
+                f"Pass the positive class's scores alone, not shape {self.scores.shape}."
+            )
 
     def is_positive(self, pos_label: object) -> Array:
         """1 for the rows of this label and 0 for the others, for a single column of scores."""
         self.check_one_column()
-        return self.truth.spread(np.array([x == pos_label for x in self.truth.labels], np.int8))
+        return self.truth.spread(
+            np.array([label == pos_label for label in self.truth.labels], np.int8)
+        )
 
     def sides(self, pos_label: object) -> tuple[Ranked, Ranked]:
         """The sorted scores of this label's rows, and of the others."""
@@ -99,8 +107,8 @@ class Scored(NamedTuple):
         classes = self.present if labels is None else as_labels(labels)
         if list(classes) != sorted(classes):
             raise InputError("labels must be sorted, as the columns of the scores are taken to be.")
-        if strangers := [label for label in self.present if label not in classes]:
-            raise InputError(f"y_true holds {listed(strangers)}, which labels does not list.")
+        if unlisted := [label for label in self.present if label not in classes]:
+            raise InputError(f"y_true holds {listed(unlisted)}, which labels does not list.")
         columns = 2 if self.scores.ndim == 1 else self.scores.shape[1]
         if len(classes) != columns:
             raise InputError(

@@ -17,17 +17,23 @@ from tallymark.errors import quoted
 from tallymark.files.fields import TypedTable
 from tallymark.files.layout import Layout
 from tallymark.files.source import LONGEST_ROW, ByteSource
-from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, UNNAMED, Batch, of_one_length
+from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, UNNAMED, Batch, arrays_of_one_length
 
-_MOST_HELD = 1 << 31
+_MOST_FORTRAN_BYTES = 1 << 31
+"""An array in Fortran order must be read whole, since its rows are not stored together."""
 
 
 class _Column(NamedTuple):
-    """A `part` of an array, or all of it. `member` is its name in the archive, if it is in one."""
+    """An array, or a part of one, that is read as a column.
+
+    Attributes:
+        member: The array's name in the archive, if it is in one.
+        part: The index that takes this column from the array. By default it takes everything.
+    """
 
     member: str | None
     shape: tuple[int, ...]
-    by_columns: bool
+    fortran_order: bool
     dtype: np.dtype[Any]
     part: Any = ...
 
@@ -37,7 +43,7 @@ class _Column(NamedTuple):
 
     @property
     def problem(self) -> str | None:
-        """Why it cannot be a column."""
+        """Why the array cannot be read as a column, or None if it can."""
         if self.dtype.hasobject:
             return "holds Python objects, which are never unpickled. Save it with astype(str)"
         if not self.shape or sum(size != 1 for size in self.shape[1:]) > 1 or not self.row_bytes:
@@ -46,15 +52,17 @@ class _Column(NamedTuple):
             return f"holds {self.dtype} values. Save it as text, integers or float64"
         if self.row_bytes > LONGEST_ROW:
             return f"has rows past the limit of {LONGEST_ROW:,} bytes"
-        if self.by_columns and self.row_bytes * self.shape[0] > _MOST_HELD:
+        if self.fortran_order and self.row_bytes * self.shape[0] > _MOST_FORTRAN_BYTES:
             return "is in Fortran order, and too large to turn. Save its ascontiguousarray()"
         return None
 
 
-class Arrays(TypedTable):
-    """Each array is a column. One of two dimensions has a vector in each row."""
+class NumpyTable(TypedTable):
+    """A table in which each array is a column. An array of two dimensions has a vector a row."""
 
-    _kind, _has_lists, positional = "NumPy", False, True
+    _format_name = "NumPy"
+    _has_lists = False
+    positional = True
     _failures = (
         *TypedTable._failures,
         *(ValueError, EOFError, SyntaxError, RuntimeError, TypeError),
@@ -65,22 +73,31 @@ class Arrays(TypedTable):
         super().__init__(source, layout)
         with self._reading(), ExitStack() as stack:
             if source.head().startswith(npy.MAGIC_PREFIX):
-                found = _parts(self._open(None, stack)[1], layout.header is not False)
+                _, array = self._open(None, stack)
+                columns = _split_array(array, header=layout.header is not False)
             else:
                 members = stack.enter_context(zipfile.ZipFile(source.path)).namelist()
-                found = {x[:-4]: self._open(x, stack)[1] for x in members if x.endswith(".npy")}
-            usable = {name: x for name, x in found.items() if not x.problem}
-            for name in source.request.found(found) if usable else found:
-                if problem := found[name].problem:
+                columns = {
+                    member.removesuffix(".npy"): self._open(member, stack)[1]
+                    for member in members
+                    if member.endswith(".npy")
+                }
+            lengths = {name: array.shape[0] for name, array in columns.items() if not array.problem}
+            # An unusable array matters only if it is wanted, or if there is no other.
+            for name in source.request.wanted_in(columns) if lengths else columns:
+                if problem := columns[name].problem:
                     raise self.error(f"{quoted(name)} {problem}.")
-            names = of_one_length(source, {x: c.shape[0] for x, c in usable.items()})
-            self._arrays = [found[name] for name in names]
+            names = arrays_of_one_length(source, lengths)
+            self._arrays = [columns[name] for name in names]
             self.rows = self._arrays[0].shape[0]
-            empty = (np.zeros((0, *x.shape[1:]), x.dtype)[x.part] for x in self._arrays)
-            self._describe(pa.schema(zip(names, (_as_arrow(x).type for x in empty), strict=True)))
+            types = (
+                _as_arrow(np.zeros((0, *array.shape[1:]), array.dtype)[array.part]).type
+                for array in self._arrays
+            )
+            self._describe(pa.schema(zip(names, types, strict=True)))
 
     def _open(self, member: str | None, stack: ExitStack) -> tuple[IO[bytes], _Column]:
-        """A file at the first of an array's values, of which it has as many as it says."""
+        """Open an array at its first value, and check that its size agrees with its header."""
         file: IO[bytes]
         if member is None:
             file, size = stack.enter_context(self._source.open()), self._source.size
@@ -89,29 +106,31 @@ class Arrays(TypedTable):
             file = stack.enter_context(archive.open(member))
             size = archive.getinfo(member).file_size
         version, _ = npy.read_magic(file)
-        header = (npy.read_array_header_1_0 if version == 1 else npy.read_array_header_2_0)(file)
-        if version > 2 and header[2].names:  # they are UTF-8, and were read as Latin-1
-            header[2].names = tuple(x.encode("latin-1").decode() for x in header[2].names)
-        column = _Column(member, *header)
-        expected = file.tell() + math.prod(column.shape) * column.dtype.itemsize
-        if expected != size and not column.dtype.hasobject:
+        read_header = npy.read_array_header_1_0 if version == 1 else npy.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(file)
+        if version > 2 and dtype.names:  # The names are UTF-8, but were read as Latin-1.
+            dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        expected = file.tell() + math.prod(shape) * dtype.itemsize
+        if expected != size and not dtype.hasobject:
             raise self.error(
-                f"an array of the shape {column.shape} takes {expected:,} bytes, and it has "
+                f"an array of the shape {shape} takes {expected:,} bytes, and it has "
                 f"{size:,}. It is cut short or damaged, or several arrays were saved in a row."
             )
-        return file, column
+        return file, _Column(member, shape, fortran_order, dtype)
 
     def _columns(self, columns: Sequence[int], piece: range | None) -> Iterator[Batch]:
-        chosen = [self._arrays[column] for column in columns]
-        step = min(BATCH_ROWS, BATCH_BYTES // max(x.row_bytes for x in chosen))
+        arrays = [self._arrays[column] for column in columns]
+        step = min(BATCH_ROWS, BATCH_BYTES // max(array.row_bytes for array in arrays))
         with ExitStack() as stack:
-            parts = [_slices(self._open(x.member, stack)[0], x, step) for x in chosen]
-            for batch in zip(*parts, strict=True):
-                yield [_as_arrow(rows[x.part]) for rows, x in zip(batch, chosen, strict=True)]
+            readers = [_slices(self._open(array.member, stack)[0], array, step) for array in arrays]
+            for batch in zip(*readers, strict=True):
+                yield [
+                    _as_arrow(rows[array.part]) for rows, array in zip(batch, arrays, strict=True)
+                ]
 
 
-def _parts(array: _Column, header: bool) -> dict[str, _Column]:
-    """The columns of a file of one array."""
+def _split_array(array: _Column, header: bool) -> dict[str, _Column]:
+    """The columns of a file that holds one array, by name."""
     if array.dtype.names:
         return {name: array._replace(part=name) for name in array.dtype.names}
     if header or len(array.shape) != 2 or array.dtype.kind == "f" or array.problem:
@@ -120,10 +139,11 @@ def _parts(array: _Column, header: bool) -> dict[str, _Column]:
 
 
 def _slices(file: IO[bytes], array: _Column, step: int) -> Iterator[Array]:
+    """Read an array `step` rows at a time."""
     starts = range(0, array.shape[0], step)
-    if array.by_columns:
-        whole = np.frombuffer(file.read(), array.dtype).reshape(array.shape, order="F")
-        return (whole[start : start + step] for start in starts)
+    if array.fortran_order:
+        values = np.frombuffer(file.read(), array.dtype).reshape(array.shape, order="F")
+        return (values[start : start + step] for start in starts)
     blocks = (file.read(step * array.row_bytes) for _ in starts)
     return (np.frombuffer(block, array.dtype).reshape(-1, *array.shape[1:]) for block in blocks)
 

@@ -15,21 +15,22 @@ from tallymark.files.table import BATCH_ROWS, Batch
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-class ArrowFile(TypedTable):
-    """The format has no checksum, so each batch is validated before its memory is read."""
+class ArrowTable(TypedTable):
+    """An Arrow file or stream. It has no checksum, so each batch is validated before it is used."""
 
-    _kind = "Arrow"
+    _format_name = "Arrow"
 
     def __init__(self, source: ByteSource, layout: Layout) -> None:
         super().__init__(source, layout)
         self._path_on_disk = str(source.path)
-        self._stream = not source.head().startswith(b"ARROW1")
+        self._is_stream = not source.head().startswith(b"ARROW1")
         with self._reading(), self._opened([]) as reader:
             self._describe(reader.schema)
-        if not self._stream:
+        if not self._is_stream:
             with pa.memory_map(self._path_on_disk) as file:
                 file.seek(8)
-                with suppress(*self._failures):  # skipping from batch to batch reads none of them
+                # Skip from batch to batch, which reads none of them, to find where the rows end.
+                with suppress(*self._failures):
                     deque(pa.ipc.MessageReader.open_stream(file), 0)
                 self._refuse_joined(b"ARROW1ARROW1\0\0", file.tell())
 
@@ -37,22 +38,25 @@ class ArrowFile(TypedTable):
     def _opened(self, columns: list[int]) -> Iterator[Any]:
         options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns)
         with pa.memory_map(self._path_on_disk) as file:
-            # Cut between two batches, a stream would otherwise just seem shorter.
-            if self._stream and file.read_at(8, max(file.size() - 8, 0)) != _END_OF_STREAM:
+            # A stream that is cut between two batches would otherwise just seem shorter.
+            if self._is_stream and file.read_at(8, max(file.size() - 8, 0)) != _END_OF_STREAM:
                 raise self.error("this Arrow stream is cut short, or its writer was not closed.")
             file.seek(0)
-            yield (pa.ipc.open_stream if self._stream else pa.ipc.open_file)(file, options=options)
-            if self._stream and columns and file.tell() < file.size():
+            open_reader = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file
+            yield open_reader(file, options=options)
+            if self._is_stream and columns and file.tell() < file.size():
                 raise self.error(
                     "several Arrow streams are joined in it. Pass them as separate files."
                 )
 
     def _columns(self, columns: Sequence[int], piece: range | None) -> Iterator[Batch]:
-        order = sorted(columns)
-        with self._opened(order) as file:
-            for batch in (
-                file if self._stream else map(file.get_batch, range(file.num_record_batches))
-            ):
+        in_file_order = sorted(columns)
+        with self._opened(in_file_order) as reader:
+            batches = reader
+            if not self._is_stream:
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            for batch in batches:
                 batch.validate(full=True)
+                arrays = [batch[in_file_order.index(column)] for column in columns]
                 for start in range(0, len(batch), BATCH_ROWS):
-                    yield [batch[order.index(x)].slice(start, BATCH_ROWS) for x in columns]
+                    yield [array.slice(start, BATCH_ROWS) for array in arrays]

@@ -13,10 +13,10 @@ from tallymark.errors import InputError
 
 
 class OutputFiles:
-    """Drafts of some files, which take their places only if the `with` block ends well.
+    """Files that are written as drafts, and moved into place only if the `with` block succeeds.
 
     A pipe, a device, or a file that this process was started with, such as `/dev/stdout`, cannot
-    be replaced, and is added to at once.
+    be replaced, so it is written to directly.
     """
 
     def __enter__(self) -> Self:
@@ -25,15 +25,16 @@ class OutputFiles:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
-            for draft, target in () if failure else self._drafts.items():
-                draft.replace(target)
+            if not failure:
+                for draft, target in self._drafts.items():
+                    draft.replace(target)
         finally:
             for draft in self._drafts:
                 draft.unlink(missing_ok=True)
 
     @contextmanager
     def open(self, name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-        """A file to write to. It is on the disk when its own block ends."""
+        """Open a file for writing. Its content is synced to disk when this block ends."""
         if is_added_to(name):
             descriptor = _descriptor(name)
             for stream in filter(None, (sys.stdout, sys.stderr)):
@@ -58,7 +59,7 @@ class OutputFiles:
 
 
 def is_added_to(name: str | os.PathLike[str]) -> bool:
-    """Whether what is written there cannot be taken back."""
+    """Whether an output is written to directly, so that a write cannot be taken back."""
     return _descriptor(name) is not None or (Path(name).exists() and not Path(name).is_file())
 
 

@@ -28,27 +28,28 @@ class Choice(NamedTuple):
     """Which rows to copy.
 
     Attributes:
-        columns: What the choice is made from.
-        names: Any columns that it adds.
-        of: For a table, what chooses among a batch of the `columns`, and adds to the chosen rows.
+        columns: The columns that the choice is made from.
+        names: The names of any columns that it adds.
+        chooser_for: Given a table, returns a function of each batch of the `columns`. That
+            function gives the mask of the rows to copy, and the added columns of those rows.
     """
 
     columns: Sequence[str]
     names: Sequence[str]
-    of: Callable[[FileTable], Callable[[Batch], tuple[Mask, Batch]]]
+    chooser_for: Callable[[FileTable], Callable[[Batch], tuple[Mask, Batch]]]
 
     @classmethod
     def of_positions(cls, column: str, positions: Array, added: Mapping[str, Any]) -> "Choice":
-        """Rows by their rising positions in all the tables, which any one `column` can count."""
+        """Choose rows by their sorted positions in all the tables. `column` only counts rows."""
         done = 0
 
         def choose(batch: Batch) -> tuple[Mask, Batch]:
             nonlocal done
             start, done = done, done + len(batch[0])
-            own = slice(*positions.searchsorted([start, done]).tolist())
+            in_batch = slice(*positions.searchsorted([start, done]).tolist())
             chosen = np.zeros(done - start, bool)
-            chosen[positions[own] - start] = True
-            return chosen, [values[own] for values in added.values()]
+            chosen[positions[in_batch] - start] = True
+            return chosen, [values[in_batch] for values in added.values()]
 
         return cls([column], list(added), lambda _: choose)
 
@@ -59,8 +60,11 @@ class MemoryTable(FileTable):
     def __init__(self, table: Any) -> None:
         if is_a(table, "pandas", "DataFrame") and {*table.index.names} - {None, *table.columns}:
             table = table.reset_index()
-        self._table, self._names = table, column_names(table) or []
-        self.name, self.layout, self.header = "The table", Layout(), list(map(str, self._names))
+        self._table = table
+        self._names = column_names(table) or []
+        self.name = "The table"
+        self.layout = Layout()
+        self.header = list(map(str, self._names))
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         yield [_as_arrow(column_of(self._table, self._names[i])) for i in columns]
@@ -74,60 +78,66 @@ def _as_arrow(column: Any) -> Any:
         )
         if "pandas." not in str(array.type):
             return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    cells = (x.tolist() if hasattr(x, "tolist") else x for x in column)
-    return pa.array(None if x is None or x != x else str(x) for x in cells)
+    cells = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in column)
+    return pa.array(None if cell is None or cell != cell else str(cell) for cell in cells)
 
 
 class Addition(NamedTuple):
     """Columns to add.
 
     Attributes:
-        columns: What they are made from.
-        names: Their names.
-        to: For a table, what makes them from each batch of the `columns` and its number of rows.
+        columns: The columns that the new ones are made from.
+        names: The names of the new columns.
+        maker_for: Given a table, returns a function that makes the new columns from each batch of
+            the `columns` and its number of rows.
     """
 
     columns: Sequence[str]
     names: Sequence[str]
-    to: Callable[[FileTable], Callable[[Batch, int], Batch]]
+    maker_for: Callable[[FileTable], Callable[[Batch, int], Batch]]
 
 
 def copy_rows(
     outputs: OutputFiles, name: str, tables: Sequence[FileTable], change: Choice | Addition
 ) -> int:
     """Write some of the tables' rows, or all with more columns. Returns the rows written."""
-    writer, needed = writer_of(name), len(change.columns)
+    writer = writer_of(name)
+    needed = len(change.columns)
     # Taken apart into columns, JSON objects would lose their types.
-    as_objects = writer == writer_of(".jsonl") and all(isinstance(x, JsonLines) for x in tables)
+    as_objects = writer == writer_of(".jsonl") and all(
+        isinstance(table, JsonLines) for table in tables
+    )
     header, places = ([], [[]] * len(tables)) if as_objects else _all_columns(tables)
-    kinds = _shared_kinds(tables, places, len(header)) if writer == writer_of(".parquet") else None
+    types = _shared_types(tables, places, len(header)) if writer == writer_of(".parquet") else None
+    # Rows that are known only by their position would lose it, so it is added as a column.
     numbered = (
         isinstance(change, Choice)
         and len(tables) == 1
         and tables[0].positional
         and not matches(header, "row")
     )
-    new = [*change.names, *["row"] * numbered]
+    new_names = [*change.names, "row"] if numbered else list(change.names)
     done = written = 0
 
     def read(table: FileTable, place: list[int]) -> Iterator[Batch]:
         """The columns that the change needs, and then those to be copied, or whole objects."""
-        lead = [table.find(column) for column in change.columns]
+        inputs = [table.find(column) for column in change.columns]
         if as_objects and isinstance(table, JsonLines):
-            return _objects(table, lead, new)
-        refuse_taken(table, filter(new.__contains__, table.header))
+            return _objects(table, inputs, new_names)
+        refuse_taken(table, (column for column in table.header if column in new_names))
         if isinstance(table, JsonLines):
-            return table.with_objects(lead)
-        return table.verbatim([*lead, *range(len(place))], needed)
+            return table.with_objects(inputs)
+        return table.verbatim([*inputs, *range(len(place))], needed)
 
     def laid_out(table: FileTable, place: list[int], batch: Batch) -> Batch:
-        """Rows that will be written, with the columns of all the tables."""
-        copied, added = batch[: len(batch) - len(new)], batch[len(batch) - len(new) :]
+        """Arrange one table's columns under the shared header, with nulls for those it lacks."""
+        width = len(batch) - len(new_names)
+        copied, added = batch[:width], batch[width:]
         if isinstance(table, JsonLines):
-            copied = table.taken_apart(copied[0])
-        own = dict(zip(place, copied, strict=True))
-        columns = [own.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
-        return [*(map(_as_kind, columns, kinds) if kinds else columns), *added]
+            copied = table.columns_of_objects(copied[0])
+        by_position = dict(zip(place, copied, strict=True))
+        columns = [by_position.get(i, pa.nulls(len(batch[0]))) for i in range(len(header))]
+        return [*(map(_as_type, columns, types) if types else columns), *added]
 
     def chosen(choose: Callable[[Batch], tuple[Mask, Batch]], batch: Batch) -> Batch:
         nonlocal done
@@ -143,68 +153,81 @@ def copy_rows(
         nonlocal written
         for table, place in zip(tables, places, strict=True):
             if isinstance(change, Choice):
-                changed = partial(chosen, change.of(table))
+                changed = partial(chosen, change.chooser_for(table))
             else:
-                changed = partial(extended, change.to(table))
+                changed = partial(extended, change.maker_for(table))
             with blaming(table.error):
                 for batch in table.mapped(changed, read(table, place)):
                     written += len(batch[0])
                     yield batch if as_objects else laid_out(table, place, batch)
 
-    write_rows(outputs, name, [*header, *new], batches())
+    write_rows(outputs, name, [*header, *new_names], batches())
     return written
 
 
 def refuse_taken(table: FileTable, names: Iterable[str]) -> None:
-    """Refuse the first of some new columns' names that the table has already."""
-    for name in names:
+    """Refuse new columns whose `names`, if there are any, the table has already."""
+    if (name := next(iter(names), None)) is not None:
         problem = f"there is a column {quoted(name)} already. Name the new one with "
         raise table.error(problem, Option("column"), ".")
 
 
-def _objects(table: JsonLines, columns: Sequence[int], new: Sequence[str]) -> Iterator[Batch]:
-    """`with_objects`, none of which may have a `new` key, even long after the header's records."""
+def _objects(table: JsonLines, columns: Sequence[int], new_names: Sequence[str]) -> Iterator[Batch]:
+    """The table's `with_objects`, refusing any object that has one of the new names as a key.
+
+    The header cannot settle that, since it lists only the keys of the first objects.
+    """
     for batch in table.with_objects(columns):
-        for name in new:  # few lines hold the name, and only those are parsed
-            lines = batch[-1].filter(pc.match_substring(batch[-1], json.dumps(name)))
+        objects = batch[-1]
+        for name in new_names:
+            # Few lines hold the name, and only those are parsed.
+            lines = objects.filter(pc.match_substring(objects, json.dumps(name)))
             keys = (key for line in lines.to_pylist() for key in json.loads(line))
-            refuse_taken(table, filter(new.__contains__, keys))
+            refuse_taken(table, (key for key in keys if key in new_names))
         yield batch
 
 
 def _all_columns(tables: Sequence[FileTable]) -> tuple[list[str], list[list[int]]]:
-    """The names of every table's columns, and where among them each table's own go."""
+    """The header that covers all the tables, and the position in it of each table's columns."""
     header: list[str] = []
     places = []
     for table in tables:
-        own, known = table.all_columns(), header.copy()
-        place = dict.fromkeys(range(len(own)) if own == known else ())
-        for name in own[len(place) :]:
-            free = [i for i in matches(known, name) if i not in place]
-            place[free[0] if free else len(header)] = None
-            header += [] if free else [name]
+        names = table.all_columns()
+        if names == header:
+            places.append(list(range(len(names))))
+            continue
+        known = header.copy()
+        place: dict[int, None] = {}  # This is an ordered set.
+        for name in names:
+            if free := [i for i in matches(known, name) if i not in place]:
+                place[free[0]] = None
+            else:
+                place[len(header)] = None
+                header.append(name)
         places.append(list(place))
     return header, places
 
 
-def _shared_kinds(tables: Sequence[FileTable], places: list[list[int]], width: int) -> list[Any]:
+def _shared_types(tables: Sequence[FileTable], places: list[list[int]], width: int) -> list[Any]:
     """The type of each column, which is text where the tables disagree, so that 007 stays 007."""
-    found: list[set[Any]] = [set() for _ in range(width)]
+    seen: list[set[Any]] = [set() for _ in range(width)]
     for table, place in zip(tables, places, strict=True):
-        for i, column in zip(place, next(table.verbatim(range(len(place))), []), strict=False):
-            found[i].add(decoded(column[:0]).type)
-    return [kinds.pop() if len(kinds) == 1 else pa.string() for kinds in found]
+        first_batch = next(table.verbatim(range(len(place))), [])
+        for i, column in zip(place, first_batch, strict=False):
+            seen[i].add(decoded(column[:0]).type)
+    return [types.pop() if len(types) == 1 else pa.string() for types in seen]
 
 
-def _as_kind(column: Any, kind: Any) -> Any:
-    if pa.types.is_dictionary(column.type) and column.type.value_type == kind:
-        return column  # which the writer decodes a few rows at a time
-    return (as_text(decoded(column)) if kind == pa.string() else decoded(column)).cast(kind)
+def _as_type(column: Any, arrow_type: Any) -> Any:
+    if pa.types.is_dictionary(column.type) and column.type.value_type == arrow_type:
+        return column  # The writer decodes it a few rows at a time.
+    column = decoded(column)
+    return (as_text(column) if arrow_type == pa.string() else column).cast(arrow_type)
 
 
 def answer_columns(labels: Sequence[Label], codes: Array, scores: Array | None = None) -> Batch:
     """The label of each code, and any scores, as Arrow columns with nulls for a negative code."""
-    gaps = codes < 0 if codes.min() < 0 else None
-    predicted = pa.DictionaryArray.from_arrays(pa.array(codes, mask=gaps), pa.array(labels))
+    missing = codes < 0 if codes.min() < 0 else None
+    predicted = pa.DictionaryArray.from_arrays(pa.array(codes, mask=missing), pa.array(labels))
     columns = () if scores is None else scores.T
-    return [predicted, *(pa.array(column, pa.float64(), gaps) for column in columns)]
+    return [predicted, *(pa.array(column, pa.float64(), missing) for column in columns)]

@@ -17,7 +17,7 @@ from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Wording, plural
 from tallymark.files.header import FirstLines, with_tabs
 from tallymark.files.layout import Layout
-from tallymark.files.source import LONGEST_ROW, ByteSource, Fault, Rewritten, too_long
+from tallymark.files.source import LONGEST_ROW, ByteSource, LineFault, Rewritten, too_long
 from tallymark.files.table import MOST_COLUMNS, Batch, Remarks
 from tallymark.files.text import Block, TextTable, byte_set, starts_and_octets
 from tallymark.inputs.arrow import joined
@@ -44,19 +44,21 @@ class Delimited(TextTable):
             problem = f"it has {len(self.header):,} columns, and the limit is {MOST_COLUMNS:,}."
             raise self.error(problem)
         self.positional = len(self.header) == 1
-        self._start, self._mark = head.offset(end), delimiter.replace(" ", "\t").encode()
+        self._start = head.offset(end)
+        self._delimiter = delimiter.replace(" ", "\t").encode()
         names = b"".join(head.lines[start:end])
-        bare_names = _QUOTED.sub(b"", names).strip(self._mark + b" \r\n")
+        bare_names = _QUOTED.sub(b"", names).strip(self._delimiter + b" \r\n")
         self._quoted_header = layout.quoting == "all" or (bool(names) and not bare_names)
 
-        self._every_line = request.by_row and self.positional
-        self._empty = [] if request.empty_cells else [""]
-        self._blanks = self._mark + b"\t"
-        """The bytes, besides spaces, of which a line that is no row may be made."""
+        self._every_line_is_row = request.by_row and self.positional
+        """Whether even a blank line is a row, as in a single column that is paired by row."""
+        self._null_values = [] if request.empty_cells else [""]
+        self._blanks = self._delimiter + b"\t"
+        """A line of only spaces and these bytes is not a row."""
         if request.empty_rows:
-            self._blanks = b"" if self._mark == b"\t" and not self.positional else b"\t"
+            self._blanks = b"" if self._delimiter == b"\t" and not self.positional else b"\t"
         self._empty_rows: dict[int, int] = {}
-        """By the offset of each block, so that a second pass counts none twice."""
+        """The empty rows of each block, by its offset, so that a second pass counts none twice."""
 
     @cached_property
     def quotes_enclose(self) -> bool:
@@ -80,22 +82,31 @@ class Delimited(TextTable):
         return super().remarks()._replace(empty_rows=sum(self._empty_rows.values()))
 
     def _are_rows(self, block: Block) -> Mask:
-        return np.ones(block.records(), bool) if self._every_line else self.widths(block) > 0
+        return np.ones(block.records(), bool) if self._every_line_is_row else self.widths(block) > 0
 
     def _blocks(self) -> Iterator[Block]:
-        return _without_last_blanks(self.cut(None)) if self._every_line else self.cut(None)
+        return (
+            _without_trailing_blanks(self.cut(None)) if self._every_line_is_row else self.cut(None)
+        )
 
     def cut(self, quoting: bool | None) -> Iterator[Block]:
-        """Blocks that end where a record does. With None, quotes mean what the layout says."""
-        offset, rest, skip = self._start, b"", self._start
+        """Cut the text into blocks that end where a record does.
+
+        `quoting` says whether quotes enclose cells. If it is None, `quotes_enclose` decides.
+        """
+        offset = skip = self._start
+        rest = b""
         for lines in self._source.lines():
-            block, rest, skip = Block(rest + lines[skip:], offset), b"", max(0, skip - len(lines))
+            block = Block(rest + lines[skip:], offset)
+            rest = b""
+            skip = max(0, skip - len(lines))
             if _QUOTE in block.data and (self.quotes_enclose if quoting is None else quoting):
-                block, broken = _with_quotes(block, self._mark)
-                if len(block.quotes) % 2:  # a cell is still open, so its record waits for more
-                    opened, cut = offset + block.quotes[-1], int(block.ends().max(initial=0))
-                    rest = block.data[cut:]
-                    block = Block(block.data[:cut], offset, block.quotes[block.quotes < cut])
+                block, broken = _with_quotes(block, self._delimiter)
+                if len(block.quotes) % 2:  # A cell is still open, so its record waits for more.
+                    opened = offset + block.quotes[-1]
+                    end = int(block.ends().max(initial=0))
+                    rest = block.data[end:]
+                    block = Block(block.data[:end], offset, block.quotes[block.quotes < end])
             if block.data:
                 yield block
             if rest and broken:
@@ -104,7 +115,7 @@ class Delimited(TextTable):
             if len(rest) > LONGEST_ROW:
                 raise too_long(offset, " Is a quote left open?")
         if rest:
-            raise Fault(
+            raise LineFault(
                 opened,
                 "has a quote that is not closed where its cell ends. Close it, or write a quote "
                 'inside a quoted cell twice (""), not after a backslash. If quotes never enclose '
@@ -113,25 +124,25 @@ class Delimited(TextTable):
                 ".",
             )
 
-    def _cells(self, block: Block) -> Array:
-        delimiters = block.unquoted(block.octets == self._mark[0])
+    def _cell_counts(self, block: Block) -> Array:
+        delimiters = block.unquoted(block.octets == self._delimiter[0])
         return np.diff(delimiters.searchsorted(block.ends()), prepend=0) + 1
 
     def widths(self, block: Block) -> Array:
-        """The cells in each record, and 0 for one that is no row."""
+        """The number of cells in each record, or 0 for a record that is not a row."""
         filled = block.filled(self._blanks)
-        if (
-            self.positional
-        ):  # in a file of one column, "" is how a row with an empty cell is written
+        if self.positional:  # In a file of one column, "" is a row with an empty cell.
             filled[block.ends().searchsorted(block.quotes, "right")] = True
-        widths: Array = self._cells(block) * filled
+        widths: Array = self._cell_counts(block) * filled
         return widths
 
     def checked_rows(self, block: Block) -> Mask:
-        """Which records are rows, all of which must be as wide as the header."""
+        """Which records are rows. A row that is not as wide as the header is refused."""
         widths = self.widths(block)
-        for record in np.flatnonzero((widths != len(self.header)) & (widths > 0))[:1]:
-            raise Fault(
+        ragged = np.flatnonzero((widths != len(self.header)) & (widths > 0))
+        if len(ragged):
+            record = ragged[0]
+            raise LineFault(
                 block.offset + block.starts()[record],
                 f"has {plural(widths[record], 'cell')}, but the "
                 f"{'first line' if self.layout.header is False else 'header'} has "
@@ -140,21 +151,22 @@ class Delimited(TextTable):
             )
         return widths > 0
 
-    def if_other_delimiter(self) -> Wording:
-        """What to try where no header has shown which the delimiter is."""
+    def delimiter_hint(self) -> Wording:
+        """What to try when there is no header to show which delimiter is meant."""
         option = self._request.option
-        whole = "If each line is one label, pass ", option("delimiter", "none"), "."
-        return whole, " If another mark parts the cells, name it with ", option("delimiter"), "."
+        no_delimiter = "If each line is one label, pass ", option("delimiter", "none"), "."
+        other = " If another mark parts the cells, name it with "
+        return no_delimiter, other, option("delimiter"), "."
 
     def _remedy(self, surplus: int) -> Wording:
-        option = self._request.option
+        """What to do about a row that has `surplus` more cells than the header."""
         if self.positional or self.layout.header is False:
-            return self.if_other_delimiter()
+            return self.delimiter_hint()
         if surplus < 0:
             return "Mend or remove it."
         row_names = (
             " If each row starts with a name of its own, pass ",
-            option("row_names", True),
+            self._request.option("row_names", True),
             ".",
         )
         mend = "Put a cell that has the delimiter in double quotes, or give every column a name."
@@ -162,12 +174,13 @@ class Delimited(TextTable):
 
     def _parse(self, columns: Sequence[int], block: Block) -> Batch:
         quoting = bool(len(block.quotes))
-        with suppress(pa.ArrowInvalid):  # as nearly all blocks are: no blank, short or long row
+        # Nearly all blocks have no blank, short or long row, and need only this first attempt.
+        with suppress(pa.ArrowInvalid):
             batch = self._split(block.data, columns, quoting)
-            if self._every_line or not _may_have_blank_row(batch):
+            if self._every_line_is_row or not _may_have_blank_row(batch):
                 return batch
         are_rows = self.checked_rows(block)
-        empty = ~are_rows & (self._cells(block) >= min(2, len(self.header)))
+        empty = ~are_rows & (self._cell_counts(block) >= min(2, len(self.header)))
         self._empty_rows[block.offset] = int(np.count_nonzero(empty))
         rows = block.only(are_rows)
         return self._split(rows, columns, quoting) if rows else [pa.nulls(0)] * len(columns)
@@ -175,12 +188,12 @@ class Delimited(TextTable):
     def _split(self, data: bytes, columns: Sequence[int], quoting: bool) -> Batch:
         names = list(map(str, range(len(self.header))))
         types = {names[column]: pa.string() for column in columns}
-        bare_gaps = self._quoted_header and b"NA" in data and self.quotes_all_text
+        bare_na_is_null = self._quoted_header and b"NA" in data and self.quotes_all_text
         table = csv.read_csv(
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             csv.ParseOptions(
-                delimiter=self._mark.decode(),
+                delimiter=self._delimiter.decode(),
                 quote_char=quoting and '"',
                 newlines_in_values=quoting,
                 ignore_empty_lines=False,
@@ -189,7 +202,7 @@ class Delimited(TextTable):
                 check_utf8=False,
                 include_columns=list(types),
                 column_types=types,
-                null_values=[*self._empty, "NA"] if bare_gaps else self._empty,
+                null_values=[*self._null_values, "NA"] if bare_na_is_null else self._null_values,
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
             ),
@@ -202,18 +215,18 @@ class Delimited(TextTable):
         return batch
 
 
-def _without_last_blanks(blocks: Iterator[Block]) -> Iterator[Block]:
-    """The blocks, but for the blank lines that end the file."""
+def _without_trailing_blanks(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The blocks, without the blank lines that end the file."""
     held: list[Block] = []
     for block in blocks:
         if block.data.strip():
             yield from held
             held = []
         held.append(block)
-    for last in held[:1]:
-        if filled := len(last.data.rstrip()):
-            ends = last.ends()
-            yield last._replace(data=last.data[: ends[ends > filled][0]])
+    if held and (content_end := len(held[0].data.rstrip())):
+        last = held[0]
+        ends = last.ends()
+        yield last._replace(data=last.data[: ends[ends > content_end][0]])
 
 
 def _may_have_blank_row(batch: Batch) -> bool:
@@ -230,24 +243,32 @@ def _may_have_blank_row(batch: Batch) -> bool:
 
 
 def _with_quotes(block: Block, delimiter: bytes) -> tuple[Block, bool]:
-    """The block with its enclosing quotes found, and whether it stops at one that is closed badly.
+    """Find the quotes that enclose cells, and say whether the search ended at a badly closed one.
 
-    The last quote has no partner if its cell is closed badly, or not yet.
+    The last quote has no partner if its cell is closed badly, or is still open.
     """
-    octets, borders = block.octets, delimiter + b"\r\n"
-    quotes, fits = np.flatnonzero(octets == _QUOTE), byte_set(borders + b'"')
+    octets = block.octets
+    borders = delimiter + b"\r\n"
+    quotes = np.flatnonzero(octets == _QUOTE)
+    fits = byte_set(borders + b'"')
     # As programs write them, quotes just alternate, and a doubled one closes and opens again.
     if fits[octets[quotes[0::2] - 1]].all() and fits[octets[quotes[1::2] + 1]].all():
         return block._replace(quotes=quotes), False
-    data, found, position, broken = bytearray(block.data), [], 0, False
+    data = bytearray(block.data)
+    enclosing = []
+    position = 0
+    broken = False
     while not broken and (quote := data.find(_QUOTE, position)) >= 0:
         start = quote
         while data[start - 1] == _SPACE:
             start -= 1
         position = quote + 1
         if data[start - 1] in borders and (cell := _QUOTED.match(data, quote)):
-            data[quote], data[start] = _SPACE, _QUOTE  # Arrow needs it before any spaces
-            position, closed = cell.end(), cell.start(1) >= 0
+            data[quote], data[start] = _SPACE, _QUOTE  # Arrow needs the quote before any spaces.
+            position = cell.end()
+            closed = cell.start(1) >= 0
             broken = closed and data[position] not in borders
-            found += [start, cell.start(1)] if closed and not broken else [start]
-    return Block(bytes(data), block.offset, np.array(found, np.intp)), broken
+            enclosing.append(start)
+            if closed and not broken:
+                enclosing.append(cell.start(1))
+    return Block(bytes(data), block.offset, np.array(enclosing, np.intp)), broken

@@ -22,30 +22,34 @@ _STEP = re.compile(r"\.([^.\[]+)|\[(-?\d{1,9})\]")
 _DEEPEST_LISTED = 4
 
 
-class Nested(FileTable):
+class NestedTable(FileTable):
     """A table whose columns may have fields."""
 
     @abstractmethod
-    def _holds(self, column: int, steps: Steps) -> bool:
+    def _has_field(self, column: int, steps: Steps) -> bool:
         """Whether a column has such a field."""
 
     @cached_property
     def _fields(self) -> list[tuple[int, Steps]]:
+        """The column and steps of each field found so far. The nth has the position `~n`."""
         return []
 
     def field(self, name: str) -> int | None:
+        # A column's own name may have dots or brackets, so the longest possible one is tried first.
         for cut in reversed([mark.start() for mark in re.finditer(r"[.\[]", name)]):
-            steps = tuple(key or int(position) for key, position in _STEP.findall(name, cut))
-            if _STEP.sub("", name[cut:]):  # what follows is not only steps
+            if _STEP.sub("", name[cut:]):  # The rest of the name is not made only of steps.
                 continue
+            steps = tuple(key or int(position) for key, position in _STEP.findall(name, cut))
             for root in matches(self.header, name[:cut]):
-                if (root, steps) not in self._fields and self._holds(root, steps):
-                    self._fields.append((root, steps))
-                if (root, steps) in self._fields:
-                    return ~self._fields.index((root, steps))
+                path = root, steps
+                if path not in self._fields and self._has_field(root, steps):
+                    self._fields.append(path)
+                if path in self._fields:
+                    return ~self._fields.index(path)
         return None
 
     def _path(self, column: int) -> tuple[int, Steps]:
+        """The top-level column that a position refers to, and the steps into it."""
         return self._fields[~column] if column < 0 else (column, ())
 
 
@@ -64,41 +68,49 @@ def leaves(record: dict[str, Any], depth: int = _DEEPEST_LISTED) -> Iterator[str
     """The names of the plain values in a JSON object. The first item stands for a list."""
     for name, value in record.items():
         if depth and value and isinstance(value, dict):
-            yield from leaves({f"{name}.{key}": x for key, x in value.items()}, depth - 1)
+            yield from leaves({f"{name}.{key}": item for key, item in value.items()}, depth - 1)
         elif depth and value and isinstance(value, list):
             yield from leaves({f"{name}[0]": value[0]}, depth - 1)
         else:
             yield name
 
 
-class TypedTable(Nested):
+class TypedTable(NestedTable):
     """A file whose columns have Arrow types, and are handed over as they are."""
 
     typed = True
-    _kind: str
+    _format_name: str
     _has_lists = True
-    """Whether several labels in a row are a list of them, and no row of a matrix."""
+    """Whether a row of several labels is a list of labels, and not a row of a matrix."""
     _index: tuple[int | None, range] = None, range(0)
+    """The position and values of a pandas index that is stored only in the metadata."""
     _failures: tuple[type[Exception], ...] = pa.ArrowException, OSError, KeyError, UnicodeError
 
     @abstractmethod
     def _columns(self, columns: Sequence[int], piece: range | None) -> Iterator[Batch]:
-        """`batches` of whole columns, each of which is asked for once."""
+        """Like `batches`, but for top-level columns only, none of which is asked for twice."""
 
     def _describe(self, schema: Any) -> None:
-        self.header, self._types = schema.names, list(map(_without_views, schema.types))
+        """Set the header and the types of the columns from an Arrow schema."""
+        self.header = schema.names
+        self._types = list(map(_without_views, schema.types))
         self._frequencies = list(map(period_frequency, schema))
         # pandas keeps an index of evenly spaced numbers only in the metadata.
         with suppress(LookupError, TypeError, ValueError):
             (index,) = schema.pandas_metadata["index_columns"]
-            name, ids = index["name"], range(index["start"], index["stop"], index["step"])
+            name = index["name"]
+            ids = range(index["start"], index["stop"], index["step"])
             named = isinstance(name, str) and name not in self.header
             if named and len(ids) == (self.rows or self.count_rows()):
                 self._index = len(self.header), ids
-                self.header, self._types = [*self.header, name], [*self._types, pa.int64()]
+                self.header = [*self.header, name]
+                self._types.append(pa.int64())
 
     def _refuse_joined(self, seam: bytes, end: int) -> None:
-        """Refuse another file past the `end` of the rows. Only the first one's would be read."""
+        """Refuse files that were concatenated, since only one of them would be read.
+
+        `seam` is the bytes where two such files meet, and is looked for past the `end` of the rows.
+        """
         with (
             self._source.open() as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
@@ -113,39 +125,45 @@ class TypedTable(Nested):
         except FileError:
             raise
         except self._failures as error:
-            raise self.error(f"this {self._kind} file cannot be read: {error}") from None
+            raise self.error(f"this {self._format_name} file cannot be read: {error}") from None
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
         paths = list(map(self._path, columns))
         index, ids = self._index
         roots = list(dict.fromkeys(root for root, _ in paths if root != index)) or [0]
-        ids = ids[self.first_row(piece.start) :] if piece and ids else ids
+        if piece and ids:
+            ids = ids[self.first_row(piece.start) :]
         with self._reading():
             for batch in self._columns(roots, piece):
-                whole = dict(zip(roots, map(self._plain, roots, batch), strict=True))
+                arrays = dict(zip(roots, map(self._plain, roots, batch), strict=True))
                 if index is not None and index in columns:
-                    some, ids = ids[: len(batch[0])], ids[len(batch[0]) :]
-                    whole[index] = pa.array(np.arange(some.start, some.stop, some.step))
-                yield [reduce(_inside, steps, whole[root]) for root, steps in paths]
+                    rows = len(batch[0])
+                    batch_ids, ids = ids[:rows], ids[rows:]
+                    numbers = np.arange(batch_ids.start, batch_ids.stop, batch_ids.step)
+                    arrays[index] = pa.array(numbers)
+                yield [reduce(_step_into, steps, arrays[root]) for root, steps in paths]
 
     def _plain(self, position: int, column: Any) -> Any:
+        """A column with pandas' periods and polars' views turned into plain text."""
         if frequency := self._frequencies[position]:
             return periods_as_text(column, frequency)
-        return column if (kind := _without_views(column.type)) == column.type else column.cast(kind)
+        kind = _without_views(column.type)
+        return column if kind == column.type else column.cast(kind)
 
-    def _holds(self, column: int, steps: Steps) -> bool:
+    def _has_field(self, column: int, steps: Steps) -> bool:
         try:
-            reduce(_inside, steps, pa.nulls(0, self._types[column]))
+            reduce(_step_into, steps, pa.nulls(0, self._types[column]))
         except (pa.ArrowException, LookupError):
             return False
         return True
 
-    def offered(self) -> list[str]:
+    def listed_columns(self) -> list[str]:
         return list(leaves(dict(zip(self.header, map(_example, self._types), strict=True))))
 
     def vector(self, name: str) -> tuple[int, bool] | None:
         for column in matches(self.header, name):
-            if pa.types.is_fixed_size_list(kind := self._types[column]):
+            kind = self._types[column]
+            if pa.types.is_fixed_size_list(kind):
                 floats = pa.types.is_floating(kind.value_type)
                 return (kind.list_size, floats) if floats or not self._has_lists else None
         return None
@@ -157,7 +175,7 @@ def is_list(kind: Any) -> bool:
 
 
 def _without_views(kind: Any) -> Any:
-    """A type with plain text for the views that polars writes, which few of Arrow's calls take."""
+    """A type with plain text in place of the views that polars writes. Few kernels take views."""
     plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     return retyped(kind, lambda leaf: plain.get(leaf, leaf)) if "_view" in str(kind) else kind
 
@@ -169,7 +187,7 @@ def _example(kind: Any) -> object:
     return [_example(kind.value_type)] if is_list(kind) else None
 
 
-def _inside(column: Any, step: str | int) -> Any:
+def _step_into(column: Any, step: str | int) -> Any:
     """One field of each row, with a null where a list is too short."""
     import pyarrow.compute as pc
 
@@ -183,4 +201,5 @@ def _inside(column: Any, step: str | int) -> Any:
         return pc.list_element(column, range(column.type.list_size)[step])
     sizes = raw_numbers(pc.list_value_length(column).fill_null(0))
     places = sizes.cumsum(dtype=np.int64) + (step if step < 0 else step - sizes)
-    return column.flatten().take(pa.array(places, mask=sizes <= max(step, ~step)))
+    too_short = sizes <= max(step, ~step)
+    return column.flatten().take(pa.array(places, mask=too_short))

@@ -23,7 +23,7 @@ class Format(NamedTuple):
 
     Attributes:
         start: A pattern for how its content starts. The first format that matches is the file's.
-        reader: What makes its `FileTable` from a `ByteSource` and a `Layout`.
+        reader: The `module:name` of what makes its `FileTable` from a `ByteSource` and a `Layout`.
         text: Whether `start` is matched against decoded text, which may also be gzipped.
     """
 
@@ -32,11 +32,11 @@ class Format(NamedTuple):
     text: bool = False
 
 
-_BARE = rb'(?:"(?:[^"\\]|\\.)*+"|[-+.\deE]++|true|false|null|NaN)'
+_JSON_SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|[-+.\deE]++|true|false|null|NaN)'
 FORMATS: dict[FileFormat, Format] = {
     "parquet": Format(b"PAR1[^ -~]", "parquet:ParquetTable"),
-    "arrow": Format(b"ARROW1\0|\xff\xff\xff\xff", "arrow_ipc:ArrowFile"),
-    "numpy": Format(rb"\x93NUMPY|(?s:PK\x03\x04.{26})[^\0]*?\.npy", "arrays:Arrays"),
+    "arrow": Format(b"ARROW1\0|\xff\xff\xff\xff", "arrow_ipc:ArrowTable"),
+    "numpy": Format(rb"\x93NUMPY|(?s:PK\x03\x04.{26})[^\0]*?\.npy", "arrays:NumpyTable"),
     "workbook": Format(b"PK\x03\x04|\xd0\xcf\x11\xe0", "workbooks:open_sheet"),
     # An object that ends with its line, and a next line that does not go on with it.
     "jsonl": Format(
@@ -46,7 +46,7 @@ FORMATS: dict[FileFormat, Format] = {
     "json": Format(
         rb'\s*(?:\[\s*)*+(?:\{\s*"|\{\s*\}\s*[,\]])'
         rb"|(?!\[(?: *%b,?)*+\] *[^ \r\n])\s*(?:\[\s*)++(?:%b\s*(?:,|\]\s*[,\]])|%b?[\s\]]+$)"
-        % (_BARE, _BARE, _BARE),
+        % (_JSON_SCALAR, _JSON_SCALAR, _JSON_SCALAR),
         "json_documents:open_document",
         True,
     ),
@@ -73,7 +73,7 @@ _NOT_WRITTEN = re.compile(
 
 
 def writer_of(name: str) -> str:
-    """The writer for a file's name. It is CSV's, unless the ending says otherwise."""
+    """The `module:name` of the writer for a file. It is CSV's, unless the ending says otherwise."""
     if _NOT_WRITTEN.fullmatch(name):
         raise InputError(
             f"{name}: rows can be written as .csv, .tsv, .jsonl or .parquet, and text as .gz too."
@@ -85,8 +85,8 @@ def _ending(name: str) -> str:
     return "." + name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def loaded(name: str) -> Any:
-    """A reader or a writer, by its name."""
+def import_member(name: str) -> Any:
+    """Import a reader or a writer, given as `module:name`."""
     module, _, member = name.partition(":")
     with needs_extra("cli"):
         return getattr(import_module(f"{__package__}.{module}"), member)
@@ -94,14 +94,18 @@ def loaded(name: str) -> Any:
 
 def open_source(name: str, request: Request, stack: ExitStack) -> ByteSource:
     """A file that can be read more than once. A pipe is copied to a private file first."""
-    path, piped = Path(name), name == STANDARD_INPUT
+    path = Path(name)
+    piped = name == STANDARD_INPUT
     if not piped and path.is_file():
         return ByteSource(name, path.absolute(), request)
     if not piped and (path.is_dir() or not path.exists()):
         raise FileError(f"{name}: there is no such file.")
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
-    with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as pipe, copy.open("wb") as to:
-        shutil.copyfileobj(pipe, to)
+    with (
+        nullcontext(sys.stdin.buffer) if piped else path.open("rb") as pipe,
+        copy.open("wb") as target,
+    ):
+        shutil.copyfileobj(pipe, target)
     return ByteSource("standard input" if piped else name, copy, request)
 
 
@@ -112,19 +116,27 @@ def open_table(source: ByteSource) -> FileTable:
         kind = layout.format or _sniffed_format(source)
         if source.gzipped and not FORMATS[kind].text:
             raise FileError(f"{source.name} is no text, and cannot be read inside gzip. Unzip it.")
-        table: FileTable = loaded(FORMATS[kind].reader)(source, layout._replace(format=kind))
+        open_reader = import_member(FORMATS[kind].reader)
+        table: FileTable = open_reader(source, layout._replace(format=kind))
     return table
 
 
 def _sniffed_format(source: ByteSource) -> FileFormat:
-    """The content tells it. Only a lone object is a row of JSON Lines or not by the file's name."""
+    """Tell a file's format by its content.
+
+    The name matters only for a lone object, which may be a document or one row of JSON Lines.
+    """
     head = source.head()
     for magic, what in _NOT_READ.items():
         if head.startswith(magic):
             raise FileError(f"{source.name} is {what}. Save it as CSV, JSON Lines or Parquet.")
-    kind = next(k for k, x in FORMATS.items() if re.match(x.start, source.text if x.text else head))
-    is_lone = kind == "json" and re.fullmatch(rb"\s*\{[^\r\n]*+\s*", source.text)
-    return "jsonl" if is_lone and _ending(source.name) in (".jsonl", ".ndjson") else kind
+    kind = next(
+        name
+        for name, spec in FORMATS.items()
+        if re.match(spec.start, source.text if spec.text else head)
+    )
+    is_lone_object = kind == "json" and re.fullmatch(rb"\s*\{[^\r\n]*+\s*", source.text)
+    return "jsonl" if is_lone_object and _ending(source.name) in (".jsonl", ".ndjson") else kind
 
 
 @contextmanager

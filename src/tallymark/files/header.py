@@ -18,7 +18,7 @@ _RULE = re.compile(r"(?=.*(?:---|===)|\|.*-)[-:=+| \t]++[\r\n]")
 
 
 class Header(NamedTuple):
-    """The cells of a record, and the lines from its `start` up to its `end`, counted from 0."""
+    """A record's cells, and the lines that it spans, from `start` up to `end`, counted from 0."""
 
     names: list[str]
     delimiter: str
@@ -29,8 +29,10 @@ class Header(NamedTuple):
 def with_tabs(lines: bytes) -> bytes:
     """Whole lines with a tab for each run of spaces between words, and none at their ends."""
     octets = np.frombuffer(lines.replace(b" ", b"\t"), np.uint8)
-    gaps, ends = octets == 9, (octets == 10) | (octets == 13)
-    octets = octets[~(gaps & np.append(True, (gaps | ends)[:-1]))]
+    tabs = octets == ord("\t")
+    line_ends = (octets == ord("\n")) | (octets == ord("\r"))
+    follows_break = np.append(True, (tabs | line_ends)[:-1])
+    octets = octets[~(tabs & follows_break)]
     return bytes(octets).replace(b"\t\n", b"\n").replace(b"\t\r", b"\r")
 
 
@@ -47,13 +49,14 @@ class FirstLines:
         return sum(map(len, self.lines[:line]))
 
     def texts(self, start: int, delimiter: str) -> Iterator[str]:
-        """The lines from one on, with tabs between the cells if spaces part them."""
+        """The lines from `start` on, with tabs between the cells if spaces separate them."""
         lines = self.lines[start:]
         return map(bytes.decode, map(with_tabs, lines) if delimiter == " " else lines)
 
     def record(self, start: int, delimiter: str) -> Header:
         """The record that starts on a line. It has no cells if one is too long for any name."""
-        mark, names = delimiter.replace(" ", "\t"), []
+        mark = delimiter.replace(" ", "\t")
+        names = []
         reader = csv.reader(
             self.texts(start, delimiter),
             delimiter=mark,
@@ -65,21 +68,27 @@ class FirstLines:
         return Header(names, delimiter, start, start + reader.line_num)
 
     def rows(self, start: int, delimiter: str) -> list[list[str]]:
-        """The cells of each row. Between tabs, quotes are text if only that evens the rows."""
+        """The cells of each row from `start` on.
+
+        Between tabs or spaces, quotes are plain text if only that gives the rows one width.
+        """
         mark = delimiter.replace(" ", "\t")
         lines = list(filter(str.strip, self.texts(start, delimiter)))
         plain = [line.rstrip("\r\n").split(mark) for line in lines]
         quoted: list[list[str]] = []
         try:
             quoted.extend(csv.reader(lines, delimiter=mark, quotechar=self._quote, strict=True))
-        except csv.Error as error:  # which is no fault if these lines only end inside a cell
-            quoted = quoted if "end of data" in str(error) else []
-        readings = [quoted or plain, plain] if mark not in ",;|" else [quoted or plain]
-        return max(readings, key=lambda rows: len({*map(len, rows)}) == 1)
+        except csv.Error as error:
+            if "end of data" not in str(error):  # The first lines may well end inside a cell.
+                quoted = []
+        if mark in ",;|":
+            return quoted or plain
+        return max(quoted or plain, plain, key=lambda rows: len({*map(len, rows)}) == 1)
 
     def header(self, layout: Layout) -> Header:
         """The names of the columns, which are numbers if there is no header. The rows follow it."""
-        start, delimiter = layout.skip_lines or 0, layout.delimiter or ","
+        start = layout.skip_lines or 0
+        delimiter = layout.delimiter or ","
         if layout.header is False:
             cells = next(iter(self.rows(start, delimiter)), [])
             return Header([str(i + 1) for i in range(len(cells))], delimiter, start, start)
@@ -88,5 +97,7 @@ class FirstLines:
         if delimiter in "| " and names[1:] and _RULE.match(next(self.texts(end, delimiter), "")):
             end += 1
         if names[:1] == ["#"] and len(names) - 1 in map(len, self.rows(end, delimiter)[:1]):
-            names = names[1:]  # NumPy writes its header as a comment
-        return Header([""] * bool(layout.row_names) + names, delimiter, start, end)
+            names = names[1:]  # NumPy writes its header as a comment.
+        if layout.row_names:
+            names = ["", *names]
+        return Header(names, delimiter, start, end)

@@ -10,9 +10,9 @@ from tallymark.inputs.tables import matches
 FileFormat: TypeAlias = Literal["csv", "jsonl", "json", "parquet", "arrow", "numpy", "workbook"]
 """The kinds of file. `"csv"` is text with any delimiter."""
 Quoting: TypeAlias = Literal["none", "minimal", "all"]
-"""Whether quotes enclose no cell, those that need them, or all text, so that a bare NA is none."""
-Wanted: TypeAlias = Sequence[Sequence[str]]
-"""The columns by which a header is known, each by the names that it may have."""
+"""Whether quotes enclose no cell, those that need them, or all text (so a bare NA is missing)."""
+WantedColumns: TypeAlias = Sequence[Sequence[str]]
+"""The columns that identify a header. Each is given as the names that it may have."""
 
 
 class Layout(NamedTuple):
@@ -38,7 +38,8 @@ class Request(NamedTuple):
     """What a job asks of a file.
 
     Attributes:
-        layout: What the user said of the file.
+        wanted: The columns that the job needs, by which the file's header is recognised.
+        layout: The parts of the layout that the user gave.
         prefix: What the names of the file's options start with: `truth_` for a truth file.
         other_encoding: The encoding of text that is neither UTF-8 nor UTF-16.
         empty_cells: Whether an empty cell of text is a set of no labels, and not a missing value.
@@ -46,7 +47,7 @@ class Request(NamedTuple):
         by_row: Whether rows are paired by position, so that in one column a blank line is a row.
     """
 
-    wanted: Wanted = ()
+    wanted: WantedColumns = ()
     layout: Layout = Layout()
     prefix: str = ""
     other_encoding: str = "cp1252"
@@ -58,21 +59,21 @@ class Request(NamedTuple):
         """The option that sets a field of this file's layout."""
         return Option(self.prefix + name, value)
 
-    def found(self, header: Iterable[str]) -> list[str]:
-        """Each wanted column that is there, or the one that it is a field of."""
-        return wanted_columns(list(header), self.wanted, _roots)
+    def wanted_in(self, header: Iterable[str]) -> list[str]:
+        """The wanted columns that a header has. A field counts as the column that holds it."""
+        return wanted_columns(list(header), self.wanted, _matches_or_parent)
 
 
 def wanted_columns(
     header: Sequence[str],
-    wanted: Wanted,
+    wanted: WantedColumns,
     matching: Callable[[Sequence[str], str], list[int]] = matches,
 ) -> list[str]:
     """The wanted columns that a header has, as it spells them."""
-    found = ([i for name in names for i in matching(header, name)] for names in wanted)
-    return [header[positions[0]] for positions in found if positions]
+    candidates = ([i for name in names for i in matching(header, name)] for names in wanted)
+    return [header[positions[0]] for positions in candidates if positions]
 
 
-def _roots(header: Sequence[str], name: str) -> list[int]:
+def _matches_or_parent(header: Sequence[str], name: str) -> list[int]:
     """`matches` for a name or, failing that, for the column that it may be a field of."""
     return matches(header, name) or matches(header, re.split(r"[.\[]", name)[0] or name)

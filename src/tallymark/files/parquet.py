@@ -10,33 +10,41 @@ import pyarrow.parquet as pq
 from tallymark.files.fields import TypedTable
 from tallymark.files.layout import Layout
 from tallymark.files.source import ByteSource
-from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, Batch, refuse_repeats
+from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, Batch, refuse_repeated_names
 
 _LONGEST_CODED = 256
+"""A column is read as dictionary codes only if it takes fewer bytes a row than this."""
 
 
 class ParquetTable(TypedTable):
-    """Its pieces are its row groups."""
+    """A Parquet file, whose pieces are its row groups."""
 
-    _kind = "Parquet"
+    _format_name = "Parquet"
 
     def __init__(self, source: ByteSource, layout: Layout) -> None:
         super().__init__(source, layout)
         with self._reading(), pq.ParquetFile(source.path) as file:
-            self._metadata, self.rows = file.metadata, file.metadata.num_rows
+            self._metadata = file.metadata
+            self.rows = file.metadata.num_rows
             self._describe(file.schema_arrow)
             self._ordered = {field.name for field in file.schema_arrow if _is_ordered(field)}
-        if self.pieces() and (width := self._metadata.num_columns):
-            last = self._metadata.row_group(self.pieces() - 1).column(width - 1)
+        if self.pieces() and self._metadata.num_columns:
+            last = self._metadata.row_group(self.pieces() - 1).column(
+                self._metadata.num_columns - 1
+            )
             start = last.dictionary_page_offset or last.data_page_offset
             self._refuse_joined(b"PAR1PAR1", start + last.total_compressed_size)
         # The order lies in a column's dictionary. Without one, Arrow would make up another.
-        for number in range(self.pieces()) if self._ordered else ():
+        if self._ordered:
             self._ordered -= {
-                x.path_in_schema for x in self._leaves(number) if not x.has_dictionary_page
+                leaf.path_in_schema
+                for group in range(self.pieces())
+                for leaf in self._leaves(group)
+                if not leaf.has_dictionary_page
             }
         sizes = self._bytes_a_row(0) if self.pieces() else {}
-        self._coded = self._ordered | {x for x, size in sizes.items() if size < _LONGEST_CODED}
+        short = {path for path, size in sizes.items() if size < _LONGEST_CODED}
+        self._coded = self._ordered | short
 
     def pieces(self) -> int:
         return int(self._metadata.num_row_groups)
@@ -47,15 +55,18 @@ class ParquetTable(TypedTable):
     def _columns(self, columns: Sequence[int], piece: range | None) -> Iterator[Batch]:
         names = [self.header[column] for column in columns]
         distinct = list(dict.fromkeys(names))
-        nths = [self.header[:column].count(self.header[column]) for column in columns]
+        # Several columns may have one name, and Arrow reads them all.
+        occurrences = [self.header[:column].count(self.header[column]) for column in columns]
         groups = range(self.pieces()) if piece is None else piece
-        large = any(self._metadata.row_group(x).total_byte_size > 4 * BATCH_BYTES for x in groups)
+        large = any(
+            self._metadata.row_group(group).total_byte_size > 4 * BATCH_BYTES for group in groups
+        )
         # Text stays in the dictionary codes that its pages already have. Images have none.
-        coded = [x for x in distinct if x in self._coded]
+        coded = [name for name in distinct if name in self._coded]
         options = {
             "metadata": self._metadata,
             "read_dictionary": coded,
-            "buffer_size": (1 << 20) * large,  # which spares memory, and costs a copy
+            "buffer_size": 1 << 20 if large else 0,  # A buffer spares memory, but costs a copy.
             "pre_buffer": False,
             "page_checksum_verification": True,
         }
@@ -65,29 +76,32 @@ class ParquetTable(TypedTable):
                 for batch in file.iter_batches(rows, [group], distinct, use_threads=False):
                     places = batch.schema.get_all_field_indices
                     yield [
-                        self._with_order(name, batch.column(places(name)[nth]))
-                        for name, nth in zip(names, nths, strict=True)
+                        self._with_order(name, batch.column(places(name)[occurrence]))
+                        for name, occurrence in zip(names, occurrences, strict=True)
                     ]
 
-    def _bytes_a_row(self, number: int) -> dict[str, float]:
-        """For each leaf of the schema, by its path, in one row group."""
-        rows = self._metadata.row_group(number).num_rows or 1
-        return {x.path_in_schema: x.total_uncompressed_size / rows for x in self._leaves(number)}
+    def _bytes_a_row(self, group: int) -> dict[str, float]:
+        """The mean size of a value in one row group, for each leaf of the schema by its path."""
+        rows = self._metadata.row_group(group).num_rows or 1
+        return {
+            leaf.path_in_schema: leaf.total_uncompressed_size / rows for leaf in self._leaves(group)
+        }
 
-    def _leaves(self, number: int) -> Iterator[Any]:
-        group = self._metadata.row_group(number)
-        return map(group.column, range(group.num_columns))
+    def _leaves(self, group: int) -> Iterator[Any]:
+        metadata = self._metadata.row_group(group)
+        return map(metadata.column, range(metadata.num_columns))
 
     def _batch_rows(self, group: int, names: Sequence[str]) -> int:
-        """Fewer rows where each is large, as an image or an embedding is."""
+        """How many rows to read at once: fewer if each is large, as an image or an embedding is."""
         if self._metadata.row_group(group).total_byte_size <= BATCH_BYTES:
             return BATCH_ROWS
-        starts, sizes = tuple(f"{name}." for name in names), self._bytes_a_row(group)
-        size = sum(size for path, size in sizes.items() if f"{path}.".startswith(starts))
-        return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(size, 1))))
+        prefixes = tuple(f"{name}." for name in names)
+        sizes = self._bytes_a_row(group)
+        row_bytes = sum(size for path, size in sizes.items() if f"{path}.".startswith(prefixes))
+        return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
 
     def _with_order(self, name: str, column: Any) -> Any:
-        """Asked for dictionaries, Arrow forgets which of them were ordered."""
+        """Restore a column's `ordered` flag, which Arrow forgets when asked for dictionaries."""
         ordered = name in self._ordered
         if not pa.types.is_dictionary(column.type) or column.type.ordered == ordered:
             return column
@@ -101,7 +115,7 @@ def _is_ordered(field: Any) -> bool:
 
 def write(file: BinaryIO, header: Sequence[str], batches: Iterable[Batch]) -> None:
     """Write rows whose columns keep their types throughout."""
-    refuse_repeats(header)
+    refuse_repeated_names(header)
     with ExitStack() as stack:
         writer = None
         for batch in batches:

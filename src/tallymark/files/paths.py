@@ -14,7 +14,7 @@ from tallymark.files.source import ByteSource
 STANDARD_INPUT = "-"
 _PART = re.compile(r"_SUCCESS$|part-\d|\d{6}_\d")
 _TABLE_LOGS = {"Delta": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
-"""What lies at the root of a table whose log says which of its files still count."""
+"""The files that mark the root of a table whose log says which of its files still count."""
 
 
 def expand(patterns: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -26,26 +26,27 @@ def expand(patterns: Sequence[str]) -> tuple[list[str], list[str]]:
     names: dict[Path | str, str] = {}
     skipped: list[str] = []
     for pattern in patterns:
-        found = [pattern]
-        folder = pattern != STANDARD_INPUT and Path(pattern).is_dir()
-        if folder or (pattern != STANDARD_INPUT and not Path(pattern).exists()):
-            wild = str(Path(glob.escape(pattern), "**", "*")) if folder else pattern
-            found = sorted(x for x in glob.glob(wild, recursive=True) if not Path(x).is_dir())  # noqa: PTH207
-            hidden = {name for name in found if _is_hidden(name, wild)}
-            found = [name for name in found if name not in hidden]
+        files = [pattern]
+        folder = Path(pattern).is_dir()
+        if pattern != STANDARD_INPUT and (folder or not Path(pattern).exists()):
+            wildcard = str(Path(glob.escape(pattern), "**", "*")) if folder else pattern
+            matched = glob.glob(wildcard, recursive=True)  # noqa: PTH207
+            files = sorted(name for name in matched if not Path(name).is_dir())
+            hidden = {name for name in files if _is_hidden(name, wildcard)}
+            files = [name for name in files if name not in hidden]
             skipped += sorted(name for name in hidden if Path(name).stat().st_size)
-        if not found:
+        if not files:
             raise InputError(f"{pattern}: there is no such file.")
-        for name in found:
+        for name in files:
             key = name if name == STANDARD_INPUT else Path(name).resolve()
             if key in names:
                 raise InputError(f"{name} is named twice, and its rows would count double.")
             names[key] = name
-    _refuse_logged_tables(list(names.values()))
-    finished = [name for name in names.values() if "_temporary" not in Path(name).parts]
-    kept = finished or list(names.values())
-    filled = [name for name in kept if not _is_empty_part(name)] or kept
-    return filled, skipped + sorted({*names.values()} - {*kept})
+    named = list(names.values())
+    _refuse_logged_tables(named)
+    finished = [name for name in named if "_temporary" not in Path(name).parts] or named
+    filled = [name for name in finished if not _is_empty_part(name)] or finished
+    return filled, skipped + sorted(set(named) - set(finished))
 
 
 def _refuse_logged_tables(names: Sequence[str]) -> None:
@@ -71,9 +72,12 @@ def _is_empty_part(name: str) -> bool:
 
 
 def _is_hidden(name: str, pattern: str) -> bool:
-    meant = [part for part in Path(pattern).parts if part.startswith("_")]
+    """Whether a path has a part that starts with `_`, and that the pattern does not ask for."""
+    asked_for = [part for part in Path(pattern).parts if part.startswith("_")]
     return any(
-        part.startswith("_") and "=" not in part and not any(fnmatch(part, x) for x in meant)
+        part.startswith("_")
+        and "=" not in part
+        and not any(fnmatch(part, wildcard) for wildcard in asked_for)
         for part in Path(name).parts
     )
 
@@ -86,5 +90,6 @@ def skipped_note(skipped: Sequence[str]) -> list[str]:
 
 def folder_values(path: str) -> dict[str, str | None]:
     """The value of each column that a folder of the path is named for, as in `day=1`."""
-    pairs = (map(unquote, x.split("=", 1)) for x in Path(path).parent.parts if "=" in x[1:])
-    return {name: None if x == "__HIVE_DEFAULT_PARTITION__" else x for name, x in pairs}
+    folders = (folder for folder in Path(path).parent.parts if "=" in folder[1:])
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders)
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}

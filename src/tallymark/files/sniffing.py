@@ -9,87 +9,105 @@ import numpy as np
 from tallymark.errors import Wording, listed
 from tallymark.files.delimited import Delimited
 from tallymark.files.header import MOST_TITLE_LINES, FirstLines, Header
-from tallymark.files.layout import Layout, Request, Wanted, wanted_columns
-from tallymark.files.source import ByteSource, Fault
+from tallymark.files.layout import Layout, Request, WantedColumns, wanted_columns
+from tallymark.files.source import ByteSource, LineFault
 from tallymark.files.text import Block, byte_set
 
 _NO_DELIMITER = "\x1f"
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": _NO_DELIMITER}
 _DELIMITERS = ",;\t|"
 _PROBABILITY_WITH_COMMA = re.compile(r"-?(0,\d+|[01](,0+)?)\s*")
-_NO_WORDS = re.compile(rb"(?:NA|NaN|Inf|TRUE|FALSE)*+")
+_R_CONSTANTS = re.compile(rb"(?:NA|NaN|Inf|TRUE|FALSE)*+")
 _LETTERS = byte_set(bytes([*range(65, 91), *range(97, 123), *range(128, 256)]))
 _IN_NUMBERS, _DIGITS = byte_set(b"eETZ"), byte_set(b"0123456789")
 
 
 def open_text(source: ByteSource, layout: Layout) -> Delimited:
     """A delimited text, read by the user's options and, for the rest, by what its lines show."""
-    layout = sniffed(source, layout)
-    table = (Delimited if layout.quoting else _WithQuotesToSniff)(source, layout)
+    layout = sniff_layout(source, layout)
+    reader = Delimited if layout.quoting else _QuoteSniffingTable
+    table = reader(source, layout)
     table.guessed_header = layout.header is None
     table.hint = _hint(table, source)
     return table
 
 
-def sniffed(source: ByteSource, layout: Layout) -> Layout:
+def sniff_layout(source: ByteSource, layout: Layout) -> Layout:
     """The layout with its delimiter, and with where its header is.
 
     The header is the first record with the most of the wanted names, and the lines above it are
     titles. Where nothing shows that the record is a header, `header` stays None.
     """
-    head, wanted = FirstLines(source.text, layout), source.request.wanted
-    given = _DELIMITER_NAMES.get(layout.delimiter or "", layout.delimiter)
-    numbers = [int(name) for names in wanted for name in names if name.isdecimal()]
+    head = FirstLines(source.text, layout)
+    request = source.request
+    wanted = request.wanted
+    given_delimiter = _DELIMITER_NAMES.get(layout.delimiter or "", layout.delimiter)
+    column_numbers = [int(name) for names in wanted for name in names if name.isdecimal()]
     if layout.header is False:
         wanted = [names for names in wanted if len(names) == 1 and not names[0].isdecimal()]
-    header = _likeliest(head, layout, wanted, given or _DELIMITERS)
-    found = wanted_columns(header.names, wanted)
+    header = _likeliest_header(head, layout, wanted, given_delimiter or _DELIMITERS)
+    matched = wanted_columns(header.names, wanted)
 
-    if not given and len(found) < len(wanted) and (not found or len(header.names) == 1):
-        spaced = _likeliest(head, layout, wanted, " ")
-        more, below = wanted_columns(spaced.names, wanted), head.rows(spaced.end, " ")[:1]
-        if len(more) > len(found) and all(len(x) >= max(2, len(spaced.names) - 1) for x in below):
-            header, found = spaced, more
+    if (
+        not given_delimiter
+        and len(matched) < len(wanted)
+        and (not matched or len(header.names) == 1)
+    ):
+        # The usual delimiters do not show the wanted columns, so try runs of spaces.
+        spaced = _likeliest_header(head, layout, wanted, " ")
+        spaced_matched = wanted_columns(spaced.names, wanted)
+        below = head.rows(spaced.end, " ")
+        row_fits = not below or len(below[0]) >= max(2, len(spaced.names) - 1)
+        if len(spaced_matched) > len(matched) and row_fits:
+            header, matched = spaced, spaced_matched
 
     if layout.skip_lines is None:
         # Truth and predictions need not be saved alike, so a header that is plain to see is kept.
-        firsts = (head.record(0, mark) for mark in given or _DELIMITERS)
-        index = next((x for x in firsts if not found and _is_above_index(head, x)), None)
-        if index and not (layout.header is False and numbers):
-            header, layout = index, layout._replace(header=True)
-        elif index and len(head.rows(index.end, index.delimiter)) > 2:
-            raise Fault(
+        firsts = (head.record(0, mark) for mark in given_delimiter or _DELIMITERS)
+        indexed = next(
+            (first for first in firsts if not matched and _is_above_index(head, first)), None
+        )
+        if indexed and not (layout.header is False and column_numbers):
+            header = indexed
+            layout = layout._replace(header=True)
+        elif indexed and len(head.rows(indexed.end, indexed.delimiter)) > 2:
+            raise LineFault(
                 0,
                 "looks like the header that pandas or R writes above row names. Leave out ",
-                source.request.option("header", False),
+                request.option("header", False),
                 " and the columns' numbers or, if it is a row, pass ",
-                source.request.option("skip_lines", 0),
+                request.option("skip_lines", 0),
                 ".",
             )
-        elif found and layout.header is not False:
-            _refuse_rows_above(head, header, found, source.request)
-        elif found and not header.start:
+        elif matched and layout.header is not False:
+            _refuse_rows_above(head, header, matched, request)
+        elif matched and not header.start:
             layout = layout._replace(header=True)
 
     if layout.header is False:
-        start, needed = layout.skip_lines or 0, max(numbers, default=1)
-        return layout._replace(delimiter=given or _delimiter_of_rows(head, start, needed))
+        start = layout.skip_lines or 0
+        needed = max(column_numbers, default=1)
+        return layout._replace(delimiter=given_delimiter or _delimiter_of_rows(head, start, needed))
+    is_surely_header = layout.header or not all(map(str.isdecimal, matched))
     return layout._replace(
         delimiter=header.delimiter,
         skip_lines=header.start,
-        header=layout.header or not all(map(str.isdecimal, found)) or None,
+        header=True if is_surely_header else None,
         row_names=_has_row_names(head, header) if layout.row_names is None else layout.row_names,
     )
 
 
-def _likeliest(head: FirstLines, layout: Layout, wanted: Wanted, delimiters: str) -> Header:
+def _likeliest_header(
+    head: FirstLines, layout: Layout, wanted: WantedColumns, delimiters: str
+) -> Header:
     """The first record with the most of the wanted names or, if none has any, the fullest one."""
 
     def merit(record: Header) -> tuple[int, ...]:
         quotes = sum(line.count(b'"') for line in head.lines[record.start : record.end])
-        found, filled = len(wanted_columns(record.names, wanted)), sum(map(bool, record.names))
+        matched = len(wanted_columns(record.names, wanted))
+        filled = sum(map(bool, record.names))
         # A title's open quote takes in the lines below it, and leaves an odd number.
-        return (found, quotes % 2 == 0, -record.start, filled) if found else (0, filled)
+        return (matched, quotes % 2 == 0, -record.start, filled) if matched else (0, filled)
 
     starts = range(len(head.lines))[: MOST_TITLE_LINES + 1]
     records = []
@@ -101,7 +119,7 @@ def _likeliest(head: FirstLines, layout: Layout, wanted: Wanted, delimiters: str
 
 
 def _refuse_rows_above(
-    head: FirstLines, header: Header, found: Sequence[str], request: Request
+    head: FirstLines, header: Header, matched: Sequence[str], request: Request
 ) -> None:
     """Refuse a line above the header that is as wide as it, and has the wanted columns filled."""
     for start in range(header.start):
@@ -109,10 +127,10 @@ def _refuse_rows_above(
         if (
             end <= header.start
             and len(cells) == len(header.names)
-            and all(cells[header.names.index(name)] for name in found)
+            and all(cells[header.names.index(name)] for name in matched)
             and sum(map(bool, cells)) >= min(2, len(cells))
         ):
-            raise Fault(
+            raise LineFault(
                 head.offset(start),
                 f"looks like a row, yet lies above the header ({listed(header.names, 5)}). If the "
                 "file has no header, pass ",
@@ -124,7 +142,10 @@ def _refuse_rows_above(
 
 
 def _is_above_index(head: FirstLines, record: Header) -> bool:
-    """Whether a line has no name above cells that all differ, as pandas writes, and is no row."""
+    """Whether a record is a header as pandas writes it, with no name above the index.
+
+    The cells of the index must all differ, and the record must not look like one of the rows.
+    """
     index, *names = record.names or [""]
     if index or not (names and all(names)):
         return False
@@ -145,7 +166,7 @@ def _has_row_names(head: FirstLines, header: Header) -> bool:
 
 
 def _start_with_names(rows: Sequence[Sequence[str]], others: int) -> bool:
-    """Whether each row has a first cell of its own, and so many others."""
+    """Whether each row has a distinct, non-empty first cell, followed by `others` more."""
     return {*map(len, rows)} == {others + 1} and len({row[0] for row in rows} - {""}) == len(rows)
 
 
@@ -160,6 +181,7 @@ def _delimiter_of_rows(head: FirstLines, start: int, needed: int) -> str:
         return _NO_DELIMITER
 
     def merit(mark: str) -> int:
+        """2 if the mark gives all rows one width that is enough, 1 if it is plausible, else 0."""
         widths = [len(row) for row in head.rows(start, mark)] or [0]
         if min(widths) == max(widths) >= max(needed, 2):
             return 2
@@ -172,9 +194,10 @@ def _delimiter_of_rows(head: FirstLines, start: int, needed: int) -> str:
 
 def _hint(table: Delimited, source: ByteSource) -> Wording:
     """What to try when a column is not found."""
-    option, names = source.request.option, table.header
+    option = source.request.option
+    names = table.header
     if table.layout.header is False:
-        return " Name one by its number. ", table.if_other_delimiter()
+        return " Name one by its number. ", table.delimiter_hint()
     if not table.guessed_header:
         return ""
     if re.search(r"(?i)\.(nd)?jsonl?(\.gz)?$", table.name):
@@ -194,28 +217,39 @@ def _hint(table: Delimited, source: ByteSource) -> Wording:
     )
 
 
-class _WithQuotesToSniff(Delimited):
-    """Only the whole file shows what its quotes mean, so that is found when it first matters."""
+class _QuoteSniffingTable(Delimited):
+    """A text whose quoting is sniffed when it first matters, since that takes a whole pass."""
 
     @cached_property
     def quotes_all_text(self) -> bool:
         try:
             return self._quoted_header and not any(map(_has_bare_word, self.cut(quoting=True)))
-        except Fault:  # which reading the rows will report, if the quotes do enclose cells
+        except LineFault:  # Reading the rows will report it, if the quotes do enclose cells.
             return True
 
     @cached_property
     def quotes_enclose(self) -> bool:
-        """Between tabs or spaces, some programs leave the quotes of a text as they are."""
-        if self._mark in b",;|" or self.quotes_all_text:
+        """Read the file both ways, and keep the reading whose rows fit the header.
+
+        Between tabs or spaces, some programs leave the quotes of a text as they are.
+        """
+        if self._delimiter in b",;|" or self.quotes_all_text:
             return True
-        fitting, unfit, first_unfit = 0, 0, np.inf
+
+        # First, take quotes as plain characters.
+        fitting = unfit = 0
+        first_unfit = np.inf
         for block in self.cut(quoting=False):
             widths = self.widths(block)
-            odd = block.starts()[(widths != len(self.header)) & (widths > 0)]
-            fitting, unfit = fitting + int(np.count_nonzero(widths)) - len(odd), unfit + len(odd)
-            first_unfit = min([first_unfit, *(block.offset + odd[:1]).tolist()])
-        rows, doubled, stray, first_quote = 0, False, False, 0
+            ragged = block.starts()[(widths != len(self.header)) & (widths > 0)]
+            fitting += int(np.count_nonzero(widths)) - len(ragged)
+            unfit += len(ragged)
+            if len(ragged):
+                first_unfit = min(first_unfit, block.offset + int(ragged[0]))
+
+        # Then let them enclose cells.
+        rows = first_quote = 0
+        doubled = stray = False
         try:
             for block in self.cut(quoting=True):
                 rows += int(np.count_nonzero(self.checked_rows(block)))
@@ -223,10 +257,10 @@ class _WithQuotesToSniff(Delimited):
                 if not first_quote and len(block.quotes):
                     first_quote = block.offset + int(block.quotes[0])
                 stray |= block.data.count(b'"') > len(block.quotes)
-        except Fault as fault:  # the reading that gets further is the one that was meant
+        except LineFault as fault:  # The reading that gets further is the one that was meant.
             return bool(fault.offset >= first_unfit)
         if doubled and not stray and not unfit and fitting > rows:
-            raise Fault(
+            raise LineFault(
                 first_quote,
                 "has the first of some quotes that may enclose cells of several lines, or be part "
                 "of the text, since every line is a whole row too. Pass ",
@@ -235,14 +269,14 @@ class _WithQuotesToSniff(Delimited):
                 self._request.option("quoting", "none"),
                 ".",
             )
-        # Quotes that swallow lines which are mostly whole rows are no enclosing ones, unless
+        # Quotes do not enclose cells if the lines that they swallow are mostly whole rows, unless
         # every quote is as a program that quotes would write it, and some are doubled.
         return (doubled and not stray) or bool(fitting - rows < max(unfit, 1))
 
 
 def _has_bare_word(block: Block) -> bool:
-    """Whether letters outside quotes spell anything but R's own words and parts of numbers."""
+    """Whether letters outside quotes spell anything but R's constants and parts of numbers."""
     octets = block.octets
     places = block.unquoted(_LETTERS[octets])
     in_numbers = _IN_NUMBERS[octets[places]] & _DIGITS[octets[places - 1]]
-    return not _NO_WORDS.fullmatch(octets[places[~in_numbers]].tobytes())
+    return not _R_CONSTANTS.fullmatch(octets[places[~in_numbers]].tobytes())

@@ -25,29 +25,31 @@ class FileError(InputError):
     """Bad input whose message already names its file."""
 
 
-class Fault(Exception):  # noqa: N818
-    """What is wrong with the row that has a certain byte of the text, for its line to be named."""
+class LineFault(Exception):  # noqa: N818
+    """A problem at a byte offset of a text. `naming_lines` turns it into an error with a line."""
 
     def __init__(self, offset: int, *problem: Wording) -> None:
         self.offset, self.problem = offset, problem
 
 
-def too_long(offset: int, hint: str = "") -> Fault:
+def too_long(offset: int, hint: str = "") -> LineFault:
     """The fault of a row that is past the limit."""
-    return Fault(offset, f"is too long: the limit is {LONGEST_ROW:,} bytes a row.{hint}")
+    return LineFault(offset, f"is too long: the limit is {LONGEST_ROW:,} bytes a row.{hint}")
 
 
-def too_large(offset: int) -> Fault:
+def too_large(offset: int) -> LineFault:
     """The fault of a JSON document that is past the limit."""
     limit = f"the limit of {MOST_BYTES >> 20} MiB for one JSON document"
-    return Fault(offset, f"is too long: it goes past {limit}. Write an object a line (JSON Lines).")
+    return LineFault(
+        offset, f"is too long: it goes past {limit}. Write an object a line (JSON Lines)."
+    )
 
 
 class ByteSource:
     """A file on disk, what messages call it, and what is asked of it.
 
     Attributes:
-        encoding: That of the text, once any but plain ASCII has been read or an option names one.
+        encoding: The text's encoding. It is None until an option or a non-ASCII byte settles it.
         original: The file itself, if this is a rewriting of it.
     """
 
@@ -86,21 +88,23 @@ class ByteSource:
 
     @cached_property
     def text(self) -> bytes:
-        """The first lines of the text, which are two or more if it has so many."""
+        """The first lines of the text. There are at least two, unless it has only one."""
         head = b""
         for block in self.lines():
             head += block
-            if end := head.find(b"\n", max(_HEAD_BYTES, head.find(b"\n") + 1)) + 1:
+            second_line = head.find(b"\n") + 1
+            if end := head.find(b"\n", max(_HEAD_BYTES, second_line)) + 1:
                 return head[:end]
-            if len(head) > _HEAD_BYTES and head.count(b"\r") > 1:  # the lines end in returns alone
+            if len(head) > _HEAD_BYTES and head.count(b"\r") > 1:  # The lines end in returns alone.
                 break
         if not head.strip():
             raise FileError(f"{self.name} is empty.")
         return head
 
     def line_at(self, offset: int) -> int:
-        """The number of the line that has a byte of the text."""
-        line, blocks = 1, self.lines()
+        """The number, from 1, of the line that holds a byte offset of the text."""
+        line = 1
+        blocks = self.lines()
         while offset > 0:
             data = next(blocks)[:offset]
             line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
@@ -115,7 +119,8 @@ class ByteSource:
         # Where the user named the encoding, a cut character need not stop the job.
         named = self.request.layout.encoding
         errors = "backslashreplace" if named else "strict"
-        self.encoding, decoder = self.encoding or named, None
+        self.encoding = self.encoding or named
+        decoder = None
         with self.open() as file:
             for block in chain(iter(partial(file.read, BLOCK_BYTES), b""), [b""]):
                 if not self.encoding and block.isascii() and b"\0" not in block[:100]:
@@ -149,13 +154,18 @@ def _encoding_of(sample: bytes) -> str | None:
 
 
 class Rewritten(ByteSource):
-    """A file as other text that says the same, for the reader of that text. A `unit` is a line."""
+    """A file converted to another text format, so that the reader of that format can read it.
+
+    Attributes:
+        unit: What messages call a line of the new text, such as "row" for a sheet.
+    """
 
     def __init__(
         self, source: ByteSource, blocks: Callable[[], Iterator[bytes]], size: int | None, unit: str
     ) -> None:
         super().__init__(source.name, source.path, source.request)
-        self.unit, self.original = unit, source.original
+        self.unit = unit
+        self.original = source.original
         self._blocks, self._size = blocks, size
 
     @classmethod
@@ -174,7 +184,7 @@ class Rewritten(ByteSource):
     def line_at(self, offset: int) -> int:
         if self.unit != "row":
             return super().line_at(offset)
-        unquoted = b"".join(self.lines())[:offset].split(b'"')[::2]  # a cell may have line ends
+        unquoted = b"".join(self.lines())[:offset].split(b'"')[::2]  # A cell may have line ends.
         return 1 + sum(part.count(b"\n") for part in unquoted)
 
 
@@ -183,25 +193,29 @@ def naming_lines(source: ByteSource) -> Iterator[None]:
     """Turn a fault into an error that names its line. Lines are only counted when one is needed."""
     try:
         yield
-    except Fault as fault:
+    except LineFault as fault:
         line = source.line_at(fault.offset)
         raise FileError(f"{source.name}: {source.unit} {line:,} ", fault.problem) from None
 
 
 def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    rest, offset = bytearray(), 0
+    """Cut blocks anew so that each ends with a line, and drop any byte order mark."""
+    rest = bytearray()
+    offset = 0
     for block in chain([next(blocks, b"").removeprefix(codecs.BOM_UTF8)], blocks):
         # A carriage return at the very end may be half of a line end.
-        cut = max(feed := block.rfind(b"\n"), block.rfind(b"\r", feed + 1, -1)) + 1
+        last_feed = block.rfind(b"\n")
+        cut = max(last_feed, block.rfind(b"\r", last_feed + 1, -1)) + 1
         if cut:
             yield b"".join((rest, memoryview(block)[:cut]))
-            rest, offset = bytearray(), offset + len(rest) + cut
+            offset += len(rest) + cut
+            rest = bytearray()
         rest += block[cut:]
         if len(rest) > LONGEST_ROW and (offset or not re.match(rb"\s*[\[{]", rest)):
             raise too_long(offset)
-        if len(rest) > MOST_BYTES:  # a JSON document may be all on one line
+        if len(rest) > MOST_BYTES:  # A JSON document may be all on one line.
             raise too_large(0)
     if rest.endswith(b"\0\0"):
-        raise Fault(offset, "ends in zero bytes, so the file is cut short. Copy it again.")
+        raise LineFault(offset, "ends in zero bytes, so the file is cut short. Copy it again.")
     if rest:
         yield b"".join((rest, b"\n"))

@@ -17,7 +17,8 @@ from tallymark.inputs.tables import matches
 Batch: TypeAlias = list[Any]
 """Arrow arrays of equal length, one for each column that was asked for."""
 
-BATCH_ROWS, BATCH_BYTES = 1 << 18, 1 << 24
+BATCH_ROWS = 1 << 18
+BATCH_BYTES = 1 << 24
 MOST_COLUMNS = 50_000
 NOT_ONE_LABEL = "not a label, a number or a list of labels."
 UNNAMED = "array"
@@ -60,7 +61,7 @@ class FileTable(ABC):
     hint: Wording = ""
     """What to try when a column is not found."""
     part: Option | None = None
-    """The sheet or array of the file that it is."""
+    """Which sheet or array of its file this table is, as the option that would name it."""
     unreadable: Mapping[int, str] = {}
     """What is wrong with some columns, which matters only if they are asked for."""
 
@@ -72,23 +73,22 @@ class FileTable(ABC):
         """The rows of the file, or of some of its `pieces`, in order."""
 
     def remarks(self) -> Remarks:
-        """Of the rows that have been read so far."""
-        return Remarks(
-            codecs.lookup(self._source.original.encoding or "utf-8").name.removesuffix("-sig")
-        )
+        """What the rows that have been read so far have shown."""
+        encoding = codecs.lookup(self._source.original.encoding or "utf-8")
+        return Remarks(encoding.name.removesuffix("-sig"))
 
     def all_columns(self) -> list[str]:
-        """The header, once it has any column that only later rows have."""
+        """Extend the header with any column that only later rows have, and return it."""
         return self.header
 
-    def verbatim(self, columns: Sequence[int], usual: int = 0) -> Iterator[Batch]:
-        """`batches` for copying. All but the first `usual` columns are spelled as in the file."""
+    def verbatim(self, columns: Sequence[int], as_usual: int = 0) -> Iterator[Batch]:
+        """Like `batches`, but spelled as in the file, except for the first `as_usual` columns."""
         return self.batches(columns)
 
     def mapped(
         self, work: Callable[[Batch], T], batches: Iterator[Batch], piece: range | None = None
     ) -> Iterator[T]:
-        """What `work` makes of each of its batches. A bad row gets its number in the whole file."""
+        """Apply `work` to each batch. An error about a row gets its number in the whole file."""
         done = 0
         for batch in batches:
             try:
@@ -113,25 +113,28 @@ class FileTable(ABC):
         return f"in row {row + 1:,}"
 
     def field(self, name: str) -> int | None:
-        """The position of a field inside a column, if the format has such and there is one."""
+        """The position of a field inside a column, or None if there is no such field."""
         return None
 
-    def offered(self) -> list[str]:
-        """The names that a message lists, with the fields in place of a nested column."""
+    def listed_columns(self) -> list[str]:
+        """The names that a message lists. A nested column is replaced by its fields."""
         return [column for column in self.header if column.strip()]
 
     def readable(self) -> list[str]:
-        """The offered names that `find` does not refuse, without the items of lists."""
-        names, header = [], set(self.header)
-        for name in dict.fromkeys(x for x in self.offered() if x in header or "[" not in x):
+        """The `listed_columns` that `find` does not refuse, without the items of lists."""
+        names = []
+        header = set(self.header)
+        for name in dict.fromkeys(self.listed_columns()):
+            if "[" in name and name not in header:
+                continue
             with suppress(FileError):
                 self.find(name)
                 names.append(name)
         return names
 
     def any_column(self) -> int:
-        """One that can be read, for when only the number of rows matters."""
-        name = next(iter(self.offered()), "")
+        """The position of some readable column, for when only the number of rows matters."""
+        name = next(iter(self.listed_columns()), "")
         return 0 if name in self.header else self.field(name) or 0
 
     def count_rows(self) -> int:
@@ -148,62 +151,67 @@ class FileTable(ABC):
 
     def find(self, name: str) -> int:
         """A column's position. The exact name wins, and else case and spaces do not matter."""
-        found = tuple(matches(self.header, name))
-        if not found and (field := self.field(name)) is not None:
-            return field
-        if not found:
+        positions = tuple(matches(self.header, name))
+        if not positions:
+            if (field := self.field(name)) is not None:
+                return field
             raise self.error(
-                f"there is no column {quoted(name)}. The columns are {listed(self.offered(), 40)}.",
+                f"there is no column {quoted(name)}. "
+                f"The columns are {listed(self.listed_columns(), 40)}.",
                 self.hint,
             )
-        if len(found) > 1 and found not in self._twins:
-            if not all(_same(x[0], other) for x in self.batches(found) for other in x[1:]):
-                problem = f"{len(found)} columns are named {quoted(name)}, and they differ."
-                raise self.error(f"{problem} Rename all but one.")
-            self._twins.add(found)
-        if found[0] in self.unreadable:
-            raise self.error(f"{quoted(name)} {self.unreadable[found[0]]}")
-        return found[0]
+        if len(positions) > 1 and positions not in self._equal_duplicates:
+            for first, *others in self.batches(positions):
+                if not all(_same_values(first, other) for other in others):
+                    problem = f"{len(positions)} columns are named {quoted(name)}, and they differ."
+                    raise self.error(f"{problem} Rename all but one.")
+            self._equal_duplicates.add(positions)
+        position = positions[0]
+        if position in self.unreadable:
+            raise self.error(f"{quoted(name)} {self.unreadable[position]}")
+        return position
 
     @cached_property
-    def _twins(self) -> set[tuple[int, ...]]:
+    def _equal_duplicates(self) -> set[tuple[int, ...]]:
         """The columns of one name that were found to have the same values."""
         return set()
 
     def error(self, *problem: Wording) -> FileError:
         """An error that names this file and, for bad rows, the place of the first."""
-        if isinstance(rows := problem[0], RowError):
-            empty = re.sub(r" is missing( \(NaN\))?$", " is empty", rows.problem)
-            problem = (RowError(empty, *rows.args[1:]).located(self.place(rows.first)),)
+        cause = problem[0]
+        if isinstance(cause, RowError):
+            reworded = re.sub(r" is missing( \(NaN\))?$", " is empty", cause.problem)
+            problem = (RowError(reworded, *cause.args[1:]).located(self.place(cause.first)),)
         return FileError(f"{self.name}: ", problem)
 
 
 @contextmanager
-def blaming(named: Callable[[InputError], InputError]) -> Iterator[None]:
+def blaming(with_name: Callable[[InputError], InputError]) -> Iterator[None]:
     """Name a file or a table in errors about its content, by passing them to its `error`."""
     try:
         yield
     except (FileError, ModelError):
         raise
     except InputError as error:
-        raise named(error) from None
+        raise with_name(error) from None
 
 
-def _same(one: Any, other: Any) -> bool:
+def _same_values(one: Any, other: Any) -> bool:
     return bool(one.equals(other) or one.to_pylist() == other.to_pylist())
 
 
-def chosen_part(
+def choose_part(
     source: ByteSource, kind: str, named: str | None, headers: Mapping[str, Sequence[str]]
 ) -> str:
     """The sheet or array that was named, or else the one with the most wanted columns."""
     parts = list(headers)
     if named is not None:
-        if len(found := matches(parts, named)) != 1:
+        positions = matches(parts, named)
+        if len(positions) != 1:
             problem = f"there is no {kind} {quoted(named)}. It has {listed(parts)}."
             raise NoSuchPartError(f"{source.name}: {problem}")
-        return parts[found[0]]
-    merits = [len(source.request.found(header)) for header in headers.values()]
+        return parts[positions[0]]
+    merits = [len(source.request.wanted_in(header)) for header in headers.values()]
     best = [part for part, merit in zip(parts, merits, strict=True) if merit == max(merits)]
     if len(best) > 1:
         choices = " or ".join(map(quoted, best[:12]))
@@ -212,17 +220,17 @@ def chosen_part(
     return best[0]
 
 
-def of_one_length(source: ByteSource, lengths: Mapping[str, int]) -> list[str]:
+def arrays_of_one_length(source: ByteSource, lengths: Mapping[str, int]) -> list[str]:
     """The arrays that are columns: those as long as the wanted ones, or as the longest."""
-    wanted = {x: lengths[x] for x in source.request.found(lengths)}
+    wanted = {name: lengths[name] for name in source.request.wanted_in(lengths)}
     if len({*wanted.values()}) > 1:
-        sizes = ", ".join(f"{quoted(x)} has {rows:,}" for x, rows in wanted.items())
+        sizes = ", ".join(f"{quoted(name)} has {rows:,}" for name, rows in wanted.items())
         raise FileError(f"{source.name}: the arrays must have a value for each row, but {sizes}.")
     rows = max((wanted or lengths).values(), default=0)
-    return [x for x, length in lengths.items() if length == rows]
+    return [name for name, length in lengths.items() if length == rows]
 
 
-def refuse_repeats(header: Sequence[str]) -> None:
+def refuse_repeated_names(header: Sequence[str]) -> None:
     """Refuse to write a format in which one column would hide another of its name."""
     if twice := [column for column, count in Counter(header).items() if count > 1]:
         raise InputError(

@@ -15,7 +15,7 @@ import pyarrow as pa
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.threads import read_ahead
 from tallymark.files.layout import Layout
-from tallymark.files.source import LONGEST_ROW, ByteSource, Fault, naming_lines, too_long
+from tallymark.files.source import LONGEST_ROW, ByteSource, LineFault, naming_lines, too_long
 from tallymark.files.table import Batch, FileTable
 
 _NO_QUOTES = np.zeros(0, np.intp)
@@ -30,7 +30,7 @@ def byte_set(members: bytes) -> Mask:
 
 
 def starts_and_octets(text: Any) -> tuple[Array, Array]:
-    """Where each cell of an Arrow column of text starts, and the last ends, and their bytes."""
+    """The offsets and the bytes of an Arrow column of text. The last offset is the end."""
     _, offsets, data = text.buffers()
     kind = np.dtype(np.int64 if text.type == pa.large_string() else np.int32)
     starts = np.frombuffer(offsets, kind, len(text) + 1, kind.itemsize * text.offset)
@@ -38,9 +38,9 @@ def starts_and_octets(text: Any) -> tuple[Array, Array]:
     return starts - starts[0] if starts[0] else starts, octets
 
 
-def holds_any(octets: Array, some: bytes) -> bool:
-    """Whether any of some bytes is there. Such a scan costs a tenth of a pattern's."""
-    return any((octets == octet).any() for octet in some)
+def holds_any(octets: Array, members: bytes) -> bool:
+    """Whether any of these bytes occurs. Such a scan costs a tenth of a regular expression's."""
+    return any((octets == octet).any() for octet in members)
 
 
 class Block(NamedTuple):
@@ -85,6 +85,7 @@ class Block(NamedTuple):
         content = ~byte_set(b" \r\n" + blanks)[self.octets]
         content[self.quotes] = False
         opens, closes = self.quotes[0::2], self.quotes[1::2]
+        # An opening quote counts if its cell is not empty, or if it is half of a doubled quote.
         content[opens] = (closes > opens + 1) | (self.octets[opens - 1] == self.octets[opens])
         filled: Mask = np.logical_or.reduceat(content, self.starts())
         return filled
@@ -130,43 +131,45 @@ class TextTable(FileTable):
                 if sizes.max() > LONGEST_ROW:
                     raise too_long(block.offset + block.starts()[sizes.argmax()])
             batch = parse(block)
-            if not self._is_whole(block, len(batch[0])):
-                raise Fault(block.offset, "starts some rows that could not all be read.")
+            if not self._has_row_count(block, len(batch[0])):
+                raise LineFault(block.offset, "starts some rows that could not all be read.")
             return batch
 
         with naming_lines(self._source):
-            yield from (batch for batch in _in_turn(checked, self._blocks()) if len(batch[0]))
+            yield from (batch for batch in _parse_ahead(checked, self._blocks()) if len(batch[0]))
 
-    def _is_whole(self, block: Block, rows: int) -> bool:
-        """Whether a block has so many rows. Few blocks have blank records to tell from them."""
+    def _has_row_count(self, block: Block, rows: int) -> bool:
+        """Whether a block has this many rows. Blank records are rare, so are looked for last."""
         return rows == block.records() or rows == np.count_nonzero(self._are_rows(block))
 
     def _are_rows(self, block: Block) -> Mask:
         return block.filled()
 
     def place(self, row: int) -> str:
-        left = row
+        remaining = row
         for block in self._blocks():
             starts = block.starts()[self._are_rows(block)]
-            if left < len(starts):
-                unit, line = self._source.unit, self._source.line_at(block.offset + starts[left])
+            if remaining < len(starts):
+                unit = self._source.unit
+                line = self._source.line_at(block.offset + starts[remaining])
                 return f"{'on' if unit == 'line' else 'in'} {unit} {line:,}"
-            left -= len(starts)
+            remaining -= len(starts)
         return super().place(row)
 
 
-def _in_turn(parse: Callable[[Block], Batch], blocks: Iterable[Block]) -> Iterator[Batch]:
+def _parse_ahead(parse: Callable[[Block], Batch], blocks: Iterable[Block]) -> Iterator[Batch]:
     """Parse a few blocks ahead of the caller. Batches, and faults too, come in the file's order."""
 
     def parts() -> Iterator[Iterator[Batch]]:
         try:
             yield from (map(parse, [block]) for block in blocks)
-        except Fault as fault:  # which waits for any fault in the blocks before it
+        except LineFault as fault:  # It must wait for any fault in the blocks before it.
             yield _failing(fault)
 
     return read_ahead(parts())
 
 
-def _failing(fault: Fault) -> Iterator[Batch]:
+def _failing(fault: LineFault) -> Iterator[Batch]:
+    """An iterator that raises the fault when it is read."""
     yield from ()
     raise fault

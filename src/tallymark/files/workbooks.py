@@ -17,7 +17,7 @@ from tallymark.errors import Option
 from tallymark.files.layout import Layout, Request
 from tallymark.files.sniffing import open_text
 from tallymark.files.source import ByteSource, FileError, Rewritten, naming_lines
-from tallymark.files.table import FileTable, chosen_part
+from tallymark.files.table import FileTable, choose_part
 from tallymark.inputs.tables import matches
 
 _MOST_UNZIPPED, _MOST_CELLS = 1 << 30, 20_000_000
@@ -33,10 +33,13 @@ def open_sheet(source: ByteSource, layout: Layout) -> FileTable:
     try:
         # Given a file and not a path, calamine tells the format by the content.
         with source.open() as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-            read = {name: _as_csv(source, book, name) for name in _sheet_names(book, layout.sheet)}
+            names = _sheet_names(book, layout.sheet)
+            converted = {name: _as_csv(source, book, name) for name in names}
     except (calamine.CalamineError, OSError, OverflowError) as error:
         raise FileError(f"{source.name}: this workbook cannot be read ({error}). {_SAVE}") from None
-    sheets = {name: Rewritten.of(source, text, "row") for name, (text, _) in read.items() if text}
+    sheets = {
+        name: Rewritten.of(source, text, "row") for name, (text, _) in converted.items() if text
+    }
     if not sheets:
         raise FileError(f"{source.name} is empty.")
 
@@ -47,19 +50,21 @@ def open_sheet(source: ByteSource, layout: Layout) -> FileTable:
     def header(name: str) -> list[str]:
         try:
             return opened(name).header
-        except FileError:  # it has the columns, and its fault is told if it is chosen
+        except FileError:  # The sheet has the columns, and its fault is reported if it is chosen.
             return [names[0] for names in source.request.wanted]
 
-    name = chosen_part(source, "sheet", layout.sheet, {name: header(name) for name in sheets})
-    sheets[name].name += f" (sheet {name})" * (len(sheets) > 1 or bool(layout.sheet))
+    name = choose_part(source, "sheet", layout.sheet, {name: header(name) for name in sheets})
+    if len(sheets) > 1 or layout.sheet:
+        sheets[name].name += f" (sheet {name})"
     table = opened(name)
     table.part = Option("sheet", name)
-    titles = b"".join(read[name][0].splitlines(True)[: table.layout.skip_lines or 0])
+    text, unsaved = converted[name]
+    titles = b"".join(text.splitlines(keepends=True)[: table.layout.skip_lines or 0])
     first_row = sheets[name].line_at(len(titles)) - (table.layout.header is False)
     table.unreadable = {
         column: f"has a formula with no saved value, first in row {row + 1:,}. Open the workbook "
         "in a spreadsheet program, recalculate it and save it."
-        for row, column in reversed(read[name][1])
+        for row, column in reversed(unsaved)
         if row >= first_row
     }
     return table
@@ -69,11 +74,12 @@ def _check_archive(source: ByteSource) -> None:
     """Refuse a zip file that is no workbook, or too large. calamine judges the rest."""
     failures = zipfile.BadZipFile, NotImplementedError, UnicodeError
     with suppress(*failures), zipfile.ZipFile(source.path) as archive:
-        if not any(x == "content.xml" or x.startswith("xl/") for x in archive.namelist()):
+        members = archive.namelist()
+        if not any(name == "content.xml" or name.startswith("xl/") for name in members):
             raise FileError(f"{source.name} is a zip archive, and no workbook. Unzip it.")
         if sum(member.file_size for member in archive.infolist()) > _MOST_UNZIPPED:
             raise FileError(f"{source.name} unzips to more than the limit of 1 GiB. {_SAVE}")
-        if "content.xml" in archive.namelist() and _spans_too_much(archive.read("content.xml")):
+        if "content.xml" in members and _spans_too_much(archive.read("content.xml")):
             raise FileError(f"{source.name} spans more than the limit of {_MOST_CELLS:,} cells.")
 
 
@@ -81,23 +87,29 @@ def _spans_too_much(content: bytes) -> bool:
     """Whether the repeat counts of an `.ods` file, which calamine would expand, pass the limit."""
     rows = columns = width = 0
     for tag, attributes in map(re.Match.groups, _ODS_TAG.finditer(content)):
-        times = int(found[1]) if (found := _REPEATS.search(attributes)) else 1
+        repeats = _REPEATS.search(attributes)
+        times = int(repeats[1]) if repeats else 1
         if tag == b"table":
             rows = width = 0
         elif tag == b"table-row":
-            rows, columns = rows + times, 0
+            rows += times
+            columns = 0
         else:
             columns += times
-            if b"value-type" in attributes and rows * (width := max(width, columns)) > _MOST_CELLS:
-                return True
+            if b"value-type" in attributes:
+                width = max(width, columns)
+                if rows * width > _MOST_CELLS:
+                    return True
     return False
 
 
 def _sheet_names(book: calamine.CalamineWorkbook, named: str | None) -> list[str]:
-    sheets = [x for x in book.sheets_metadata if x.typ == calamine.SheetTypeEnum.WorkSheet]
-    found = matches([sheet.name for sheet in sheets], named) if named else ()
-    shown = [x.name for x in sheets if x.visible == calamine.SheetVisibleEnum.Visible]
-    return [sheets[i].name for i in found] or shown
+    """The sheets that match the given name or, if none does, all the visible ones."""
+    worksheet = calamine.SheetTypeEnum.WorkSheet
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == worksheet]
+    if named and (positions := matches([sheet.name for sheet in sheets], named)):
+        return [sheets[i].name for i in positions]
+    return [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
 
 
 def _as_csv(
@@ -111,46 +123,55 @@ def _as_csv(
         sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     if sheet.height * sheet.width > _MOST_CELLS:
         raise OverflowError(f"{name} spans more than the limit of {_MOST_CELLS:,} cells")
-    (top, left), text = sheet.start or (0, 0), io.StringIO()
+    top, left = sheet.start or (0, 0)
     rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
     spans = [(first - top, last - top, column - left) for (first, column), (last, _) in merged]
-    for first, last, column in spans:  # a cell that spans rows is the value of each
+    for first, last, column in spans:  # A cell that spans rows gives its value to each.
         if first >= 0 and 0 <= column < sheet.width:
             for row in rows[first + 1 : last + 1]:
                 row[column] = rows[first][column]
     if spans and source.request.layout.header is not False:
         _join_header(rows, spans, source.request)
-    unsaved, totals = marks_of(source.path, name)
+    unsaved, totals = _marked_cells(source.path, name)
     for last, columns in totals:
-        unsaved = [x for x in unsaved if x[0] != last or x[1] not in columns]
+        unsaved = [(row, column) for row, column in unsaved if row != last or column not in columns]
         if 0 <= last - top < len(rows):
-            rows[last - top] = [
-                "" if i in columns else x for i, x in enumerate(rows[last - top], left)
-            ]
-    csv.writer(text).writerows(map(_cell, row) if row != [""] else () for row in rows)
+            cells = enumerate(rows[last - top], left)
+            rows[last - top] = ["" if column in columns else cell for column, cell in cells]
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_csv_value, row) if row != [""] else () for row in rows)
     data = text.getvalue().encode()
-    data = b"\n" * top + data if data.strip(b' \t\r\n,"') else b""  # the rows keep their numbers
+    # Blank lines stand for the rows above the first cell, so that the rows keep their numbers.
+    data = b"\n" * top + data if data.strip(b' \t\r\n,"') else b""
     return data, [(row, column - left) for row, column in unsaved]
 
 
 def _join_header(
     rows: list[list[Any]], merged: list[tuple[int, int, int]], request: Request
 ) -> None:
-    """Make one row of a header that is merged down several. A column takes its lowest name."""
+    """Make one row of a header that is merged down several. A column takes its lowest name.
+
+    `merged` has the first row, the last row and the first column of each merged cell.
+    """
     for first, row in enumerate(rows[:_DEEPEST_HEADER]):
-        if wanted := [*map(row.index, request.found(x for x in row if isinstance(x, str)))]:
-            spans = [(left, last) for top, last, left in merged if top == first]
-            grouped = any(last == first for _, last in spans)  # one name above several columns
-            ends = (x for left, x in spans if left in wanted or (grouped and x == first + 1))
-            lines = rows[first : max(ends, default=first) + 1]
-            names = [
-                next((x for x in cells[::-1] if x != ""), "") for cells in zip(*lines, strict=True)
-            ]
-            rows[first : first + len(lines)] = [*[[""] * len(row)] * (len(lines) - 1), names]
-            return
+        wanted_names = request.wanted_in(cell for cell in row if isinstance(cell, str))
+        if not wanted_names:
+            continue
+        wanted = list(map(row.index, wanted_names))
+        spans = [(left, last) for top, last, left in merged if top == first]
+        grouped = any(last == first for _, last in spans)  # One name is above several columns.
+        ends = (last for left, last in spans if left in wanted or (grouped and last == first + 1))
+        lines = rows[first : max(ends, default=first) + 1]
+        names = [
+            next((cell for cell in reversed(cells) if cell != ""), "")
+            for cells in zip(*lines, strict=True)
+        ]
+        blank_rows = [[""] * len(row)] * (len(lines) - 1)
+        rows[first : first + len(lines)] = [*blank_rows, names]
+        return
 
 
-def _cell(value: object) -> object:
+def _csv_value(value: object) -> object:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return "#N/A" if isinstance(value, calamine.CellError) else value
@@ -164,7 +185,7 @@ _FORMULA = re.compile(
 _CELL = re.compile(r"\b([A-Z]{1,3})(\d{1,7})\b")
 
 
-class MarkedCells(NamedTuple):
+class _MarkedCells(NamedTuple):
     """Cells of a sheet, by row and column from 0.
 
     Attributes:
@@ -176,43 +197,53 @@ class MarkedCells(NamedTuple):
     totals: list[tuple[int, range]]
 
 
-def marks_of(path: Path, sheet: str) -> MarkedCells:
-    """Those of one sheet. Other formats have none, and calamine judges a damaged file."""
-    marks, failures = MarkedCells([], []), (zipfile.BadZipFile, LookupError, ParseError, ValueError)
+def _marked_cells(path: Path, sheet: str) -> _MarkedCells:
+    """The marked cells of one sheet of an `.xlsx` file.
+
+    Other formats give none. So does a damaged file, which is left for calamine to refuse.
+    """
+    marks = _MarkedCells([], [])
+    failures = zipfile.BadZipFile, LookupError, ParseError, ValueError
     with suppress(*failures), zipfile.ZipFile(path) as archive:
-        book = _parsed(archive, _BOOK)
-        entry = {x.get("name"): x.attrib for x in book.iterfind(".//{*}sheet")}[sheet]
-        member = _links(archive, _BOOK)[{k.split("}")[-1]: x for k, x in entry.items()}["id"]]
+        book = _read_xml(archive, _BOOK)
+        entries = {entry.get("name"): entry.attrib for entry in book.iterfind(".//{*}sheet")}
+        attributes = {key.split("}")[-1]: value for key, value in entries[sheet].items()}
+        member = _links(archive, _BOOK)[attributes["id"]]
         # Excel lists the formulas that it has worked out. Other writers ask for that to be done.
         settings = "{*}calcPr[@fullCalcOnLoad]", "{*}calcPr[@calcMode='manual']"
         stale = any(map(book.findall, settings)) and "xl/calcChain.xml" not in archive.namelist()
-        marks.unsaved.extend(_unsaved(archive.read(member), stale))
+        marks.unsaved.extend(_unsaved_formulas(archive.read(member), stale))
         for link in _links(archive, member).values():
-            if "/tables/" in link and int((x := _parsed(archive, link)).get("totalsRowCount", 0)):
-                (_, left), (last, right) = _cells(x.attrib["ref"])
+            if "/tables/" not in link:
+                continue
+            table = _read_xml(archive, link)
+            if int(table.get("totalsRowCount", 0)):
+                (_, left), (last, right) = _cell_references(table.attrib["ref"])
                 marks.totals.append((last, range(left, right + 1)))
     return marks
 
 
-def _unsaved(sheet: bytes, stale: bool) -> list[tuple[int, int]]:
+def _unsaved_formulas(sheet: bytes, stale: bool) -> list[tuple[int, int]]:
+    """The cells of a sheet's XML whose formulas have no saved value."""
     formulas = _FORMULA.findall(sheet) if b"f>" in sheet else []
     return [
         cell
         for attributes, tag, value in formulas
         # XlsxWriter saves a 0 for a formula that it was given no value for. A text may be empty.
         if (stale and value == b"0") or not (value or (tag and b"tr" in attributes))
-        for cell in _cells(attributes.decode())[:1]
+        for cell in _cell_references(attributes.decode())[:1]
     ]
 
 
-def _cells(text: str) -> list[tuple[int, int]]:
+def _cell_references(text: str) -> list[tuple[int, int]]:
+    """The row and column, from 0, of each reference such as `B7` in a text."""
     return [
-        (int(row) - 1, reduce(lambda n, x: 26 * n + ord(x) - ord("@"), letters, 0) - 1)
+        (int(row) - 1, reduce(lambda n, letter: 26 * n + ord(letter) - ord("@"), letters, 0) - 1)
         for letters, row in _CELL.findall(text)
     ]
 
 
-def _parsed(archive: zipfile.ZipFile, member: str) -> Element:
+def _read_xml(archive: zipfile.ZipFile, member: str) -> Element:
     return fromstring(archive.read(member))
 
 
@@ -220,6 +251,8 @@ def _links(archive: zipfile.ZipFile, member: str) -> dict[str, str]:
     """The members that one refers to, by their ids."""
     folder, name = posixpath.split(member)
     return {
-        x.attrib["Id"]: posixpath.normpath(posixpath.join(folder, x.attrib["Target"])).lstrip("/")
-        for x in _parsed(archive, f"{folder}/_rels/{name}.rels")
+        link.attrib["Id"]: posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip(
+            "/"
+        )
+        for link in _read_xml(archive, f"{folder}/_rels/{name}.rels")
     }

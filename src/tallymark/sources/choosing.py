@@ -9,36 +9,39 @@ import numpy as np
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Option, RowError, quoted
 from tallymark.evidence.batch import Chosen, RawBatch, Selection
+from tallymark.evidence.count_table import Role
 from tallymark.inputs.containers import check_shapes, is_a
 from tallymark.inputs.numbers import refusal
 
 Reader: TypeAlias = Callable[[Mapping[str, Any]], RawBatch]
 """Reads a batch from its columns, by name."""
-MOST_REPEATS = 10**15
+_MOST_REPEATS = 10**15
 """Floats, in which the counts of a batch are added, hold whole numbers exactly up to 9e15."""
 
 
-def choosing(selection: Selection, reader_of: Callable[[Selection], Reader]) -> Reader:
-    """What reads only the rows that count, so that no value of another row can be refused."""
+def row_choosing_reader(selection: Selection, reader_of: Callable[[Selection], Reader]) -> Reader:
+    """A reader of only the rows that count, so that no value of another row can be refused."""
     read = reader_of(selection)
     if not (selection.where or selection.counts):
         return read
-    deciding = Selection({("mark", x): x for x in selection.where}, weights=selection.counts)
-    read_deciding = reader_of(deciding)
+    marks: dict[Role, str] = {("mark", name): name for name in selection.where}
+    read_deciding = reader_of(Selection(marks, weights=selection.counts))
 
     def read_chosen(columns: Mapping[str, Any]) -> RawBatch:
-        every = read_deciding(columns)
-        kept = np.ones(every.rows, bool)
+        deciding = read_deciding(columns)
+        kept = np.ones(deciding.rows, bool)
         for name, wanted in selection.where.items():
-            kept &= wanted.rows(every.labels["mark", name])
-        ignored, repeats = every.rows - int(np.count_nonzero(kept)), None
-        if every.weights is not None:
-            repeats = _as_repeats(every.weights, selection.counts)
+            kept &= wanted.rows(deciding.labels["mark", name])
+        if deciding.weights is None:
+            repeats = None
+            ignored = deciding.rows - int(np.count_nonzero(kept))
+        else:
+            repeats = _as_repeats(deciding.weights, selection.counts)
             ignored = int(repeats[~kept].sum())
             kept &= repeats > 0
         positions = np.flatnonzero(kept)
         chosen = Chosen(
-            positions, every.rows, ignored, None if repeats is None else repeats[positions]
+            positions, deciding.rows, ignored, None if repeats is None else repeats[positions]
         )
         if not kept.any():
             return RawBatch.empty(selection)._replace(chosen=chosen)
@@ -53,8 +56,10 @@ def choosing(selection: Selection, reader_of: Callable[[Selection], Reader]) -> 
 
 
 def _as_repeats(numbers: Array, name: str | None) -> Array:
-    if (bad := (numbers != np.floor(numbers)) | (numbers.cumsum(dtype=float) > MOST_REPEATS)).any():
-        problem = f"{quoted(name)} is no whole number, or takes the total past {MOST_REPEATS:.0e},"
+    """The `counts` column as integers: how many rows each row stands for."""
+    bad = (numbers != np.floor(numbers)) | (numbers.cumsum(dtype=float) > _MOST_REPEATS)
+    if bad.any():
+        problem = f"{quoted(name)} is no whole number, or takes the total past {_MOST_REPEATS:.0e},"
         raise refusal(bad, problem, ("If these are weights, pass ", Option("weights"), "."))
     return numbers.astype(np.int64)
 

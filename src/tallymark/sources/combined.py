@@ -1,4 +1,4 @@
-"""Tables made of files: one with more columns, such as its folders name, and several as one."""
+"""Tables built from files: one file with added columns, or several files stacked as one."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
@@ -9,59 +9,68 @@ from tallymark.files.layout import Layout
 from tallymark.files.table import Batch, FileTable, Remarks
 
 Feed: TypeAlias = Callable[[int], Batch]
-"""Gives so many more rows of some columns. At the end of the file it is asked for -1."""
+"""Gives the next so many rows of some added columns. It is called with -1 at the file's end."""
 
 
-class Extended(FileTable):
-    """An added column wins over one of its name in the file."""
+class ExtendedTable(FileTable):
+    """A table with columns added after its own. An added column hides one of the same name."""
 
     def __init__(self, table: FileTable, names: Sequence[str]) -> None:
-        self.name, self.rows, self.layout = table.name, table.rows, table.layout
-        self.typed, self.part = table.typed, table.part
+        self.name = table.name
+        self.rows = table.rows
+        self.layout = table.layout
+        self.typed = table.typed
+        self.part = table.part
         self.positional = table.positional
-        self.guessed_header, self.hint = table.guessed_header, table.hint
-        self._table, self._names = table, names
+        self.guessed_header = table.guessed_header
+        self.hint = table.hint
+        self._table = table
+        self._names = names
         self.header = self._with_added(table.header)
 
     def _feed(self, added: Sequence[int]) -> Feed:
-        """Some of the added columns from the first row on, if they come from outside the file."""
+        """A feed of these added columns from the first row on, if they come from elsewhere."""
         raise NotImplementedError
 
-    def _with_added(self, own: Sequence[str]) -> list[str]:
-        return [*(f"{x} (predictions)" if x in self._names else x for x in own), *self._names]
+    def _with_added(self, header: Sequence[str]) -> list[str]:
+        renamed = (f"{name} (predictions)" if name in self._names else name for name in header)
+        return [*renamed, *self._names]
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
-        return self._extended(lambda own: self._table.batches(own, piece), columns)
+        return self._extended(lambda inner: self._table.batches(inner, piece), columns)
 
-    def verbatim(self, columns: Sequence[int], usual: int = 0) -> Iterator[Batch]:
-        own_usual = sum(x < len(self._table.header) for x in columns[:usual])
-        return self._extended(lambda own: self._table.verbatim(own, own_usual), columns)
+    def verbatim(self, columns: Sequence[int], as_usual: int = 0) -> Iterator[Batch]:
+        inner_as_usual = sum(column < len(self._table.header) for column in columns[:as_usual])
+        return self._extended(lambda inner: self._table.verbatim(inner, inner_as_usual), columns)
 
     def _extended(
         self, read: Callable[[Sequence[int]], Iterator[Batch]], columns: Sequence[int]
     ) -> Iterator[Batch]:
+        """Batches of the columns, with those of the inner table taken from `read`."""
         width = len(self._table.header)
-        own = [x for x in columns if x < width] or [self.any_column()]
-        feed = self._feed([x - width for x in columns if x >= width])
-        for batch in self._own(read, own):
-            ours, added = iter(batch), iter(feed(len(batch[0])))
-            yield [next(ours if column < width else added) for column in columns]
+        inner = [column for column in columns if column < width] or [self.any_column()]
+        feed = self._feed([column - width for column in columns if column >= width])
+        for batch in self._inner_batches(read, inner):
+            inner_arrays = iter(batch)
+            added_arrays = iter(feed(len(batch[0])))
+            yield [next(inner_arrays if column < width else added_arrays) for column in columns]
         feed(-1)
 
     def any_column(self) -> int:
         return self._table.any_column()
 
-    def _own(
+    def _inner_batches(
         self, read: Callable[[Sequence[int]], Iterator[Batch]], columns: Sequence[int]
     ) -> Iterator[Batch]:
+        """The inner table's columns. A join overrides this to add rows after the table's own."""
         return read(columns)
 
     def all_columns(self) -> list[str]:
         self.header = self._with_added(self._table.all_columns())
         return self.header
 
-    def offered(self) -> list[str]:
-        return self._with_added(self._table.offered())
+    def listed_columns(self) -> list[str]:
+        return self._with_added(self._table.listed_columns())
 
     def field(self, name: str) -> int | None:
         return self._table.field(name)
@@ -76,7 +85,7 @@ class Extended(FileTable):
         return self._table.place(row)
 
 
-class Partition(Extended):
+class PartitionTable(ExtendedTable):
     """A file whose rows all have the values that its folders are named for."""
 
     def __init__(self, table: FileTable, values: Mapping[str, str | None]) -> None:
@@ -97,13 +106,16 @@ class Partition(Extended):
         return self._table.first_row(piece)
 
 
-class Stacked(FileTable):
+class StackedTable(FileTable):
     """Several files, one below another. A column is known by its name in each."""
 
     def __init__(self, name: str, tables: Sequence[FileTable]) -> None:
-        self.name, self.header, self.typed = name, tables[0].header, tables[0].typed
+        self.name = name
+        self.header = tables[0].header
+        self.typed = tables[0].typed
         self.layout = shared_layout(tables)
-        self._tables, self._names = tables, dict(enumerate(self.header))
+        self._tables = tables
+        self._names = dict(enumerate(self.header))
 
     def field(self, name: str) -> int | None:
         if (column := self._tables[0].field(name)) is not None:
@@ -119,12 +131,13 @@ class Stacked(FileTable):
 
     def place(self, row: int) -> str:
         for table in self._tables:
-            if row < (rows := table.count_rows()):
+            rows = table.count_rows()
+            if row < rows:
                 break
             row -= rows
         return f"{table.place(row)} of {table.name}"
 
 
 def shared_layout(tables: Sequence[FileTable]) -> Layout:
-    """That of a file with semicolons, if there is one, since its numbers need the most care."""
+    """One layout for several files. Semicolons win, since such numbers need the most care."""
     return max((table.layout for table in tables), key=lambda layout: layout.delimiter == ";")

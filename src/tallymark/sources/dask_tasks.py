@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial, reduce
 from itertools import islice
-from operator import le
+from math import ceil
 from typing import Any, TypeVar, cast
 
 from tallymark._engine.sums import Total
@@ -48,18 +48,21 @@ def lowered(query: Any) -> Any:
     Simplifying reads only the columns in use, but may shuffle some of them apart from the others.
     Each run of a shuffle leaves the rows in an order of its own, so they would no longer pair up.
     """
-    simple, whole = query.simplify().lower_completely(), query.lower_completely()
-    shuffles = (
-        {x._name for x in plan.walk() if SHUFFLE.match(x._name)} for plan in (simple, whole)
-    )
-    return simple if le(*map(len, shuffles)) else whole
+    simplified = query.simplify().lower_completely()
+    original = query.lower_completely()
+    return simplified if _shuffles(simplified) <= _shuffles(original) else original
+
+
+def _shuffles(plan: Any) -> int:
+    """How many distinct shuffles a lowered plan has."""
+    return len({step._name for step in plan.walk() if SHUFFLE.match(step._name)})
 
 
 def planned_once(frame: Any) -> Any:
     """The same frame, with a plan that keeps its rows together and that Dask leaves alone."""
     import dask.dataframe as dd
 
-    if not any(SHUFFLE.match(step._name) for step in frame.expr.lower_completely().walk()):
+    if not _shuffles(frame.expr.lower_completely()):
         return frame
     parts = dd.DataFrame(lowered(frame.expr).fuse()).to_delayed(optimize_graph=False)
     divisions = frame.divisions if frame.known_divisions else None
@@ -77,26 +80,29 @@ def total(
 ) -> Total[Any]:
     """The sum of a task's totals: on the scheduler, or else on Dask's current one."""
     if not scheduler:
-        return cast(Total[Any], in_a_tree(_added, _tasks(sources, selection, task, 1)).compute())
+        return cast(
+            Total[Any], in_a_tree(_sum_totals, _tasks(sources, selection, task, 1)).compute()
+        )
     with _client(scheduler) as (client, threads):
         from distributed import as_completed
 
         pairs = _tasks(sources, selection, partial(_with_summary, task), threads)
-        whole = in_a_tree(_added, [pair[0] for pair in pairs])
-        whole, *summaries = client.compute([whole, *(pair[1] for pair in pairs)])
+        tree = in_a_tree(_sum_totals, [pair[0] for pair in pairs])
+        future, *summaries = client.compute([tree, *(pair[1] for pair in pairs)])
         names = {os.path.abspath(file.name): file.name for file in sources.files}  # noqa: PTH100
         for summary in as_completed(summaries, loop=client.loop):
             rows, remarks = summary.result()
-            sources.elsewhere.update({names.get(x, x): found for x, found in remarks.items()})
+            for path, file_remarks in remarks.items():
+                sources.worker_remarks[names.get(path, path)] = file_remarks
             if progress:
                 progress(rows, sources.rows)
-        return cast(Total[Any], whole.result())
+        return cast(Total[Any], future.result())
 
 
 def in_order(
     sources: Sources, selection: Selection, task: Callable[[Source], T], scheduler: str | None
 ) -> Generator[T, None, None]:
-    """What a task makes of each part, in the order of the rows. Only a few exist at a time."""
+    """The task's result for each part, in the order of the rows. Only a few exist at a time."""
     if not scheduler:
         yield from dask.compute(*_tasks(sources, selection, task, 1))
         return
@@ -135,26 +141,28 @@ def _tasks(
     shared = dask.delayed(task, traverse=False)
     if sources.frame is not None:
         parts = planned_once(sources.frame[selection.names]).to_delayed()
-        return [dask.delayed(_of_table)(shared, part, number) for number, part in enumerate(parts)]
+        return [
+            dask.delayed(_run_on_table)(shared, part, number) for number, part in enumerate(parts)
+        ]
     sources.need_files("scheduler")
     if sources.truth_paths:
         raise InputError(Option("truth_file"), " needs one machine, not ", Option("scheduler"), ".")
-    size = min(_ROWS_PER_TASK, (sources.rows or 0) // (_TASKS_PER_THREAD * threads) + 1)
+    rows_per_task = min(_ROWS_PER_TASK, (sources.rows or 0) // (_TASKS_PER_THREAD * threads) + 1)
     tasks = []
     for file in cast(Iterable[FileSource], sources):
         if file.opener is None:
             problem = f"Workers cannot read {file.table.name}. "
             raise InputError(problem, Option("scheduler"), " needs files that they share.")
-        for part in file.parts(-(-(file.table.rows or 1) // size)):
-            tasks.append(dask.delayed(partial(_of_file, file.opener, part.pieces))(shared))
+        for part in file.parts(ceil((file.table.rows or 1) / rows_per_task)):
+            tasks.append(dask.delayed(partial(_run_on_file, file.opener, part.pieces))(shared))
     return tasks
 
 
-def _of_table(task: Callable[[Source], T], table: Any, number: int) -> T:
+def _run_on_table(task: Callable[[Source], T], table: Any, number: int) -> T:
     return task(TableSource(table, number))
 
 
-def _of_file(
+def _run_on_file(
     opener: Callable[[ExitStack], FileTable],
     pieces: range | None,
     task: Callable[[Source], T],
@@ -163,7 +171,7 @@ def _of_file(
         return task(FileSource(opener(stack), None, pieces))
 
 
-def _added(totals: list[Total[Any]]) -> Total[Any]:
+def _sum_totals(totals: list[Total[Any]]) -> Total[Any]:
     return reduce(Total.joined, totals).settled()
 
 
@@ -173,4 +181,5 @@ def _with_summary(
     """A task's total, and what the client hears at once: its rows, and the remarks on its file."""
     total = task(source)
     files = [source.table] if isinstance(source, FileSource) else []
-    return total, (sum(part.rows for part in total.parts), {x.name: x.remarks() for x in files})
+    remarks = {file.name: file.remarks() for file in files}
+    return total, (sum(part.rows for part in total.parts), remarks)

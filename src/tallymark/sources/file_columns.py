@@ -21,51 +21,60 @@ from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.numbers import narrow_precision, read_numbers, read_weights
 from tallymark.inputs.set_text import SET_MARK, as_json
 from tallymark.inputs.values import Label
-from tallymark.sources.choosing import Reader, choosing
+from tallymark.sources.choosing import Reader, row_choosing_reader
 
 _CELLS_TRIED_FIRST = 100
 
 
 def batch_reader(table: FileTable, selection: Selection) -> Callable[[Batch], RawBatch]:
-    """What reads the arrays of a selection's `names`. Labels stay spelled as in the file."""
-    read, names = choosing(selection, partial(_reader, table)), selection.names
+    """A reader of the arrays of a selection's `names`. Labels stay spelled as in the file."""
+    read = row_choosing_reader(selection, partial(_reader, table))
+    names = selection.names
     return lambda batch: read(dict(zip(names, batch, strict=True)))
 
 
 def _reader(table: FileTable, selection: Selection) -> Reader:
-    numbers, features, describers = {}, {}, {}
-    described = [*selection.covariates, *(cut.column for cut in selection.cuts.values())]
-    if selection.numbers or selection.features or described:
+    number_readers, feature_readers, covariate_readers = {}, {}, {}
+    covariate_names = [*selection.covariates, *(cut.column for cut in selection.cuts.values())]
+    if selection.numbers or selection.features or covariate_names:
         # These are slow to import, and labels do without them.
         from tallymark.files.numbers import NumberReader
         from tallymark.sources.file_features import FeatureReader
 
-        numbers = {x: NumberReader(table, x) for x in selection.numbers}
-        features = {x: FeatureReader(x, table) for x in selection.features}
-        describers = {x: partial(_read_covariate, NumberReader(table, x), x) for x in described}
+        number_readers = {name: NumberReader(table, name) for name in selection.numbers}
+        feature_readers = {feature: FeatureReader(feature, table) for feature in selection.features}
+        covariate_readers = {
+            name: partial(_read_covariate, NumberReader(table, name), name)
+            for name in covariate_names
+        }
 
     def read(arrays: Mapping[str, Any]) -> RawBatch:
         rows = len(next(iter(arrays.values())))
-        found = {name: reader(arrays[name]) for name, reader in numbers.items()}
+        numbers = {name: reader(arrays[name]) for name, reader in number_readers.items()}
         scores = {
-            model: [ScoreColumn(x, found[x], narrow_precision(arrays[x])) for x in names]
+            model: [
+                ScoreColumn(name, numbers[name], narrow_precision(arrays[name])) for name in names
+            ]
             for model, names in selection.scores.items()
         }
+        covariates = {name: reader(arrays[name]) for name, reader in covariate_readers.items()}
+        labels = {}
+        for role, name in selection.labels.items():
+            if cut := selection.cuts.get(role):
+                labels[role] = cut.groups(covariates[name])
+            else:
+                labels[role] = read_spellings(arrays[name], name)
         weights, clusters = selection.weights, selection.clusters
-        covariates = {name: describe(arrays[name]) for name, describe in describers.items()}
-        labels = {
-            role: cut.groups(covariates[name])
-            if (cut := selection.cuts.get(role))
-            else read_spellings(arrays[name], name)
-            for role, name in selection.labels.items()
-        }
         return RawBatch(
             rows,
             labels,
             scores,
-            read_weights(found[weights], (rows,), quoted(weights)) if weights else None,
+            read_weights(numbers[weights], (rows,), quoted(weights)) if weights else None,
             _read_ids(arrays[clusters], clusters) if clusters else None,
-            {feature.key: reader(arrays[feature.name]) for feature, reader in features.items()},
+            {
+                feature.key: reader(arrays[feature.name])
+                for feature, reader in feature_readers.items()
+            },
             {name: covariates[name] for name in selection.covariates},
         )
 
@@ -73,14 +82,16 @@ def _reader(table: FileTable, selection: Selection) -> Reader:
 
 
 def _read_covariate(as_numbers: Callable[[Any], Array], name: str, column: Any) -> Covariate:
+    """Read a column as numbers if it can be, else as times, and else as labels."""
     kind = _value_type(column)
     if pa.types.is_nested(kind) or re.search(r"binary|duration|time\d", str(kind)):
         return Covariate.of_other(len(column))
     if not pa.types.is_boolean(kind):
         with suppress(InputError):
-            as_numbers(column[:_CELLS_TRIED_FIRST])  # words are slow to refuse
+            as_numbers(column[:_CELLS_TRIED_FIRST])  # A whole column of words is slow to refuse.
             return Covariate.of_numbers(as_numbers(column))
-    with suppress(pa.ArrowException):  # nearly every time is distinct, and Python would be slow
+    # Nearly every time is distinct, so reading times as labels, through Python, would be slow.
+    with suppress(pa.ArrowException):
         _as_minutes(column[:_CELLS_TRIED_FIRST])
         return Covariate("times", _as_minutes(column))
     return Covariate.of_labels(read_spellings(column, name))
@@ -100,16 +111,17 @@ def _as_minutes(column: Any) -> Array:
 
 
 def _read_ids(column: Any, name: str) -> Clusters | None:
-    read = read_spellings(column, name)
+    """The ids of clusters, without surrounding spaces. A blank id is missing."""
+    ids = read_spellings(column, name)
 
     def trimmed(keys: Array) -> list[Label | None]:
-        return [x.strip() or None if isinstance(x, str) else x for x in read.labels_of(keys)]
+        return [(id.strip() or None) if isinstance(id, str) else id for id in ids.labels_of(keys)]
 
-    return read_clusters(read._replace(decode=trimmed) if read.decode else read, read.shape, name)
+    return read_clusters(ids._replace(decode=trimmed) if ids.decode else ids, ids.shape, name)
 
 
 def read_spellings(column: Any, name: str) -> LabelColumn:
-    """Key a batch's column. Whatever its type in the file, it can be spelled as text."""
+    """Read a column as labels. Whatever its type in the file, each can be spelled as text."""
     kind = _value_type(column)
     if is_list(kind) and not pa.types.is_nested(kind.value_type):
         column = _set_texts(decoded(column))
@@ -142,13 +154,14 @@ def without_fractions(column: Any) -> Any:
     import pyarrow.compute as pc
 
     column = decoded(column)
-    if pa.types.is_decimal(kind):  # Arrow pads to the scale, and writes a zero as 0E-10
+    if pa.types.is_decimal(kind):  # Arrow pads to the scale, and writes a zero as 0E-10.
         padding = r"^(0)E-\d+$|\.0*$|(\.\d*[1-9])0+$"
         return pc.replace_substring_regex(column.cast(pa.string()), padding, r"\1\2")
     numbers = column.cast(pa.float64())
-    whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
+    integral = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63))
     digits = numbers.cast(pa.int64(), safe=False).cast(pa.string())
-    return pc.if_else(pc.is_nan(numbers), None, pc.if_else(whole, digits, column.cast(pa.string())))
+    texts = pc.if_else(integral, digits, column.cast(pa.string()))
+    return pc.if_else(pc.is_nan(numbers), None, texts)
 
 
 def _value_type(column: Any) -> Any:

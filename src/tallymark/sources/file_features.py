@@ -17,14 +17,16 @@ from tallymark.inputs.tables import DECLARE_IT, Feature, as_feature, read_only, 
 
 
 class TurnedToTextError(Exception):
-    """A feature, named by the argument, was guessed to be numbers and is not."""
+    """A feature that was guessed to be numbers holds text. The argument is the feature's name."""
 
 
 class FeatureReader:
     """Reads one feature of one file, batch by batch."""
 
     def __init__(self, feature: Feature, table: FileTable) -> None:
-        self._feature, self._name, self._typed = feature, quoted(feature.name), table.typed
+        self._feature = feature
+        self._name = quoted(feature.name)
+        self._typed = table.typed
         self._numbers = NumberReader(table, feature.name)
         self._trims = not table.typed and (
             feature.guessed or table.layout.format in ("csv", "workbook")
@@ -45,21 +47,22 @@ class FeatureReader:
         try:
             numbers = self._numbers(column)
         except NotNumbersError:
-            if (flags := _as_booleans(column)) is not None:
-                column, numbers = flags, self._numbers(flags)
+            if (booleans := _as_booleans(column)) is not None:
+                column = booleans
+                numbers = self._numbers(column)
             elif self._feature.guessed:
                 raise TurnedToTextError(self._feature.name) from None
             else:
                 raise
-        whole = pa.types.is_boolean(column.type) and not column.null_count
-        return read_only(numbers.astype(bool) if whole else numbers)
+        all_booleans = pa.types.is_boolean(column.type) and not column.null_count
+        return read_only(numbers.astype(bool) if all_booleans else numbers)
 
     def _texts(self, column: Any) -> Array:
         cells = column.to_pylist()
         if pa.types.is_nested(column.type) or any(map(is_set_text, cells[:100])):
             raise InputError(f"{self._name} holds neither numbers nor text. {DECLARE_IT}")
         if self._trims:
-            cells = [x.strip() or None if isinstance(x, str) else x for x in cells]
+            cells = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in cells]
         return as_feature(cells, self._feature)
 
     def _vectors(self, column: Any) -> Array:
@@ -77,12 +80,12 @@ def _as_booleans(column: Any) -> Any:
         return None
     words = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string())))
     words = pc.if_else(pc.is_in(words, pa.array(["", "na"])), None, words)
-    only = set(words.unique().to_pylist()) <= {"true", "false", None}
-    return pc.equal(words, "true") if only else None
+    all_booleans = set(words.unique().to_pylist()) <= {"true", "false", None}
+    return pc.equal(words, "true") if all_booleans else None
 
 
 def _as_list(cell: str | None) -> object:
-    """A list that text spells as JSON does. Other text stays, to be refused."""
+    """Parse a cell as JSON. Other text is returned as it is, to be refused later."""
     try:
         return json.loads(cell.lstrip()) if cell else None
     except (ValueError, RecursionError):
@@ -92,10 +95,13 @@ def _as_list(cell: str | None) -> object:
 def guess_types(features: Sequence[Feature], tables: Iterable[FileTable]) -> list[Feature]:
     """The features, with a type for those that have none: numbers if the first rows are."""
     untyped = [feature for feature in features if feature.type is None]
-    guesses = {x: Feature(x.name, "number", guessed=True) for x in untyped}
-    for table in tables if untyped else ():
+    if not untyped:
+        return list(features)
+    guesses = {feature: Feature(feature.name, "number", guessed=True) for feature in untyped}
+    for table in tables:
         with blaming(table.error):
-            if batch := next(table.batches([table.find(x.name) for x in untyped]), None):
+            columns = [table.find(feature.name) for feature in untyped]
+            if batch := next(table.batches(columns), None):
                 for feature, column in zip(untyped, batch, strict=True):
                     try:
                         FeatureReader(guesses[feature], table)(column)

@@ -12,7 +12,7 @@ from tallymark.evidence.marks import as_bit
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.tables import matches
-from tallymark.sources.combined import Extended
+from tallymark.sources.combined import ExtendedTable
 from tallymark.sources.file_columns import read_spellings
 from tallymark.sources.options import Options
 from tallymark.sources.source import FileSource, columns_of_bits
@@ -23,7 +23,7 @@ _OTHER_VALUES = (
 )
 
 
-class IndicatorFile(Extended):
+class IndicatorFile(ExtendedTable):
     """A file with one more column, which lists the labels that are 1 in each row.
 
     A void value, such as -1, is listed too, so that its row is ignored like any with a void label.
@@ -32,24 +32,27 @@ class IndicatorFile(Extended):
     def __init__(self, table: FileTable, name: str, labels: Sequence[str], void: Set[str]) -> None:
         super().__init__(table, [name])
         self._void = void
-        self._labels, self._columns = labels, list(map(table.find, labels))
+        self._labels = labels
+        self._columns = list(map(table.find, labels))
 
     def _extended(
         self, read: Callable[[Sequence[int]], Iterator[Batch]], columns: Sequence[int]
     ) -> Iterator[Batch]:
         width = len(self._table.header)
-        own = [*dict.fromkeys([*(x for x in columns if x < width), *self._columns])]
+        asked_for = (column for column in columns if column < width)
+        inner = list(dict.fromkeys([*asked_for, *self._columns]))
 
         def with_sets(batch: Batch) -> Batch:
-            arrays = dict(zip(own, batch, strict=True))
+            arrays = dict(zip(inner, batch, strict=True))
             if width in columns:
-                arrays[width] = self._sets([arrays[x] for x in self._columns])
-            return [arrays[x] for x in columns]
+                arrays[width] = self._sets([arrays[column] for column in self._columns])
+            return [arrays[column] for column in columns]
 
         with blaming(self._table.error):
-            yield from self._table.mapped(with_sets, read(own))
+            yield from self._table.mapped(with_sets, read(inner))
 
     def _sets(self, arrays: Batch) -> Any:
+        """A column of lists of labels from the indicators. A row that lacks one of them is null."""
         items = [*self._labels, *self._void]
         holds = np.zeros((len(arrays[0]), len(items)), bool)
         missing = np.zeros(len(holds), bool)
@@ -75,10 +78,11 @@ def indicator_labels(tables: Sequence[FileTable], options: Options) -> list[str]
     marks = {"0", "1", "-1", *map(str, options.policy.ignore)}
     for table in tables:
         for name in columns_of_bits(FileSource(table), table.readable(), marks):
-            taken = matches([name], "id") or matches([*options.extras_and_id, *labels], name)
-            labels += [] if taken else [name]
+            if not (matches([name], "id") or matches([*options.extras_and_id, *labels], name)):
+                labels.append(name)
     for table in tables:
-        if (lacking := [x for x in labels if not table.has(x)]) or not labels:
+        lacking = [label for label in labels if not table.has(label)]
+        if lacking or not labels:
             problem = f"no column {listed(lacking)}" if labels else "no column of 0 and 1"
             remedy = "Every file needs one for each label. To name the labels, pass "
             raise table.error(f"there is {problem}. ", remedy, Option("labels"), ".")

@@ -23,12 +23,12 @@ from tallymark.inputs.arrow import is_text, joined, true_rows
 from tallymark.inputs.moments import one_spelling
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.set_text import set_text
-from tallymark.sources.combined import Extended, Feed, Stacked, shared_layout
+from tallymark.sources.combined import ExtendedTable, Feed, StackedTable, shared_layout
 from tallymark.sources.file_columns import without_fractions
 from tallymark.sources.options import Options
 from tallymark.sources.source import FileSource
 
-_ID = re.compile(
+_ID_NAME = re.compile(
     r"(?i:(.*[-_ ])?(id|idx|index|key|[gu]uid|url|image|img|(file)?(name|path)|file))|.*[a-z]I[dD]"
 )
 _TIME = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
@@ -36,48 +36,53 @@ _TIMES = {None: f"{_TIME}$", "UTC": _TIME + r"(Z|[-+]\d\d(:?\d\d)?)$"}
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
-class _Paired(Extended):
-    """A file with some columns of another, which `names` gives by their new names."""
+class _Paired(ExtendedTable):
+    """A file with some columns of another. `names` maps each new name to the name in the other."""
 
     def __init__(self, table: FileTable, other: FileTable, names: Mapping[str, str]) -> None:
         super().__init__(table, list(names))
-        self._other, self._theirs = other, list(map(other.find, names.values()))
+        self._other = other
+        self._other_columns = list(map(other.find, names.values()))
         self.layout = shared_layout([table, other])
         self.guessed_header |= other.guessed_header
 
     def batches(self, columns: Sequence[int], piece: range | None = None) -> Iterator[Batch]:
-        return super().batches(columns)  # it is all one piece, whatever the file has
+        return super().batches(columns)  # A paired table is one piece, however many the file has.
 
 
-class ByRow(_Paired):
+class PairedByRow(_Paired):
     """Row n goes with row n. Both files are read side by side, so neither is held."""
 
     def __init__(self, table: FileTable, other: FileTable, names: Mapping[str, str]) -> None:
         super().__init__(table, other, names)
-        for several in (x for x in (table, other) if isinstance(x, Stacked)):
-            problem = f"{several.name} is several files, which have no sure order. Pair them by "
-            raise FileError(problem, Option("id"), ".")
-        for name in filter(_ID.fullmatch, other.header):
-            if table.has(name) and other.find(name) not in self._theirs[:1]:
+        for file in (table, other):
+            if isinstance(file, StackedTable):
+                problem = f"{file.name} is several files, which have no sure order. Pair them by "
+                raise FileError(problem, Option("id"), ".")
+        for name in filter(_ID_NAME.fullmatch, other.header):
+            if table.has(name) and other.find(name) not in self._other_columns[:1]:
                 _refuse_other_order(table, other, name)
 
     def _feed(self, added: Sequence[int]) -> Feed:
-        batches = self._other.batches([self._theirs[i] for i in added or [0]])
-        held: Batch = [()]
+        batches = self._other.batches([self._other_columns[i] for i in added or [0]])
+        held: Batch = [()]  # These rows of the other file have been read, but not yet fed.
 
         def feed(rows: int) -> Batch:
             nonlocal held
             if rows < 0 and (len(held[0]) or any(len(batch[0]) for batch in batches)):
-                raise self._unequal()
+                raise self._unequal_lengths()
             parts = []
             while rows > 0:
-                if not len(held[0]) and not (held := next(batches, [])):
-                    raise self._unequal()
+                if not len(held[0]):
+                    held = next(batches, [])
+                    if not held:
+                        raise self._unequal_lengths()
                 parts.append([column[:rows] for column in held])
-                held, rows = [column[rows:] for column in held], rows - len(parts[-1][0])
+                held = [column[rows:] for column in held]
+                rows -= len(parts[-1][0])
             if not (parts and added):
                 return [pa.nulls(0)] * len(added)
-            return list(map(_whole, zip(*parts, strict=True)))
+            return list(map(_concatenated, zip(*parts, strict=True)))
 
         return feed
 
@@ -85,13 +90,15 @@ class ByRow(_Paired):
         """Whether both files have a column whose first rows are not the same."""
         if not (self._table.has(name) and self._other.has(name)):
             return False
-        batches = (next(x.batches([x.find(name)]), None) for x in (self._table, self._other))
-        firsts: Iterator[list[str]] = (
-            _as_text(batch[0][:100]).to_pylist() if batch else [] for batch in batches
-        )
-        return any(ours != theirs for ours, theirs in zip(*firsts, strict=False))
 
-    def _unequal(self) -> FileError:
+        def first_values(file: FileTable) -> Any:
+            batch = next(file.batches([file.find(name)]), None)
+            return _comparable_text(batch[0][:100]).to_pylist() if batch else []
+
+        pairs = zip(first_values(self._table), first_values(self._other), strict=False)
+        return any(ours != theirs for ours, theirs in pairs)
+
+    def _unequal_lengths(self) -> FileError:
         ours, theirs = self._table.count_rows(), self._other.count_rows()
         return FileError(
             f"{self.name} has {plural(ours, 'row')} and {self._other.name} has {theirs:,}, so they "
@@ -112,16 +119,19 @@ class ByRow(_Paired):
 
 def _refuse_other_order(table: FileTable, other: FileTable, id: str) -> None:
     """Refuse the same ids in two orders. Sums of their hashes show it, with no id held."""
+    # Each file gets one sum that ignores the order of its ids, and one that depends on it.
     sums = np.zeros((2, 2), np.uint64)
     for side, file in zip(sums, (table, other), strict=True):
         done = 0
         for (ids,) in file.batches([file.find(id)]):
-            hashes = _hashed(_as_text(ids), 0)
+            hashes = _hashed(_comparable_text(ids), 0)
             if not done and len(np.unique(hashes[:100])) < len(hashes[:100]):
-                return  # they are classes or groups, which no rows can be paired by
-            places = np.arange(done, done := done + len(ids), dtype=np.uint64)
+                return  # The values repeat, so they are classes or groups, and not ids.
+            places = np.arange(done, done + len(ids), dtype=np.uint64)
             side[:] += np.array([hashes.sum(), scrambled(hashes + places).sum()])
-    if (sums[0] == sums[1]).tolist() == [True, False]:
+            done += len(ids)
+    same_ids, same_order = sums[0] == sums[1]
+    if same_ids and not same_order:
         raise FileError(
             f"{table.name} and {other.name} have the same {quoted(id)} values in another order. To "
             "pair equal ids, pass ",
@@ -132,17 +142,19 @@ def _refuse_other_order(table: FileTable, other: FileTable, id: str) -> None:
         )
 
 
-class ById(_Paired):
-    """Each row has its `position` in the other file, whose columns are held, or else -1.
+class PairedById(_Paired):
+    """A file paired by id with another, whose columns are held in memory.
 
-    After the file's own rows come those of the other that are `unanswered`, with only their id.
+    `positions` gives each row's partner in the other file, or -1. After the file's own rows come
+    the `unanswered` rows of the other, which have only their id.
     """
 
     def __init__(
-        self, table: FileTable, index: "_Index", positions: Array, unanswered: Array
+        self, table: FileTable, index: "_IdIndex", positions: Array, unanswered: Array
     ) -> None:
         super().__init__(table, index.table, index.names)
-        self._index, self._own_rows = index, len(positions)
+        self._index = index
+        self._own_rows = len(positions)
         self._positions = np.append(positions, unanswered) if len(unanswered) else positions
         self.rows = len(self._positions)
 
@@ -154,17 +166,20 @@ class ById(_Paired):
 
         def feed(rows: int) -> Batch:
             nonlocal done
-            some, done = self._positions[done : done + max(rows, 0)], done + rows
-            return [self._index.columns[i].take(pa.array(some, mask=some < 0)) for i in added]
+            partners = self._positions[done : done + max(rows, 0)]
+            done += rows
+            return [
+                self._index.columns[i].take(pa.array(partners, mask=partners < 0)) for i in added
+            ]
 
         return feed
 
-    def _own(
+    def _inner_batches(
         self, read: Callable[[Sequence[int]], Iterator[Batch]], columns: Sequence[int]
     ) -> Iterator[Batch]:
         yield from read(columns)
         for ids in _ids_at(self._other, self._index.id, self._positions[self._own_rows :]):
-            yield [ids if x == self.any_column() else pa.nulls(len(ids)) for x in columns]
+            yield [ids if column == self.any_column() else pa.nulls(len(ids)) for column in columns]
 
     def place(self, row: int) -> str:
         if (position := int(self._positions[row])) < 0:
@@ -172,53 +187,63 @@ class ById(_Paired):
         theirs = f"{self._other.place(position)} of {self._other.name}"
         if row >= self._own_rows:
             return f"{theirs} (whose id has no prediction)"
-        return self._table.place(row) + f" (its id is {theirs})" * (self._other is not self._table)
+        ours = self._table.place(row)
+        return ours if self._other is self._table else f"{ours} (its id is {theirs})"
 
 
-class _Index:
+class _IdIndex:
     """Some columns of a file, and its ids as sorted hashes: 8 bytes each, however long they are.
 
-    Should two of its ids share a hash, all are hashed anew with another seed. Of rows with one id,
+    If two ids share a hash, all are hashed again with another seed. Among rows with the same id,
     one that `where` has `kept` comes first.
+
+    Attributes:
+        first: Which rows count, and are the one that their id leads to.
+        repeated: One row for each id that several rows that count have.
     """
 
     def __init__(
         self, table: FileTable, id: str, names: Mapping[str, str], kept: Mask | None
     ) -> None:
-        self.table, self.id, self.names = table, id, names
+        self.table = table
+        self.id = id
+        self.names = names
         for self._seed in count():
             hashes, parts = [], []
             for ids, *batch in _with_ids(table, id, list(map(table.find, names.values()))):
                 hashes.append(_hashed(ids, self._seed))
-                parts.append([x.dictionary_encode() if is_text(x) else x for x in batch])
+                parts.append(
+                    [array.dictionary_encode() if is_text(array) else array for array in batch]
+                )
             if not sum(map(len, hashes)):
                 raise table.error("there are no rows below the header.")
-            self.columns = list(map(_whole, zip(*parts, strict=True)))
+            self.columns = list(map(_concatenated, zip(*parts, strict=True)))
             self._hashes = np.concatenate(hashes)
             del hashes, parts
             order = self._hashes.argsort() if kept is None else np.lexsort((~kept, self._hashes))
             self._rows = order.astype(np.min_scalar_type(-len(self._hashes) - 1))
             del order
             self._hashes.sort()
+            # Equal hashes are a repeated id or a collision. The first such pair shows which.
             twins = np.flatnonzero(self._hashes[1:] == self._hashes[:-1])
             pair = np.sort(self._rows[twins[0] :][:2]) if len(twins) else twins
-            if len({x for ids in _ids_at(table, id, pair) for x in ids.to_pylist()}) < 2:
+            if len({text for ids in _ids_at(table, id, pair) for text in ids.to_pylist()}) < 2:
                 break
         self.first = np.ones(len(self._rows), bool) if kept is None else kept.copy()
-        """Which rows count, and are the one that their id leads to."""
         twins = twins[self.first[self._rows[twins + 1]]]
         self.first[self._rows[twins + 1]] = False
         self.repeated = self._rows[np.setdiff1d(twins, twins + 1)]
 
     def positions(self, table: FileTable) -> Array:
-        """The row here of each id of another file, or -1."""
-        found = [self._rows[:0]]
+        """For each id of another file, the row that has it in this one, or -1."""
+        parts = [self._rows[:0]]
         for (ids,) in _with_ids(table, self.id):
-            order = (hashes := _hashed(ids, self._seed)).argsort()  # a sorted search stays in cache
+            hashes = _hashed(ids, self._seed)
+            order = hashes.argsort()  # A search for sorted values stays in the cache.
             places = np.empty_like(order)
             places[order] = self._hashes.searchsorted(hashes[order]).clip(max=len(self._rows) - 1)
-            found.append(np.where(self._hashes[places] == hashes, self._rows[places], -1))
-        return np.concatenate(found)
+            parts.append(np.where(self._hashes[places] == hashes, self._rows[places], -1))
+        return np.concatenate(parts)
 
 
 def join(
@@ -237,46 +262,54 @@ def join(
     partner, and may repeat an id.
     """
     where = options.wanted
-    index = _Index(other, id, names, _kept_rows(other, where))
+    index = _IdIndex(other, id, names, _kept_rows(other, where))
     positions, unpaired = [], []
-    seen = np.zeros(len(index.first) + 1, np.int32)  # the last counts the ids that are not there
+    # A position of -1 lands on the extra last entry, which thus counts the ids with no partner.
+    seen = np.zeros(len(index.first) + 1, np.int32)
     paired = np.zeros(len(seen), bool)
     for table in tables:
-        some, kept = index.positions(table), _kept_rows(table, where)
+        partners = index.positions(table)
+        kept = _kept_rows(table, where)
         if kept is not None and all(map(table.has, where)) and all(map(other.has, where)):
-            some = np.where(kept & index.first[some], some, -1)  # both must keep the id
-        positions.append(some)
-        unpaired.append(np.flatnonzero((some < 0) & (True if kept is None else kept)))
-        np.add.at(seen, some if kept is None else some[kept], np.int32(1))
-        paired[some] = True
+            # Both files must keep the id.
+            partners = np.where(kept & index.first[partners], partners, -1)
+        positions.append(partners)
+        unpaired.append(np.flatnonzero((partners < 0) & (True if kept is None else kept)))
+        np.add.at(seen, partners if kept is None else partners[kept], np.int32(1))
+        paired[partners] = True
     absent = np.flatnonzero(~paired[:-1] & index.first)
     # Whether an id with no prediction would count shows only if the truth has the deciding columns.
     may_miss = all(map((other if of_truth else tables[0]).has, where))
-    unanswered = options.missing == "wrong" and may_miss
+    allows_gaps = options.missing == "wrong" and may_miss
 
-    def counted(table: FileTable, rows: Array, what: str, total: int = 0) -> list[str]:
+    def describe(table: FileTable, rows: Array, what: str, total: int = 0) -> list[str]:
+        """A phrase about the ids of some rows, with an example. It is empty if there are none."""
         examples = (quoted(ids[0].as_py()) for ids in _ids_at(table, id, rows[:1]))
-        return [f"{plural(total or len(rows), 'id')} {what} (such as {x})" for x in examples]
+        return [f"{plural(total or len(rows), 'id')} {what} (such as {text})" for text in examples]
 
-    def strangers(what: str) -> list[str]:
-        pairs = zip(tables, unpaired, strict=True)
-        return next((counted(x, rows, what, int(seen[-1])) for x, rows in pairs if len(rows)), [])
+    def only_in_tables(what: str) -> list[str]:
+        for table, rows in zip(tables, unpaired, strict=True):
+            if len(rows):
+                return describe(table, rows, what, int(seen[-1]))
+        return []
 
-    # Each pair is for the truth, and then for the predictions.
-    twice = [index.repeated, np.flatnonzero(seen[:-1] > 1)]
-    only_in: list[Callable[[str], list[str]]] = [partial(counted, other, absent), strangers]
+    twice_in_truth = index.repeated
+    twice_in_predictions = np.flatnonzero(seen[:-1] > 1)
+    only_in_truth: Callable[[str], list[str]] = partial(describe, other, absent)
+    only_in_predictions: Callable[[str], list[str]] = only_in_tables
     if not of_truth:
-        twice.reverse()
-        only_in.reverse()
-    gaps = [] if unanswered else only_in[0]("missing from the predictions")
-    if faults := [
-        *counted(other, twice[0], "duplicated in the truth"),
-        *counted(other, twice[1], "duplicated in the predictions"),
+        twice_in_truth, twice_in_predictions = twice_in_predictions, twice_in_truth
+        only_in_truth, only_in_predictions = only_in_predictions, only_in_truth
+    gaps = [] if allows_gaps else only_in_truth("missing from the predictions")
+    faults = [
+        *describe(other, twice_in_truth, "duplicated in the truth"),
+        *describe(other, twice_in_predictions, "duplicated in the predictions"),
         *gaps,
-        *only_in[1]("surplus, with a prediction but no truth"),
-    ]:
+        *only_in_predictions("surplus, with a prediction but no truth"),
+    ]
+    if faults:
         hint: Wording = ""
-        if len(tables) > 1 and 2 * len(twice[1]) > len(seen) - 1:
+        if len(tables) > 1 and 2 * len(twice_in_predictions) > len(index.first):
             hint = " If each file is one model's, pass ", Option("model_per_file", True), "."
         elif faults == gaps and may_miss:
             hint = (
@@ -284,60 +317,67 @@ def join(
                 Option("missing", "wrong"),
                 ". Scores and sets of labels have no misses: for them, remove those ids.",
             )
-        elif not of_truth and (len(twice[0]) or len(twice[1])):
+        elif not of_truth and (len(twice_in_truth) or len(twice_in_predictions)):
             by_row = Option("pair_by_row", True), " and ", Option("clusters", id)
             hint = " If an id has several rows, in the same order in each file, pass ", by_row, "."
         elif not (of_truth or gaps or options.truth_file):
             hint = " The first file stands for the truth, so name one with every id first."
-        sides: Sequence[str] = (
-            (other.name, "the predictions") if of_truth else (tables[0].name, other.name)
-        )
-        sides = ("The models' files",) if len(set(sides)) == 1 else sides
+        sides = [other.name, "the predictions"] if of_truth else [tables[0].name, other.name]
+        subject = "The models' files" if len(set(sides)) == 1 else " and ".join(sides)
         raise FileError(
-            f"{' and '.join(sides)} do not pair up by {quoted(id)}: {'; '.join(faults)}. "
+            f"{subject} do not pair up by {quoted(id)}: {'; '.join(faults)}. "
             "Every id must be in both, once.",
             hint,
         )
-    rests = [absent[:0]] * (len(tables) - 1) + [absent]
-    return [ById(x, index, *rows) for x, *rows in zip(tables, positions, rests, strict=True)]
+    # The ids that have no prediction follow the rows of the last table.
+    unanswered = [absent[:0]] * (len(tables) - 1) + [absent]
+    return [
+        PairedById(table, index, *rows)
+        for table, *rows in zip(tables, positions, unanswered, strict=True)
+    ]
 
 
 def _kept_rows(table: FileTable, where: Mapping[str, Wanted]) -> Mask | None:
     """The rows that `where` keeps, as far as this file's own columns say."""
-    if not (own := {name: wanted for name, wanted in where.items() if table.has(name)}):
+    conditions = {name: wanted for name, wanted in where.items() if table.has(name)}
+    if not conditions:
         return None
-    batches = FileSource(table).batches(Selection(where=own))
+    batches = FileSource(table).batches(Selection(where=conditions))
     with blaming(table.error):
         masks = [batch.as_read(np.ones(batch.rows, bool)) for batch in batches]
     return np.concatenate([np.zeros(0, bool), *masks])
 
 
 def refuse_differences(
-    table: FileTable, one: int, other: int, name: str, where: str, id: str | None, remedy: Wording
+    table: FileTable,
+    one: int,
+    other: int,
+    name: str,
+    other_file: str,
+    id: str | None,
+    remedy: Wording,
 ) -> None:
-    """Refuse two columns of a `name` that should say the same, and do not where both have a value.
-
-    The other is from the file `where`.
-    """
+    """Refuse two columns called `name` that should agree, but differ where both have a value."""
+    columns = [one, other, table.find(id)] if id else [one, other]
     done = 0
-    for batch in table.batches([one, other, *([table.find(id)] if id else [])]):
-        ours, theirs, *ids = map(_as_text, batch)
-        rows = true_rows(pc.not_equal(ours, theirs)).copy()
-        differing = np.flatnonzero(rows)
-        pairs = zip(*(x.take(differing).to_pylist() for x in (ours, theirs)), strict=True)
-        rows[differing] = [not _say_the_same(*pair) for pair in pairs]
-        if rows.any():
-            ours, theirs, *ids = (
-                quoted(x[int(rows.argmax())].as_py()) for x in (ours, theirs, *ids)
-            )
-            whose = "".join(f"the id {x} has " for x in ids)
-            problem = f"{quoted(name)} differs from that of {where} ({whose}{ours} and {theirs})"
-            error = refusal(rows, problem, remedy)
+    for batch in table.batches(columns):
+        ours, theirs, *ids = map(_comparable_text, batch)
+        differ = true_rows(pc.not_equal(ours, theirs)).copy()
+        # Only the rows whose texts differ go through Python, for a more lenient comparison.
+        rows = np.flatnonzero(differ)
+        pairs = zip(ours.take(rows).to_pylist(), theirs.take(rows).to_pylist(), strict=True)
+        differ[rows] = [not _mean_the_same(*pair) for pair in pairs]
+        if differ.any():
+            first = int(differ.argmax())
+            values = f"{quoted(ours[first].as_py())} and {quoted(theirs[first].as_py())}"
+            whose = f"the id {quoted(ids[0][first].as_py())} has " if ids else ""
+            problem = f"{quoted(name)} differs from that of {other_file} ({whose}{values})"
+            error = refusal(differ, problem, remedy)
             raise table.error(error.at(done + error.first, more=True))
-        done += len(rows)
+        done += len(differ)
 
 
-def _say_the_same(one: str, other: str) -> bool:
+def _mean_the_same(one: str, other: str) -> bool:
     """Whether two texts are one time or one number, as different formats write them."""
     with suppress(ValueError):
         first, second = (float(text.replace(",", ".")) for text in (one, other))
@@ -345,7 +385,7 @@ def _say_the_same(one: str, other: str) -> bool:
     return not (one and other) or one_spelling(one).lower() == one_spelling(other).lower()
 
 
-def _whole(chunks: Sequence[Any]) -> Any:
+def _concatenated(chunks: Sequence[Any]) -> Any:
     """One array of a column's batches, whose types can differ in JSON."""
     if len({chunk.type for chunk in chunks}) > 1:
         chunks = list(map(_spelled, chunks))
@@ -353,21 +393,26 @@ def _whole(chunks: Sequence[Any]) -> Any:
 
 
 def _spelled(column: Any) -> Any:
+    """A column of any type as text."""
     if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
         cells = column.to_pylist()
-        column = pa.array([set_text(x) if type(x) is list else x and str(x) for x in cells])
+        column = pa.array(
+            [set_text(cell) if type(cell) is list else cell and str(cell) for cell in cells]
+        )
     try:
         return column.cast(pa.large_string())
-    except pa.ArrowInvalid:  # bytes that are no text
-        return pa.array([x and x.hex() for x in column.to_pylist()], pa.large_string())
+    except pa.ArrowInvalid:  # The column has bytes that are not text.
+        return pa.array([cell and cell.hex() for cell in column.to_pylist()], pa.large_string())
 
 
-def _as_text(column: Any) -> Any:
+def _comparable_text(column: Any) -> Any:
     """Values as text in which `7`, `7.0` and ` 7` are the same, and so are the forms of a time."""
     text = pc.utf8_trim_whitespace(_spelled(without_fractions(column)))
     if true_rows(pc.ends_with(text, ".0")).any():
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
-    for zone, pattern in _TIMES.items() if holds_any(starts_and_octets(text)[1], b":") else ():
+    if not holds_any(starts_and_octets(text)[1], b":"):
+        return text
+    for zone, pattern in _TIMES.items():
         are_times = pc.match_substring_regex(text, pattern)
         with suppress(pa.ArrowInvalid):
             times = text.filter(are_times).cast(pa.timestamp("ns", zone)).cast(text.type)
@@ -380,8 +425,9 @@ def _with_ids(table: FileTable, id: str, columns: Sequence[int] = ()) -> Iterato
     """Batches of the ids as text, and of some more columns."""
 
     def checked(batch: Batch) -> Batch:
-        ids = _as_text(batch[0])
-        if (empty := ~true_rows(pc.binary_length(ids).cast(pa.bool_()))).any():
+        ids = _comparable_text(batch[0])
+        empty = ~true_rows(pc.binary_length(ids).cast(pa.bool_()))
+        if empty.any():
             raise refusal(empty, f"{quoted(id)} is empty", "Every row needs an id.")
         return [ids, *batch[1:]]
 
@@ -390,12 +436,16 @@ def _with_ids(table: FileTable, id: str, columns: Sequence[int] = ()) -> Iterato
 
 
 def _ids_at(table: FileTable, id: str, rows: Array) -> Iterator[Any]:
-    """The ids of some rows, which are in order, by reading the file again."""
+    """The ids of some rows, which must be sorted. The file is read again to find them."""
+    if not len(rows):
+        return
     done = 0
-    for (ids,) in _with_ids(table, id) if len(rows) else ():
-        if len(some := rows[(done <= rows) & (rows < done + len(ids))]):
-            yield ids.take(some.astype(np.int64) - done)
-        if (done := done + len(ids)) > rows[-1]:
+    for (ids,) in _with_ids(table, id):
+        in_batch = rows[(done <= rows) & (rows < done + len(ids))]
+        if len(in_batch):
+            yield ids.take(in_batch.astype(np.int64) - done)
+        done += len(ids)
+        if done > rows[-1]:
             return
 
 
@@ -403,8 +453,11 @@ def _hashed(ids: Any, seed: int) -> Array:
     """64 bits for each text, mixed eight bytes at a time by the finaliser of SplitMix64."""
     starts, octets = starts_and_octets(ids)
     padded = np.append(octets, np.zeros(8, np.uint8))
+    # This view has the eight bytes that start at each offset as one integer.
     words: Array = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
-    starts, left, rows = starts[:-1], np.diff(starts), np.arange(len(ids))
+    left = np.diff(starts)
+    starts = starts[:-1]
+    rows = np.arange(len(ids))
     hashes = scrambled(left.astype(np.uint64) + np.uint64(seed << 32))
     while len(rows):
         hashes[rows] = scrambled(hashes[rows] ^ (words[starts] & _LOW_BYTES[np.minimum(left, 8)]))

@@ -41,23 +41,22 @@ class Loop:
         return bool(self.scheduler) or self.sources.frame is not None
 
     def each(self, work: Callable[[RawBatch], T]) -> Generator[T, None, None]:
-        """What the work makes of each batch, in the order of the rows."""
+        """The result of `work` for each batch, in the order of the rows."""
         if self.elsewhere:
             from tallymark.sources import dask_tasks
 
             task = partial(_all_of, self.selection, work)
-            with closing(
-                dask_tasks.in_order(self.sources, self.selection, task, self.scheduler)
-            ) as tasks:
-                for found in tasks:
-                    yield from found
+            parts = dask_tasks.in_order(self.sources, self.selection, task, self.scheduler)
+            with closing(parts):
+                for results in parts:
+                    yield from results
             return
         widths: dict[str, Array] = {}
         for source in self.sources:
             yield from _each(self.selection, work, source, self._reporter(), widths)
 
     def total(self, work: Callable[[RawBatch], T], threads: int = 1) -> T | None:
-        """The sum of what the work makes of each batch, or None if there is no batch.
+        """The sum of the results of `work` for each batch, or None if there is no batch.
 
         With several `threads`, each has a total of its own, which pays only if those are small.
         """
@@ -69,42 +68,43 @@ class Loop:
                 self.sources, self.selection, task, self.scheduler, self.progress
             )
         else:
-            total, here = Total(), partial(task, report=self._reporter(), widths={})
+            total = Total()
+            local_task = partial(task, report=self._reporter(), widths={})
             with expecting(self.sources.rows or 0):
                 for source in self.sources:
                     # The first part adds to the total so far, so that files leave no sums waiting.
-                    parts = zip_longest(source.parts(threads), [total])
-                    total = reduce(Total.joined, fan_out(lambda pair: here(*pair), list(parts)))
+                    parts = list(zip_longest(source.parts(threads), [total]))
+                    total = reduce(Total.joined, fan_out(lambda pair: local_task(*pair), parts))
         return next(iter(total.settled().parts), None)
 
     @contextmanager
     def whole(self, *, written_out: bool = False) -> Iterator[RawBatch]:
-        """Every row. An error about rows in the block names the place of the first.
+        """All the rows as one batch. An error about rows inside the block names the first's place.
 
-        If they are `written_out`, a row that stands for several is there so many times.
+        With `written_out`, a row that stands for several under `counts` is repeated that often.
         """
         sources = self.sources
         if sources.frame is not None:
             from tallymark.sources.dask_tasks import planned_once
 
-            sources = Sources(
-                TableSource(planned_once(sources.frame[self.selection.names]).compute())
-            )
+            table = planned_once(sources.frame[self.selection.names]).compute()
+            sources = Sources(TableSource(table))
 
         def read(loop: Loop) -> list[tuple[Source, RawBatch]]:
             keep = (lambda batch: batch) if sources.repeatable else RawBatch.copied
             return [
-                (x, batch)
-                for x in sources
-                for batch in _each(loop.selection, keep, x)
+                (source, batch)
+                for source in sources
+                for batch in _each(loop.selection, keep, source)
                 if batch.read
             ]
 
-        if not (found := Loop(sources, self.selection).with_types(read)):
+        batches = Loop(sources, self.selection).with_types(read)
+        if not batches:
             raise sources.no_rows()
-        places = [(source, batch.read) for source, batch in found]
-        batch = RawBatch.joined([batch for _, batch in found])
-        del found
+        sizes = [(source, batch.read) for source, batch in batches]
+        batch = RawBatch.joined([batch for _, batch in batches])
+        del batches
         if written_out:
             batch, *more = islice(batch.written_out(_MOST_WRITTEN_OUT), 2)
             if more:
@@ -113,18 +113,23 @@ class Loop:
         try:
             yield batch
         except RowError as error:
-            before, latest, start = 0, None, 0
+            # Find the source that has the bad row, and number the row from that source's start.
             first = int(batch.positions()[error.first])
-            for source, rows in places:
-                start, latest = start if source is latest else before, source
-                if first < (before := before + rows):
-                    raise source.error(error.at(first - start)) from None
+            done = source_start = 0
+            previous = None
+            for source, rows in sizes:
+                if source is not previous:
+                    source_start = done
+                    previous = source
+                done += rows
+                if first < done:
+                    raise source.error(error.at(first - source_start)) from None
             raise
 
     def with_types(self, job: Callable[["Loop"], T]) -> T:
-        """Do a job, with each feature of files that has no type read as numbers if it all is.
+        """Run a job with a type for each feature of files that has none: numbers, or else text.
 
-        The first rows settle that. Should later ones hold text after all, the job starts again.
+        The first rows give a guess. If later rows hold text after all, the job starts again.
         """
         if not self.sources.paths:
             return job(self)
@@ -134,13 +139,14 @@ class Loop:
         while True:
             try:
                 with expecting(self.sources.rows or 0):
-                    return job(
-                        attrs.evolve(self, selection=self.selection._replace(features=features))
-                    )
+                    selection = self.selection._replace(features=features)
+                    return job(attrs.evolve(self, selection=selection))
             except TurnedToTextError as turned:
                 features = [
-                    x._replace(type="text") if x.guessed and x.name in turned.args else x
-                    for x in features
+                    feature._replace(type="text")
+                    if feature.guessed and feature.name in turned.args
+                    else feature
+                    for feature in features
                 ]
 
     def resolved(self, evidence: Evidence) -> ResolvedEvidence:
@@ -155,14 +161,14 @@ class Loop:
         def find(batch: RawBatch) -> Mask:
             return batch.as_read(bad.matches(columns_to_count(batch, evidence.job), batch.clusters))
 
-        for source in self.sources if self.sources.repeatable else ():
-            done = 0
-            for rows in _each(self.selection._replace(features=()), find, source):
-                if rows.any():
-                    raise source.error(
-                        RowError(problem, bad.rows_in(), done + int(rows.argmax()), remedy)
-                    )
-                done += len(rows)
+        if self.sources.repeatable:
+            for source in self.sources:
+                done = 0
+                for is_bad in _each(self.selection._replace(features=()), find, source):
+                    if is_bad.any():
+                        first = done + int(is_bad.argmax())
+                        raise source.error(RowError(problem, bad.rows_in(), first, remedy))
+                    done += len(is_bad)
         raise InputError(f"{problem} in {plural(bad.rows_in(), 'row')}. ", remedy)
 
     def unmatched(self, evidence: Evidence) -> Iterator[str]:
@@ -186,10 +192,13 @@ def _each(
     report: Callable[[int], None] | None = None,
     widths: dict[str, Array] | None = None,
 ) -> Iterator[T]:
-    """What the work makes of each batch of one source. An error names the place of its row."""
-    done, widths = 0, {} if widths is None else widths
+    """The result of `work` for each batch of one source. An error names the place of its row."""
+    done = 0
+    if widths is None:
+        widths = {}
     with blaming(source.error):
-        for batch in (batches := source.batches(selection)):
+        batches = source.batches(selection)
+        for batch in batches:
             try:
                 result = work(_with_one_width(batch, widths))
             except RowError as error:
@@ -212,14 +221,18 @@ def _total_of(
     work: Callable[[RawBatch], Any],
     source: Source,
     so_far: Total[Any] | None = None,
-    **here: Any,
+    **keywords: Any,
 ) -> Total[Any]:
-    total = reduce(Total.plus, _each(selection, work, source, **here), so_far or Total())
+    """Add up the results of `work` for one source. The `keywords` go to `_each`."""
+    total = reduce(Total.plus, _each(selection, work, source, **keywords), so_far or Total())
     return total if so_far else total.settled()
 
 
 def _with_one_width(batch: RawBatch, seen: dict[str, Array]) -> RawBatch:
-    """Vectors have one width throughout, though a batch of only missing ones shows none."""
+    """Give each vector feature one width in all batches, since missing vectors show no width.
+
+    `seen` holds an empty array of the shape that each feature has had so far.
+    """
     features = dict(batch.features)
     for key, array in batch.features.items():
         if array.ndim > 1:

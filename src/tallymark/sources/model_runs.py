@@ -58,8 +58,8 @@ class RunEvidence(NamedTuple):
         for part in parts:
             for name, clock in part.clocks.items():
                 clocks[name].absorb(clock)
-            for name, some in part.digests.items():
-                digests.setdefault(name, []).extend(some)
+            for name, arrays in part.digests.items():
+                digests.setdefault(name, []).extend(arrays)
         return cls(Evidence.sum([part.evidence for part in parts]), clocks, digests)
 
 
@@ -86,7 +86,9 @@ class ModelRuns:
 
     def run(self, batch: RawBatch) -> tuple[RunEvidence, RawBatch]:
         """The evidence of some rows, and those rows with the models' answers."""
-        rows, answers, clocks = self.dataset(batch), {}, {}
+        rows = self.dataset(batch)
+        answers = {}
+        clocks = {}
         with self.model_set.lock:
             for name, model in self.model_set.models.items():
                 clocks[name] = clock = Clock(self._first_calls.get(name))
@@ -98,42 +100,51 @@ class ModelRuns:
         return RunEvidence(Evidence.of(answered, self.job), clocks, self.digests(rows)), answered
 
     def digests(self, rows: Dataset) -> dict[str, list[Array]]:
-        """A digest of each row, for the models whose training table the data could still be."""
+        """A digest of each row, for each model whose training set this data could still be."""
         seen = max(self._rows_seen, len(rows))
         suspects = (name for name, size in self.training_rows.items() if len(rows) and seen <= size)
         return {name: [saving.row_digests(rows, self.model_set.models[name])] for name in suspects}
 
     def dataset(self, batch: RawBatch) -> Dataset:
         """The rows that the models see. Bad ones are refused before any time is spent on them."""
-        truth, policy = batch.labels[TRUTH], self._named
+        truth = batch.labels[TRUTH]
+        policy = self._listed_policy
         surely_known = self._surely_known(truth)
         if self.job.spelling and not surely_known:
             truth = spelled(TRUTH, truth._replace(order=None), self.job)
         labels = policy.order.labels if policy.order else ()
-        features, weights, clusters = dict(batch.features), batch.weights, batch.clusters
         rows = Dataset(
-            features, truth, weights, labels, policy.missing, None, clusters, policy.ignore
+            dict(batch.features),
+            truth,
+            batch.weights,
+            labels,
+            policy.missing,
+            None,
+            batch.clusters,
+            policy.ignore,
         )
         if not surely_known:
             rows.known_truth(*self.model_set.models.values())
-        if self.by or clusters or policy.unlisted == "wrong":
+        if self.by or batch.clusters or policy.unlisted == "wrong":
             groups = {
-                role: x for role, x in batch.labels.items() if role[1] in self.by and role != TRUTH
+                role: column
+                for role, column in batch.labels.items()
+                if role[1] in self.by and role != TRUTH
             }
-            checked = (
-                policy if policy.unlisted == "wrong" else policy._replace(order=None, allowed=None)
-            )
-            count_and_resolve({TRUTH: truth, **groups}, None, checked, clusters)
+            if policy.unlisted != "wrong":
+                policy = policy._replace(order=None, allowed=None)
+            # Only its refusals are wanted here, and not the counts.
+            count_and_resolve({TRUTH: truth, **groups}, None, policy, batch.clusters)
         return rows
 
     def answered(self, batch: RawBatch, answers: Mapping[str, Answers]) -> RawBatch:
         """Some rows, with the models' answers as their predictions and scores."""
         labels: dict[Role, LabelColumn] = {TRUTH: batch.labels[TRUTH]}
         scores = {}
-        for name, found in answers.items():
-            labels["predicted", name] = found.predicted._replace(name=quoted(name))
-            if columns := found.by_class(self._own_labels[name], self.job.scores):
-                scores[name] = [ScoreColumn(f"{name}'s score", x) for x in columns.values()]
+        for name, answer in answers.items():
+            labels["predicted", name] = answer.predicted._replace(name=quoted(name))
+            if columns := answer.by_class(self._model_labels[name], self.job.scores):
+                scores[name] = [ScoreColumn(f"{name}'s score", array) for array in columns.values()]
         labels |= {("group", name): batch.labels["group", name] for name in self.by}
         return batch._replace(labels=labels, scores=scores)
 
@@ -143,22 +154,22 @@ class ModelRuns:
         classes = (
             policy.order.labels if policy.order else classes_of(self.job.known, (), policy.ignore)
         )
-        scores = any_given and policy.missing != "wrong"
+        judged = any_given and policy.missing != "wrong"
         if positive is None:
-            usual = set(classes) in ({0, 1}, {-1, 1})
-            scored = tuple(x for x in classes if x == 1 or not usual)
+            one_is_positive = set(classes) in ({0, 1}, {-1, 1})
+            scored = tuple(label for label in classes if label == 1 or not one_is_positive)
         else:
-            scored = tuple(x for x in classes if x == positive or str(x) == positive)[:1]
-            if not (scored and scores):
+            scored = tuple(label for label in classes if positive in (label, str(label)))[:1]
+            if not (scored and judged):
                 problem = (
                     f" needs a model that gives scores, and one of its classes: {listed(classes)}."
                 )
                 raise InputError(Option("positive"), problem)
-        job = attrs.evolve(self.job, scores=scored if scores else ())
-        return attrs.evolve(self, job=job, asking=attrs.evolve(self.asking, scores=scores))
+        job = attrs.evolve(self.job, scores=scored if judged else ())
+        return attrs.evolve(self, job=job, asking=attrs.evolve(self.asking, scores=judged))
 
     @cached_property
-    def _named(self) -> Policy:
+    def _listed_policy(self) -> Policy:
         """The policy, with only the labels that the user listed."""
         speller = Speller(self.job, {})
         listed_labels = self.job.labels and speller.named(self.job.labels)
@@ -166,7 +177,7 @@ class ModelRuns:
         return speller.policy._replace(order=order.order, allowed=order.allowed)
 
     @cached_property
-    def _own_labels(self) -> dict[str, tuple[Label, ...]]:
+    def _model_labels(self) -> dict[str, tuple[Label, ...]]:
         return {name: describe(model)[1] for name, model in self.model_set.models.items()}
 
     def _surely_known(self, truth: LabelColumn) -> bool:
@@ -180,11 +191,11 @@ class ModelRuns:
         if high - low > _MOST_KEYS_TRIED:
             return False
         possible = set(truth.labels_of(np.arange(low, high + 1)))
-        return all(map(possible.issubset, self._own_labels.values()))
+        return all(map(possible.issubset, self._model_labels.values()))
 
 
 def spelled(role: Role, column: LabelColumn, job: Job) -> LabelColumn:
-    """One column with its labels, on the evidence of its own values and of the models' labels."""
+    """Decide how one column's labels are spelled, from its own values and the models' labels."""
     coded = CodedColumn.of(column)
     speller = Speller(job, {role: coded})
     if speller.sets:
@@ -214,15 +225,18 @@ def open_for_models(
     if options.errors:
         sources.need_second_reading("errors")
     sources, truth = with_truth(sources, options, used, stack, "label")
-    for name in () if sources.frame is None else (truth, *used, *options.extras):
-        column_of(sources.frame._meta, name)
+    if sources.frame is not None:
+        for name in (truth, *used, *options.extras):
+            column_of(sources.frame._meta, name)  # This refuses a column that the frame lacks.
     if sources.first.find(truth) in map(sources.first.find, used):
         raise sources.first.error(
             f"{quoted(truth)} is both the truth and a feature: the model could copy it."
         )
 
     selection = sources.selection(options, {TRUTH: truth}, features=features)
-    known = dict.fromkeys(x for model in model_set.models.values() for x in describe(model)[1])
+    known = dict.fromkeys(
+        label for model in model_set.models.values() for label in describe(model)[1]
+    )
     exact = bool(options.exact or options.clusters or sources.at_hand)
     job = options.job(bool(sources.paths), known=tuple(known), exact=exact)
     runs = ModelRuns(model_set, job, bool(sources.paths), Asking(False, batch_size), options.by)
@@ -240,11 +254,12 @@ def run_on_batches(
         runs.model_set.check_can_be_sent()
     if loop.elsewhere:
         loop = attrs.evolve(loop, progress=progress)
-    else:  # a slow model shows its progress after each call
+    else:  # A slow model shows its progress after each call.
         asking = runs.asking.reporting(progress, loop.sources.rows, len(runs.model_set.models))
         runs = attrs.evolve(runs, asking=asking)
-    found = loop.with_types(lambda typed: total(typed, attrs.evolve(runs)))
-    return found or runs(RawBatch.empty(loop.selection))
+    # Each attempt gets a fresh copy of the runs, since `with_types` may start the job again.
+    evidence = loop.with_types(lambda typed: total(typed, attrs.evolve(runs)))
+    return evidence or runs(RawBatch.empty(loop.selection))
 
 
 @contextmanager

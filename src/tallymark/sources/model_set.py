@@ -32,7 +32,8 @@ class ModelSet:
     """Models by name. A worker's copy loads them when they are first needed, once for each job."""
 
     def __init__(self, models: Mapping[str, Model], sources: Mapping[str, Path]) -> None:
-        self._loaded, self._sources = (dict(models), threading.Lock()), sources
+        self._loaded = dict(models), threading.Lock()
+        self._sources = sources
         self._job = os.urandom(16)
 
     @classmethod
@@ -43,17 +44,19 @@ class ModelSet:
         else:
             several: Sequence[Any] = models if isinstance(models, list | tuple) else [models]
             pairs = [
-                (without_secrets(os.fspath(x)) if _is_name(x) else kind_of(x), x) for x in several
+                (without_secrets(os.fspath(model)) if _is_name(model) else kind_of(model), model)
+                for model in several
             ]
         if not pairs:
             raise InputError("There is no model.")
-        for name, uses in Counter(name for name, _ in pairs).most_common(1):
-            if uses > 1:
-                raise InputError(
-                    f"The name {quoted(name)} is given twice. Name each model in a mapping."
-                )
-        sources = {name: x for name, x in pairs if _is_name(x)}
-        return cls({name: load_model(x) if name in sources else x for name, x in pairs}, sources)
+        name, uses = Counter(name for name, _ in pairs).most_common(1)[0]
+        if uses > 1:
+            raise InputError(
+                f"The name {quoted(name)} is given twice. Name each model in a mapping."
+            )
+        sources = {name: model for name, model in pairs if _is_name(model)}
+        loaded = {name: load_model(model) if name in sources else model for name, model in pairs}
+        return cls(loaded, sources)
 
     @property
     def models(self) -> Mapping[str, Model]:
@@ -68,7 +71,7 @@ class ModelSet:
 
     @property
     def lock(self) -> threading.Lock:
-        """What keeps a worker's threads from calling the models at once."""
+        """The lock that keeps a worker's threads from calling the models at the same time."""
         return self._loaded[1]
 
     @property
@@ -83,7 +86,10 @@ class ModelSet:
     @cached_property
     def _recipes(self) -> tuple[_Recipe, ...]:
         """What the workers are sent."""
-        return tuple(_Recipe(x, self._source(x), describe(m)) for x, m in self.models.items())
+        return tuple(
+            _Recipe(name, self._source(name), describe(model))
+            for name, model in self.models.items()
+        )
 
     def _source(self, name: str) -> Path | bytes:
         if (source := self._sources.get(name)) is not None:
@@ -100,8 +106,9 @@ class ModelSet:
 
     @cached_property
     def _loaded(self) -> tuple[dict[str, Model], threading.Lock]:
+        """The models and their lock. Only a worker runs this, since `__init__` sets the value."""
         with _loading:
-            return _on_this_worker(self._job, self._recipes)
+            return _load_on_worker(self._job, self._recipes)
 
     def __getstate__(self) -> dict[str, object]:
         return {"_job": self._job, "_recipes": self._recipes}
@@ -115,9 +122,10 @@ def _is_name(model: object) -> bool:
 
 
 @lru_cache(maxsize=2)
-def _on_this_worker(
+def _load_on_worker(
     job: bytes, recipes: Sequence[_Recipe]
 ) -> tuple[dict[str, Model], threading.Lock]:
+    """Load a job's models once in this process. `job` is there only as the cache's key."""
     models = {}
     for name, source, description in recipes:
         try:

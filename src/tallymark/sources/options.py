@@ -29,7 +29,7 @@ Progress: TypeAlias = Callable[[int, int | None], None]
 """Called with each number of rows that has been read, and with the total if it is roughly known."""
 
 _DELIMITER = re.compile(r'tab|\\t|space|none|[^"\r\n\0\x80-\U0010ffff]')
-_RIVALS = {
+_INCOMPATIBLE = {
     "correct": "truth predicted scores threshold multilabel indicators labels ignore truth_file",
     "indicators": "truth predicted scores multilabel",
 }
@@ -141,8 +141,9 @@ class DataOptions(FileOptions, total=False):
 def as_paths(paths: Path | Iterable[Path]) -> list[str]:
     """One path or several, as text."""
     several = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    if strangers := [path for path in several if not isinstance(path, str | os.PathLike)]:
-        raise InputError(f"Expected paths only, not a {type(strangers[0]).__name__} among them.")
+    for path in several:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"Expected paths only, not a {type(path).__name__} among them.")
     return [os.fspath(path) for path in several]
 
 
@@ -150,9 +151,12 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
     """The name of one column, or of several."""
     if isinstance(names, set | frozenset | dict):
         raise InputError(f"Columns go in a list, in their order, not in {quoted(names)}.")
-    several = [] if names is None else [names] if isinstance(names, str) else list(names)
-    if strangers := [name for name in several if not isinstance(name, str)]:
-        raise InputError(f"A column is named by text, not by {quoted(strangers[0])}.")
+    if names is None:
+        return []
+    several = [names] if isinstance(names, str) else list(names)
+    for name in several:
+        if not isinstance(name, str):
+            raise InputError(f"A column is named by text, not by {quoted(name)}.")
     if len(set(several)) < len(several):
         raise InputError(f"The same column is given twice in {quoted(several)}.")
     return list(map(str, several))
@@ -237,18 +241,21 @@ class Options:
     truth_layout: Layout = attrs.Factory(Layout)
     policy: Policy = attrs.field(
         init=False,
-        default=attrs.Factory(lambda x: Policy.of(x.labels, x.missing, x.ignore, x.unlisted), True),
+        default=attrs.Factory(
+            lambda self: Policy.of(self.labels, self.missing, self.ignore, self.unlisted),
+            takes_self=True,
+        ),
     )
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any], *kinds: type) -> "Options":
         """From a call's `locals()`, whose `**options` may be the keys of these `TypedDict`s."""
-        more = arguments.get("options", {})
-        if unknown := set(more).difference(*(kind.__annotations__ for kind in kinds)):
+        keywords = arguments.get("options", {})
+        if unknown := set(keywords).difference(*(kind.__annotations__ for kind in kinds)):
             raise TypeError(f"There is no keyword {listed(sorted(unknown))}.")
-        own = attrs.fields_dict(cls)
-        given = {name: value for name, value in {**arguments, **more}.items() if name in own}
-        return cls(**given, layout=_layout(more, ""), truth_layout=_layout(more, "truth_"))
+        fields = attrs.fields_dict(cls)
+        given = {name: value for name, value in {**arguments, **keywords}.items() if name in fields}
+        return cls(**given, layout=_layout(keywords, ""), truth_layout=_layout(keywords, "truth_"))
 
     def __attrs_post_init__(self) -> None:
         for name in ("truth", "weights", "counts", "clusters", "groups", "id"):
@@ -258,26 +265,27 @@ class Options:
             raise InputError(Option("truth_file"), " is a path. Join tables in memory yourself.")
         if not isinstance(self.where, Mapping | None):
             raise InputError('where maps a column to a value, as in where={"split": "test"}.')
-        for name, rivals in _RIVALS.items():
-            for rival in (x for x in rivals.split() if getattr(self, name) and getattr(self, x)):
-                raise InputError(Option(name), " does not go with ", Option(rival), ".")
+        for name, rivals in _INCOMPATIBLE.items():
+            for rival in rivals.split():
+                if getattr(self, name) and getattr(self, rival):
+                    raise InputError(Option(name), " does not go with ", Option(rival), ".")
         check_choice("logits", self.logits, (True, False, None))
         check_choice("spelling", self.spelling, (*SPELLINGS, None))
         check_whole(Option("max_classes"), 1 if self.max_classes is None else self.max_classes, 1)
-        if self.multilabel is not None and not (
-            isinstance(self.multilabel, str) and self.multilabel
-        ):
+        if not isinstance(self.multilabel, str | None) or self.multilabel == "":
             raise InputError(
                 Option("multilabel"), " is the text that stands between a cell's labels."
             )
-        if (cut := self.threshold) is not None and not (isinstance(cut, Real) and cut == cut):
-            raise InputError(Option("threshold"), f" must be a number, not {quoted(cut)}.")
+        threshold = self.threshold
+        if threshold is not None and not (isinstance(threshold, Real) and threshold == threshold):
+            raise InputError(Option("threshold"), f" must be a number, not {quoted(threshold)}.")
 
     @property
     def wanted(self) -> dict[str, Wanted]:
         """What `where` keeps of each of its columns."""
         spelling: Spelling = "keep" if self.spelling == "keep" else "merge"
-        return {name: Wanted(_as_values(x), spelling) for name, x in (self.where or {}).items()}
+        where = self.where or {}
+        return {name: Wanted(_as_values(values), spelling) for name, values in where.items()}
 
     @property
     def extras(self) -> list[str]:
@@ -293,12 +301,12 @@ class Options:
         return [*self.extras, *as_names(self.id)]
 
     def for_columns(self, has: Callable[[str], bool]) -> "Options":
-        """Once the data is open. A column that is really called `score:1` is no cut."""
+        """The options for data that `has` these columns. One really called `score:1` is no cut."""
         cuts = {name: cut for name, cut in self.cuts.items() if not has(name)}
         return self if cuts == self.cuts else attrs.evolve(self, cuts=cuts)
 
     def job(self, of_files: bool, **more: Any) -> Job:
-        """Those that give counted values their meaning. Only files are tidied by default."""
+        """The options that give counted values their meaning. Only files are tidied by default."""
         group = self.missing_group
         return Job(
             labels=self.policy.order.labels if self.policy.order else None,
@@ -310,6 +318,6 @@ class Options:
             logits=None if self.logits is None else bool(self.logits),
             multilabel=self.multilabel,
             spelling=self.spelling or ("ask" if of_files else None),
-            max_classes=self.max_classes and int(self.max_classes),
+            max_classes=None if self.max_classes is None else int(self.max_classes),
             **more,
         )

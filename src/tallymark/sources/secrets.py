@@ -1,4 +1,4 @@
-"""What must not get into a report: logins in addresses, and settings such as `api_key`."""
+"""Keep secrets out of reports: the logins in addresses, and settings such as `api_key`."""
 
 import re
 from typing import Any

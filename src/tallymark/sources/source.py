@@ -26,7 +26,7 @@ from tallymark.inputs.numbers import narrow_precision, read_numbers, read_weight
 from tallymark.inputs.set_text import set_text
 from tallymark.inputs.tables import column_names, column_of, read_features
 from tallymark.inputs.values import Label, as_label
-from tallymark.sources.choosing import choosing
+from tallymark.sources.choosing import row_choosing_reader
 
 _FEWEST_ROWS_AHEAD = 1 << 17
 _ROWS_LOOKED_AT = 1000
@@ -42,12 +42,13 @@ class Source(Protocol):
         """The names of all the columns that can be read."""
 
     def find(self, name: str) -> object:
-        """What is the same for two names if they are one column's."""
+        """A key for a column. Two names give equal keys if they name the same column."""
 
     def parts(self, most: int) -> Sequence["Source"]:
-        """Sources that can be read apart, and have these rows between them."""
+        """Split the rows among at `most` so many sources, which can be read independently."""
 
-    def batches(self, selection: Selection) -> Iterator[RawBatch]: ...
+    def batches(self, selection: Selection) -> Iterator[RawBatch]:
+        """The selected columns, a batch of rows at a time."""
 
     def first_row(self) -> int | None:
         """For a part of a file, how many rows come before it. Otherwise None."""
@@ -82,7 +83,8 @@ class TableSource:
     def batches(self, selection: Selection) -> Iterator[RawBatch]:
         columns = {name: column_of(self.table, name) for name in selection.names}
         check_indexes(**{quoted(name): column for name, column in columns.items()})
-        yield choosing(selection, lambda some: partial(_read_columns, some))(columns)
+        read = row_choosing_reader(selection, lambda selected: partial(_read_columns, selected))
+        yield read(columns)
 
     def error(self, *problem: Wording) -> InputError:
         if self.number is not None:
@@ -95,7 +97,7 @@ class FileSource:
     """An open file, or some of its pieces.
 
     Attributes:
-        opener: What opens the file again in another process that sees the same paths, if any can.
+        opener: Opens the file again in another process with the same paths. None for a pipe.
     """
 
     table: FileTable
@@ -113,7 +115,8 @@ class FileSource:
 
     def parts(self, most: int) -> Sequence["FileSource"]:
         pieces = self.table.pieces()
-        if (count := min(most, pieces)) < 2:
+        count = min(most, pieces)
+        if count < 2:
             return [self]
         runs = (range(pieces * i // count, pieces * (i + 1) // count) for i in range(count))
         return [attrs.evolve(self, pieces=run) for run in runs]
@@ -122,7 +125,7 @@ class FileSource:
         return None if self.pieces is None else self.table.first_row(self.pieces.start)
 
     def batches(self, selection: Selection) -> Iterator[RawBatch]:
-        """Threads read a long file ahead, but not the many columns of slices, which take room."""
+        """Threads read a long file ahead, except for slices, whose many columns take memory."""
         is_long = self.table.rows is None or self.table.rows >= _FEWEST_ROWS_AHEAD
         if self.pieces is None and is_long and not selection.covariates:
             return read_ahead(part._read(selection) for part in self.parts(self.table.pieces()))
@@ -139,7 +142,7 @@ class FileSource:
         table = self.table
         arrays = table.batches(list(map(table.find, selection.names)), self.pieces)
         yield from table.mapped(batch_reader(table, selection), arrays, self.pieces)
-        if selection.covariates:  # the search needs the room that Arrow would keep for itself
+        if selection.covariates:  # The search for slices needs the memory that Arrow would keep.
             pyarrow.default_memory_pool().release_unused()
 
 
@@ -148,17 +151,19 @@ def columns_of_bits(
 ) -> list[str]:
     """The named columns whose first rows mostly hold 0 and 1, or booleans, or other `marks`."""
     first = next(source.batches(Selection(covariates=names)), None) if names else None
-    found = []
-    for name, column in first.covariates.items() if first else ():
+    if first is None:
+        return []
+    bit_columns = []
+    for name, column in first.covariates.items():
         bits = column.rows(slice(_ROWS_LOOKED_AT)).as_text().mapped(as_bit)
         if 2 * bits.holding(marks).sum() > (~bits.holding([None])).sum():
-            found.append(name)
-    return found
+            bit_columns.append(name)
+    return bit_columns
 
 
 def _read_columns(selection: Selection, columns: Mapping[str, Any]) -> RawBatch:
     """A batch from the columns of a table in memory."""
-    covariates = {x: Covariate.of(columns[x], quoted(x)) for x in selection.covariates}
+    covariates = {name: Covariate.of(columns[name], quoted(name)) for name in selection.covariates}
     labels = {}
     for role, name in selection.labels.items():
         if cut := selection.cuts.get(role):
@@ -170,7 +175,9 @@ def _read_columns(selection: Selection, columns: Mapping[str, Any]) -> RawBatch:
         else:
             labels[role] = _read_marks(columns[name], quoted(name))
     numbers = {
-        x: read_numbers(columns[x], quoted(x)) for own in selection.scores.values() for x in own
+        name: read_numbers(columns[name], quoted(name))
+        for names in selection.scores.values()
+        for name in names
     }
     features = read_features(columns, selection.features) if selection.features else {}
 
@@ -178,7 +185,7 @@ def _read_columns(selection: Selection, columns: Mapping[str, Any]) -> RawBatch:
     shapes |= {quoted(name): array.shape for name, array in numbers.items()}
     shapes |= {name: array.shape[:1] for name, array in features.items()}
     shapes |= {quoted(name): column.values.shape for name, column in covariates.items()}
-    if selection.weights and not shapes:  # only counts are read
+    if selection.weights and not shapes:  # Only the column of counts is being read.
         shapes = {quoted(selection.weights): (len(columns[selection.weights]),)}
     check_shapes(**shapes)
     name, shape = next(iter(shapes.items()))
@@ -186,12 +193,16 @@ def _read_columns(selection: Selection, columns: Mapping[str, Any]) -> RawBatch:
         raise InputError(f"{name} must have one value for each row, not the shape {shape}.")
 
     scores = {
-        model: [ScoreColumn(x, native(numbers[x]), narrow_precision(columns[x])) for x in names]
+        model: [
+            ScoreColumn(name, native(numbers[name]), narrow_precision(columns[name]))
+            for name in names
+        ]
         for model, names in selection.scores.items()
     }
     weights = read_weights(columns.get(selection.weights or ""), shape, quoted(selection.weights))
     ids = read_clusters(columns.get(selection.clusters or ""), shape, selection.clusters)
-    ids = ids and ids._replace(numbered=False)  # the ids of a column are taken at their word
+    if ids:
+        ids = ids._replace(numbered=False)  # The ids in a column are taken at their word.
     return RawBatch(shape[0], labels, scores, weights, ids, features, covariates)
 
 
@@ -216,7 +227,7 @@ def _read_classes(column: Any, name: str) -> LabelColumn:
 def _holds_lists(rows: Any) -> bool:
     if not (isinstance(rows, list | tuple) or re.search("object|list|array", type_name(rows))):
         return False
-    first = next((x for x in rows if x is not None and not isinstance(x, float)), None)
+    first = next((row for row in rows if row is not None and not isinstance(row, float)), None)
     return (
         isinstance(first, list | tuple | Set)
         or is_a(first, "polars", "Series")

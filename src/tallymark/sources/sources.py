@@ -14,7 +14,7 @@ from tallymark.evidence.batch import Selection
 from tallymark.evidence.count_table import Role
 from tallymark.evidence.covariates import Cut
 from tallymark.files.formats import open_source, open_table
-from tallymark.files.layout import Request, Wanted
+from tallymark.files.layout import Request, WantedColumns
 from tallymark.files.paths import expand, folder_values, skipped_note
 from tallymark.files.source import FileError
 from tallymark.files.table import FileTable, Remarks
@@ -32,7 +32,7 @@ class Sources:
         patterns: The paths, globs and folders as they were named.
         opened: Every file as it is on its own, those of the truth too.
         frame: A Dask frame whose partitions are the rows. `first` then has only its columns.
-        elsewhere: What Dask's workers have found of each file, by its name.
+        worker_remarks: The remarks that Dask's workers have made on each file, by its name.
         labels: Under `indicators`, the labels that have columns.
     """
 
@@ -46,7 +46,7 @@ class Sources:
     request: Request = attrs.Factory(Request)
     opened: Sequence[FileTable] = ()
     frame: Any = None
-    elsewhere: dict[str, Remarks] = attrs.Factory(dict)
+    worker_remarks: dict[str, Remarks] = attrs.Factory(dict)
     labels: Sequence[str] = ()
 
     def __iter__(self) -> Iterator[Source]:
@@ -55,16 +55,19 @@ class Sources:
     @property
     def files(self) -> list[FileTable]:
         """The open files, which are none for tables in memory."""
-        return [x.table for x in self if isinstance(x, FileSource)] if self.paths else []
+        if not self.paths:
+            return []
+        return [source.table for source in self if isinstance(source, FileSource)]
 
     def all_notes(self) -> list[str]:
         """What a report should say of the files, once they have been read."""
-        remarks = {file.name: file.remarks() for file in self.opened} | self.elsewhere
+        remarks = {file.name: file.remarks() for file in self.opened} | self.worker_remarks
         notes = list(self.notes)
-        for encoding in sorted({x.encoding for x in remarks.values()} - {"utf-8"}):
-            names = [name for name, x in remarks.items() if x.encoding == encoding]
+        for encoding in sorted({remark.encoding for remark in remarks.values()} - {"utf-8"}):
+            names = [name for name, remark in remarks.items() if remark.encoding == encoding]
             notes.append(f"Read as {encoding}, not as UTF-8: {listed(names, 3)}.")
-        if empty := {name: x.empty_rows for name, x in remarks.items() if x.empty_rows}:
+        empty = {name: remark.empty_rows for name, remark in remarks.items() if remark.empty_rows}
+        if empty:
             rows = plural(sum(empty.values()), "empty row")
             notes.append(f"Skipped {rows}, in {listed(empty, 3)}.")
         return notes
@@ -93,24 +96,34 @@ class Sources:
     def selection(
         self, options: Options, labels: Mapping[Role, str], taken: Iterable[str] = (), **more: Any
     ) -> Selection:
-        """The columns to read: some `labels` and `more`, and those that the options name.
+        """The columns to read: the `labels`, those in `more`, and those that the options name.
 
-        Slices of all columns leave out the labels, and any others that are `taken`.
+        With `slices=True`, every column is a covariate unless it has a role or is `taken`.
         """
         cuts: dict[Role, Cut] = {("group", name): cut for name, cut in options.cuts.items()}
-        groups: dict[Role, str] = {("group", x): x for x in (*options.by, options.groups) if x}
+        groups: dict[Role, str] = {
+            ("group", name): name for name in (*options.by, options.groups) if name
+        }
         groups |= {role: cut.column for role, cut in cuts.items()}
         covariates = options.slices or []
         if covariates is True:
-            first, others = self.first, self.rest if self.repeatable else ()
+            first = self.first
+            others = self.rest if self.repeatable else ()
             roles = *labels.values(), *taken, options.weights, options.clusters, options.id
             roles += options.counts, *options.wanted
             used = {first.find(name) for name in roles if name and first.has(name)}
             free = (name for name in first.columns() if first.find(name) not in used)
             covariates = [name for name in free if all(other.has(name) for other in others)]
-        more |= {"weights": options.weights, "clusters": options.clusters}
-        more |= {"where": options.wanted, "counts": options.counts}
-        return Selection({**labels, **groups}, cuts=cuts, covariates=covariates, **more)
+        return Selection(
+            {**labels, **groups},
+            weights=options.weights,
+            clusters=options.clusters,
+            where=options.wanted,
+            counts=options.counts,
+            cuts=cuts,
+            covariates=covariates,
+            **more,
+        )
 
     def need_second_reading(self, option: str) -> None:
         """Refuse an option that reads the rows again, if they can be read only once."""
@@ -119,7 +132,7 @@ class Sources:
             raise InputError(Option(option), problem)
 
     def with_files(self, tables: Sequence[FileTable]) -> "Sources":
-        """With these tables in place of the files, which they pair with others."""
+        """These sources with other tables, such as joined ones, in place of the files."""
         first, *rest = map(FileSource, tables)
         return attrs.evolve(self, first=first, rest=rest)
 
@@ -149,7 +162,7 @@ def no_rows_error(title: str, *, of_files: bool) -> InputError:
     return InputError(empty if of_files else "There are no rows in the data.")
 
 
-def open_sources(data: Data, wanted: Wanted, stack: ExitStack, options: Options) -> Sources:
+def open_sources(data: Data, wanted: WantedColumns, stack: ExitStack, options: Options) -> Sources:
     """Open the data of a job. A file's header is the row that has the `wanted` columns."""
     if is_a(data, "dask.dataframe", "DataFrame"):
         return Sources(TableSource(data._meta), frame=data)  # type: ignore[union-attr]
@@ -166,11 +179,11 @@ def open_sources(data: Data, wanted: Wanted, stack: ExitStack, options: Options)
         rest = (TableSource(table, number) for number, table in enumerate(items, 1))
         return Sources(TableSource(first, 0), list(rest) if isinstance(data, Sequence) else rest)
 
-    sets = options.multilabel is not None
+    has_sets = options.multilabel is not None
     by_row = options.id is None and bool(options.truth_file or options.model_per_file)
-    empty_rows = by_row or (sets and options.id is None)
+    empty_rows = by_row or (has_sets and options.id is None)
     request = Request(
-        wanted, options.layout, empty_cells=sets, empty_rows=empty_rows, by_row=by_row
+        wanted, options.layout, empty_cells=has_sets, empty_rows=empty_rows, by_row=by_row
     )
     return open_files(as_paths([first, *items]), request, stack)
 
@@ -178,21 +191,30 @@ def open_sources(data: Data, wanted: Wanted, stack: ExitStack, options: Options)
 def open_files(patterns: Sequence[str], request: Request, stack: ExitStack) -> Sources:
     """Open the files that some paths, globs and folders name."""
     paths, skipped = expand(patterns)
-    named = list(map(folder_values, paths))
+    partitions = list(map(folder_values, paths))
     # A folder that all the files are in, such as lr=0.1, is a column only if it is asked for.
-    idle = set.intersection(*({*values.items()} for values in named))
-    idle = {pair for pair in idle if not request.found(pair[:1])}
+    common = set.intersection(*({*values.items()} for values in partitions))
+    unused = {(name, value) for name, value in common if not request.wanted_in([name])}
     files = []
-    for path, values in zip(paths, named, strict=True):
-        folders = {name: value for name, value in values.items() if (name, value) not in idle}
+    for path, values in zip(paths, partitions, strict=True):
+        folders = {name: value for name, value in values.items() if (name, value) not in unused}
         opener = partial(_open_file, os.path.abspath(path), request, folders)  # noqa: PTH100
         is_shared = os.path.isfile(path)  # noqa: PTH113
         table = _open_file(path, request, folders, stack)
         files.append(FileSource(table, opener if is_shared else None))
-    others = f" and {plural(len(paths) - 1, 'other file')}" if paths[1:] else ""
-    title, notes = files[0].table.name + others, skipped_note(skipped)
-    opened = [file.table for file in files]
-    return Sources(files[0], files[1:], title, notes, paths, (), patterns, request, opened)
+    title = files[0].table.name
+    if len(paths) > 1:
+        title += f" and {plural(len(paths) - 1, 'other file')}"
+    return Sources(
+        files[0],
+        files[1:],
+        title=title,
+        notes=skipped_note(skipped),
+        paths=paths,
+        patterns=patterns,
+        request=request,
+        opened=[file.table for file in files],
+    )
 
 
 def _open_file(
@@ -201,6 +223,6 @@ def _open_file(
     table = open_table(open_source(path, request, stack))
     if not folders:
         return table
-    from tallymark.sources.combined import Partition  # which needs Arrow
+    from tallymark.sources.combined import PartitionTable  # It needs Arrow, so it is imported late.
 
-    return Partition(table, folders)
+    return PartitionTable(table, folders)

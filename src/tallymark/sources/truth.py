@@ -16,8 +16,8 @@ from tallymark.sources.sources import Sources, open_files
 
 _USUAL_NAMES = "truth", "label"
 _RIGHT_OR_WRONG = re.compile(r"(?i)acc|correct|match|right|pass|score|success|(\b|_)(ok|em)(\b|_)")
-_APART = " (truth)"
-"""What tells a truth file's column from one of the same name in the data."""
+_TRUTH_SUFFIX = " (truth)"
+"""The suffix that tells a truth file's column from one of the same name in the data."""
 
 
 def truth_names(truth: str | None) -> Sequence[str]:
@@ -32,7 +32,7 @@ def truth_column(source: Source | FileTable, truth: str | None, usual: str = "tr
 
 def own_name(column: str) -> str:
     """What a column is called in its own file."""
-    return column.removesuffix(_APART)
+    return column.removesuffix(_TRUTH_SUFFIX)
 
 
 def with_truth(
@@ -48,24 +48,31 @@ def with_truth(
         for table in sources.files:
             refuse_vector(table, truth)
         return sources, truth
-    from tallymark.sources.joins import ByRow, join, refuse_differences
+    from tallymark.sources.joins import PairedByRow, join, refuse_differences
 
-    sources, key, truth = open_truth(sources, options, used, stack)
+    sources, truth_table, truth = open_truth(sources, options, used, stack)
     extras = options.extras
-    name = truth + _APART if matches([*used, *extras], truth) else truth
-    names = {name: truth} | {x: x for x in extras if key.has(x) or not sources.first.has(x)}
+    name = truth + _TRUTH_SUFFIX if matches([*used, *extras], truth) else truth
+    # These are the columns to take from the truth file, by the names that they will have.
+    names = {name: truth}
+    for column in extras:
+        if truth_table.has(column) or not sources.first.has(column):
+            names[column] = column
     if options.slices is True:
-        others = (x for x in key.readable() if key.find(x) != key.find(truth))
-        names |= {x: x for x in others if not sources.first.has(x)}
-    # A column that both files have is the truth file's, and the other must say the same.
+        for column in truth_table.readable():
+            if truth_table.find(column) != truth_table.find(truth) and not sources.first.has(
+                column
+            ):
+                names[column] = column
     tables: Sequence[FileTable]
     if options.id is not None:
-        tables = join(sources.files, key, options.id, names, options)
+        tables = join(sources.files, truth_table, options.id, names, options)
     elif len(sources.paths) == 1:
-        tables = [paired := ByRow(sources.files[0], key, names)]
+        paired = PairedByRow(sources.files[0], truth_table, names)
+        tables = [paired]
         if paired.differ_in("id"):
-            said = "The files were paired by row, although their 'id' columns differ."
-            sources = attrs.evolve(sources, notes=[*sources.notes, said])
+            note = "The files were paired by row, although their 'id' columns differ."
+            sources = attrs.evolve(sources, notes=[*sources.notes, note])
     else:
         raise InputError(
             Option("pair_by_row", True),
@@ -75,19 +82,22 @@ def with_truth(
             Option("model_per_file", True),
             ".",
         )
+    # A column that both files have is taken from the truth file, and the other must agree.
     for file, table in zip(sources.files, tables, strict=True):
         for column in filter(file.has, names.keys() - {name}):
             both = file.find(column), table.find(column)
             remedy = "Remove or rename the one that is not meant."
-            refuse_differences(table, *both, column, key.name, options.id, remedy)
+            refuse_differences(table, *both, column, truth_table.name, options.id, remedy)
     return sources.with_files(tables), name
 
 
-def offer_correct(source: Source) -> None:
+def suggest_correct(source: Source) -> None:
     """Refuse data that has no truth, if some column may say which rows are right."""
     if any(map(source.has, _USUAL_NAMES)):
         return
-    names = list(filter(_RIGHT_OR_WRONG.search, columns := source.columns()))
+    columns = source.columns()
+    names = list(filter(_RIGHT_OR_WRONG.search, columns))
+    # Rows may also be marked with the letters C, I, N and P, of which C means correct.
     lettered = (f"{name}=C" for name in columns_of_bits(source, names, {*"cinp"}))
     if likely := [*columns_of_bits(source, names), *lettered]:
         raise source.error(
@@ -113,42 +123,46 @@ def check_pairing(options: Options) -> None:
             Option("pair_by_row", True),
             " in place of the column.",
         )
-    for name, value in options.truth_layout._asdict().items() if not options.truth_file else ():
-        if value is not None:
+    for name, value in options.truth_layout._asdict().items():
+        if value is not None and not options.truth_file:
             raise InputError(Option(f"truth_{name}"), " needs ", Option("truth_file"), ".")
 
 
 def open_truth(
     sources: Sources, options: Options, used: Sequence[str], stack: ExitStack
 ) -> tuple[Sources, FileTable, str]:
-    """The sources with the truth file noted, that file's table, and the truth's column there.
+    """Open the truth file. Returns the sources with it noted, its table, and the truth's column.
 
-    That may not be one of the `used` columns of the data itself.
+    If the truth file is also the data, that column may not be one of those that are `used`.
     """
-    from tallymark.sources.combined import Stacked
+    from tallymark.sources.combined import StackedTable
 
     sources.need_files("truth_file")
-    others, paths = options.extras_and_id, as_paths(options.truth_file or ())
-    data, own = options.layout, options.truth_layout
-    own = own._replace(
-        header=data.header if own.header is None else own.header,
-        delimiter=own.delimiter or data.delimiter,
-        decimal=data.decimal,
+    others = options.extras_and_id
+    paths = as_paths(options.truth_file or ())
+    data_layout, layout = options.layout, options.truth_layout
+    layout = layout._replace(
+        header=data_layout.header if layout.header is None else layout.header,
+        delimiter=layout.delimiter or data_layout.delimiter,
+        decimal=data_layout.decimal,
     )
+    names = truth_names(options.truth)
     request = sources.request._replace(
-        wanted=[truth_names(options.truth), *([name] for name in others)],
-        layout=own._replace(sheet=own.sheet or data.sheet, array=own.array or data.array),
+        wanted=[names, *([name] for name in others)],
+        layout=layout._replace(
+            sheet=layout.sheet or data_layout.sheet, array=layout.array or data_layout.array
+        ),
         prefix="truth_",
-        other_encoding=data.encoding or sources.request.other_encoding,
+        other_encoding=data_layout.encoding or sources.request.other_encoding,
     )
-    key = None
+    truths = None
     with suppress(NoSuchPartError):
-        key = open_files(paths, request, stack)
-    if key is None or (request.layout != own and not any(map(key.first.has, request.wanted[0]))):
-        # The sheet or array that was named is the predictions' alone.
-        key = open_files(paths, request._replace(layout=own), stack)
+        truths = open_files(paths, request, stack)
+    if truths is None or (request.layout != layout and not any(map(truths.first.has, names))):
+        # The sheet or array that was named belongs to the predictions alone.
+        truths = open_files(paths, request._replace(layout=layout), stack)
 
-    table = Stacked(paths[0], key.files) if key.files[1:] else key.files[0]
+    table = StackedTable(paths[0], truths.files) if len(truths.files) > 1 else truths.files[0]
     if options.indicators:
         from tallymark.sources.indicators import IndicatorFile, indicator_labels
 
@@ -157,30 +171,36 @@ def open_truth(
         table = IndicatorFile(table, "truth", labels, void)
         files = [IndicatorFile(file, "predicted", labels, void) for file in sources.files]
         sources = attrs.evolve(sources.with_files(files), labels=labels)
-    truth = options.truth or usual_or_only(table, truth_column(table, None), others)
+    truth = options.truth or usual_or_only_column(table, truth_column(table, None), others)
     refuse_vector(table, truth)
-    theirs = _identities(key)
+    truth_identities = _identities(truths)
     for file, identity in zip(sources.files, _identities(sources), strict=True):
-        if identity in theirs and options.indicators:
-            raise file.error("it is paired with itself, which would score perfectly.")
-        if identity in theirs and file.has(truth):
-            _refuse_own_truth(file, truth, used)
-    notes, opened = [*sources.notes, *key.notes], [*sources.opened, *key.opened]
-    return attrs.evolve(sources, truth_paths=key.paths, notes=notes, opened=opened), table, truth
+        if identity in truth_identities:
+            if options.indicators:
+                raise file.error("it is paired with itself, which would score perfectly.")
+            if file.has(truth):
+                _refuse_own_truth(file, truth, used)
+    sources = attrs.evolve(
+        sources,
+        truth_paths=truths.paths,
+        notes=[*sources.notes, *truths.notes],
+        opened=[*sources.opened, *truths.opened],
+    )
+    return sources, table, truth
 
 
 def _identities(sources: Sources) -> list[object]:
-    """What is the same for two tables if they are one, by whatever path they were named."""
-    stats = (os.stat(x) if os.path.isfile(x) else None for x in sources.paths)  # noqa: PTH113, PTH116
+    """A key for each file's table. Keys are equal for the same table, whatever path named it."""
+    stats = (os.stat(path) if os.path.isfile(path) else None for path in sources.paths)  # noqa: PTH113, PTH116
     return [
-        (x.st_dev, x.st_ino, file.part) if x else file
-        for x, file in zip(stats, sources.files, strict=True)
+        (stat.st_dev, stat.st_ino, file.part) if stat else file
+        for stat, file in zip(stats, sources.files, strict=True)
     ]
 
 
 def _refuse_own_truth(file: FileTable, truth: str, used: Sequence[str]) -> None:
     if file.find(truth) in map(file.find, filter(file.has, used)):
-        part = file.part and file.part.name
+        part = file.part.name if file.part else None
         raise file.error(
             f"{quoted(truth)} is paired with itself, which would score perfectly. Name ",
             (f"the truth's {part} with ", Option(f"truth_{part}"), ", or ") if part else "",
@@ -190,7 +210,7 @@ def _refuse_own_truth(file: FileTable, truth: str, used: Sequence[str]) -> None:
         )
 
 
-def usual_or_only(table: FileTable, usual: str, besides: Iterable[str]) -> str:
+def usual_or_only_column(table: FileTable, usual: str, besides: Iterable[str]) -> str:
     """The usual column or, in a file that lacks it, the only one `besides` those of other uses."""
     taken = {i for name in besides for i in matches(table.header, name)}
     rest = [name for i, name in enumerate(table.header) if i not in taken and name.strip()]
@@ -203,11 +223,12 @@ def usual_or_only(table: FileTable, usual: str, besides: Iterable[str]) -> str:
 def refuse_vector(table: FileTable, name: str) -> None:
     """Refuse an array of two dimensions as labels: it may be one-hot rows, a top five or a mask."""
     if vector := table.vector(name):
+        width, has_floats = vector
         (rows,) = next(table.batches([table.find(name)]), [None])
-        marks = vector[1] or not rows or {*rows[:100].flatten().to_pylist()} <= {0, 1}
+        not_ranks = has_floats or not rows or {*rows[:100].flatten().to_pylist()} <= {0, 1}
         ranked = f" If each row ranks labels, best first, name {quoted(f'{name}[0]')}."
         raise table.error(
-            f"{quoted(name)} has {vector[0]:,} values in each row, and not a label. If the rows "
+            f"{quoted(name)} has {width:,} values in each row, and not a label. If the rows "
             "are one-hot or scores, save the array's argmax(axis=1). If every value is a label, as "
-            f"in a mask, save its ravel().{'' if marks else ranked}"
+            f"in a mask, save its ravel().{'' if not_ranks else ranked}"
         )

@@ -59,7 +59,17 @@ class BenchmarkOptions(ReportOptions, DataOptions, total=False):
 
 
 class _Outcome(NamedTuple):
-    """The evidence to report on, what is known of each model's run, and a report's other fields."""
+    """What running the models gave.
+
+    Attributes:
+        evidence: The evidence to report on.
+        runs: What is known of each model's run.
+        notes: Notes for the report. The first says which rows were used, and leads them all.
+        caveats: The notes that say how far to trust the figures.
+        fields: Further keywords for `report_of`.
+        answered: The rows of the evidence, if they were held.
+        repeats: How many rows each of those stands for.
+    """
 
     evidence: Evidence
     runs: dict[str, Run]
@@ -67,7 +77,6 @@ class _Outcome(NamedTuple):
     caveats: list[str]
     fields: dict[str, Any]
     answered: HeldRows | None
-    """The rows of the evidence, if they were held."""
     repeats: Array | None = None
 
 
@@ -145,13 +154,15 @@ def benchmark(
     >>> list(report.results), report.rows.counted
     (['ratio', 'bumpy'], 1000)
     """
-    given, model_set = Options.of(locals(), BenchmarkOptions), ModelSet.of(models)
-    reporter, fitting = Reporter(options, errors), fit or folds is not None
-    shaped = test is not None or validation is not None or balance or groups
+    given = Options.of(locals(), BenchmarkOptions)
+    model_set = ModelSet.of(models)
+    reporter = Reporter(options, errors)
+    fitting = fit or folds is not None
+    split_options_given = test is not None or validation is not None or balance or groups
     if errors and scheduler:
         raise InputError(Option("errors"), " needs one machine, not ", Option("scheduler"), ".")
     objective = _shared_objective(model_set, objective, scheduler) if fitting else None
-    if shaped and not fitting:
+    if split_options_given and not fitting:
         shaping = [(Option(name), ", ") for name in ("test", "validation", "balance")]
         raise InputError(
             *shaping, "and ", Option("groups"), " shape a split. Add ", Option("fit", True), "."
@@ -163,38 +174,46 @@ def benchmark(
     if settings.usual and objective:
         settings = attrs.evolve(settings, metrics=[objective], usual=False)
 
-    scored = any(map(has_scores, model_set.models.values()))
+    any_has_scores = any(map(has_scores, model_set.models.values()))
     sample = RowSample(named=given.slices is not True)
     with ExitStack() as stack:
         loop, runs = open_for_models(model_set, data, given, stack, batch_size)
         # Some estimators have scores only once they are fitted.
-        runs = runs.judging_scores(positive, any_given=fitting or scored)
+        runs = runs.judging_scores(positive, any_given=fitting or any_has_scores)
         runs = attrs.evolve(runs, training_rows=_training_rows(model_set))
-        reporter.check_outputs(files := [*loop.sources.all_paths, *model_set.files])
-        if fitting or errors or (not scheduler and _is_small(loop)):
+        files = [*loop.sources.all_paths, *model_set.files]
+        reporter.check_outputs(files)
+        if fitting or errors or (not scheduler and _is_worth_holding(loop)):
             with loop.whole(written_out=fitting) as batch:
                 rows = runs.dataset(batch)
-                trained = _training_notes(runs, runs.digests(rows), len(rows), training_score)
-                plan = Plan.whole(rows)
+                training_notes = _training_notes(
+                    runs, runs.digests(rows), len(rows), training_score
+                )
                 if fitting:
-                    together = given.groups and spelled(
-                        GROUP, batch.labels["group", given.groups], runs.job
-                    )
+                    row_groups = None
+                    if given.groups:
+                        row_groups = spelled(GROUP, batch.labels["group", given.groups], runs.job)
                     plan = Plan.of(
-                        rows, folds, test, validation, together or None, settings.seed, balance
+                        rows, folds, test, validation, row_groups, settings.seed, balance
                     )
-                found = _in_turns(runs, batch, rows, plan, objective, positive, settings, given)
+                else:
+                    plan = Plan.whole(rows)
+                outcome = _run_on_held_rows(
+                    runs, batch, rows, plan, objective, positive, settings, given
+                )
         else:
 
-            def sampling(typed: Loop, fresh: ModelRuns) -> Any:
-                return sample.total(typed, fresh.run, fresh.job)
+            def total_with_sample(typed_loop: Loop, typed_runs: ModelRuns) -> Any:
+                return sample.total(typed_loop, typed_runs.run, typed_runs.job)
 
-            total = sampling if given.slices else Loop.total
+            total = total_with_sample if given.slices else Loop.total
             evidence, clocks, digests = run_on_batches(runs, loop, progress, total)
-            trained = _training_notes(runs, digests, evidence.rows, training_score)
-            facts = {name: _facts(model_set.models[name], clock) for name, clock in clocks.items()}
-            found = _Outcome(evidence, facts, [UNFITTED], [], {}, None)
-        resolved = loop.resolved(found.evidence)
+            training_notes = _training_notes(runs, digests, evidence.rows, training_score)
+            facts = {
+                name: _describe_run(model_set.models[name], clock) for name, clock in clocks.items()
+            }
+            outcome = _Outcome(evidence, facts, [UNFITTED], [], {}, None)
+        resolved = loop.resolved(outcome.evidence)
 
         origin = origin_of(
             files,
@@ -207,53 +226,62 @@ def benchmark(
             clusters=given.clusters,
             id=given.id,
         )
-        caveats = [*loop.sources.all_notes(), *loop.unmatched(found.evidence), *trained]
-        caveats += found.caveats
-        if given.missing == "wrong" and scored:
+        caveats = [*loop.sources.all_notes(), *loop.unmatched(outcome.evidence), *training_notes]
+        caveats += outcome.caveats
+        if given.missing == "wrong" and any_has_scores:
             caveats.append(
                 "Scores are not judged, since a row that counts as a miss would have none."
             )
-        notes = [found.notes[0], *caveats, *found.notes[1:]]
-        fields: dict[str, Any] = found.fields | {"origin": origin, "caveats": tuple(caveats)}
-        report = report_of(found.evidence, resolved, settings, loop.sources.title, notes, **fields)
+        plan_note, *other_notes = outcome.notes
+        notes = [plan_note, *caveats, *other_notes]
+        fields: dict[str, Any] = outcome.fields | {"origin": origin, "caveats": tuple(caveats)}
+        report = report_of(
+            outcome.evidence, resolved, settings, loop.sources.title, notes, **fields
+        )
         results = {
-            name: attrs.evolve(x, run=found.runs[name]) for name, x in report.results.items()
+            name: attrs.evolve(result, run=outcome.runs[name])
+            for name, result in report.results.items()
         }
         report = attrs.evolve(report, results=results)
-        if given.slices and found.answered:
-            sample.add(found.answered, found.repeats)
+        if given.slices and outcome.answered:
+            sample.add(outcome.answered, outcome.repeats)
         searched = sample if given.slices else None
-        failures = Failures(loop, found.evidence, resolved)
-        return failures.deliver(reporter, report, searched, errors, found.answered)
+        failures = Failures(loop, outcome.evidence, resolved)
+        return failures.deliver(reporter, report, searched, errors, outcome.answered)
 
 
 def _shared_objective(
     model_set: ModelSet, asked: Objective | None, scheduler: str | None
 ) -> Objective | None:
-    """What all the models are fitted for. A comparison of models with other ends would mislead."""
+    """The one objective that all the models are fitted for. Mixed objectives would mislead."""
     if scheduler:
         raise InputError(
             "Fitting holds the rows on one machine, so it takes no ",
             Option("scheduler"),
             ". Fit and save the model first, and then run the saved one on the cluster.",
         )
-    if not (fittable := [x for x in model_set.models.values() if isinstance(x, Fittable)]):
-        check_fittable(next(iter(model_set.models.values())))
+    fittable = [model for model in model_set.models.values() if isinstance(model, Fittable)]
+    if not fittable:
+        check_fittable(next(iter(model_set.models.values())))  # This raises, and says why.
     return next(filter(None, (objective_of(model, asked) for model in fittable)), None)
 
 
-def _is_small(loop: Loop) -> bool:
+def _is_worth_holding(loop: Loop) -> bool:
     """Whether the rows are one table, or so few paintings that they are kept for their picture."""
-    sources, types = loop.sources, {x.name: x.type for x in loop.selection.features}
+    sources = loop.sources
+    types = {feature.name: feature.type for feature in loop.selection.features}
     if sources.at_hand:
         return isinstance(sources.first, TableSource) and sources.first.number is None
     if not types.keys() >= set(FEATURES) or {"bytes", "vector"} & {*types.values()}:
         return False
-    sizes = (os.path.getsize(x) if os.path.isfile(x) else math.inf for x in sources.paths)  # noqa: PTH113, PTH202
+    sizes = (
+        os.path.getsize(path) if os.path.isfile(path) else math.inf  # noqa: PTH113, PTH202
+        for path in sources.paths
+    )
     return bool(sources.paths) and (sources.rows or sum(sizes)) <= _MOST_DRAWN_ROWS
 
 
-def _in_turns(
+def _run_on_held_rows(
     runs: ModelRuns,
     batch: RawBatch,
     rows: Dataset,
@@ -263,14 +291,17 @@ def _in_turns(
     settings: Settings,
     options: Options,
 ) -> _Outcome:
-    """Fit and run each model on rows that are held."""
-    progress = options.progress
-    models, turns, facts = runs.model_set.models, {}, {}
-    asking = runs.asking.reporting(progress, sum(int(x.sum()) for _, x in plan.turns), len(models))
+    """Fit and run each model on rows that are held in memory, in each turn of the plan."""
+    models = runs.model_set.models
+    one_turn = len(plan.turns) == 1
+    rows_per_model = sum(int(held_out.sum()) for _, held_out in plan.turns)
+    asking = runs.asking.reporting(options.progress, rows_per_model, len(models))
+    turns, facts = {}, {}
     for name, model in models.items():
+        clock = Clock()
         with naming(name):
-            turns[name] = done = take_turns(model, rows, plan, objective, asking, clock := Clock())
-        facts[name] = _facts(done.model if len(plan.turns) == 1 else None, clock, done.fit_seconds)
+            turns[name] = done = take_turns(model, rows, plan, objective, asking, clock)
+        facts[name] = _describe_run(done.model if one_turn else None, clock, done.fit_seconds)
     if all(done.answers.scores is None for done in turns.values()):
         runs = runs.judging_scores(positive, any_given=False)
     if plan.dropped.any():
@@ -278,35 +309,40 @@ def _in_turns(
             labels={**batch.labels, TRUTH: batch.labels[TRUTH].with_gaps(plan.dropped)}
         )
 
-    def answered(chosen: Mask) -> RawBatch:
-        some: Array | slice = slice(None) if chosen.all() else chosen
-        return runs.answered(
-            batch._replace(features={}).take(some),
-            {x: y.answers.rows(some) for x, y in turns.items()},
-        )
+    def with_answers(chosen: Mask) -> RawBatch:
+        index: Array | slice = slice(None) if chosen.all() else chosen  # A slice copies nothing.
+        answers = {name: done.answers.rows(index) for name, done in turns.items()}
+        return runs.answered(batch._replace(features={}).take(index), answers)
 
-    void, notes, caveats = rows.void(), [plan.note], []
+    void = rows.void()
+    notes = [plan.note]
+    caveats = []
     fields: dict[str, Any] = {
         "trial": HeldRun(rows, plan.reported & ~void, turns, len(plan.turns)),
         "set_aside": plan.set_aside(void),
     }
-    if plan.turns[0][0] is not None:
+    training_rows, _ = plan.turns[0]
+    if training_rows is not None:
         unfitted = (name for name, model in models.items() if not isinstance(model, Fittable))
-        caveats += [f"Fitted for {objective}."] if objective else []
+        if objective:
+            caveats.append(f"Fitted for {objective}.")
         caveats += [f"{name} cannot be fitted, and is scored as it is." for name in unfitted]
         caveats.append(NO_REFITTING)
-        if len(plan.turns) == 1 and (plan.dropped | void).any():
+        if one_turn and (plan.dropped | void).any():
             notes.append("Ignored rows, and those with no truth or group, are of the whole table.")
         if len(rows) <= _MOST_LISTED_ROWS:
             fields["reported_rows"] = tuple(batch.positions()[plan.reported].tolist())
     if plan.validation is not None:
-        validation = Evidence.of(answered(plan.validation), runs.job)
-        fields["chosen"] = chosen = _choose(validation, facts, settings)
+        validation = Evidence.of(with_answers(plan.validation), runs.job)
+        fields["chosen"] = chosen = _choose_model(validation, facts, settings)
         notes.append(f"Chosen on the validation rows, by {settings.names[0]}: {chosen}.")
-    last, held = answered(read := plan.reported | plan.dropped | void), None
+    read = plan.reported | plan.dropped | void
+    answered = with_answers(read)
+    held = None
     if options.slices or options.errors:
-        held = HeldRows.of(last, runs.job)._replace(positions=batch.positions()[read])
-    return _Outcome(Evidence.of(last, runs.job), facts, notes, caveats, fields, held, last.repeats)
+        held = HeldRows.of(answered, runs.job)._replace(positions=batch.positions()[read])
+    evidence = Evidence.of(answered, runs.job)
+    return _Outcome(evidence, facts, notes, caveats, fields, held, answered.repeats)
 
 
 @recorded
@@ -326,18 +362,19 @@ def demo(models: Models = ("ratio", "bumpy"), rows: int = 20_000, **options: Any
     """
     named = ModelSet.of(models).models
     for name, model in named.items():
-        if extra := [feature for feature in model.features if feature not in FEATURES]:
+        if unknown := [feature for feature in model.features if feature not in FEATURES]:
             raise InputError(
-                f"{quoted(name)} reads {listed(extra)}, and the sample has only width and height."
+                f"{quoted(name)} reads {listed(unknown)}, and the sample has only width and height."
             )
-    given: dict[str, Any] = {
+    keywords: dict[str, Any] = {
         "fit": any(isinstance(model, Fittable) for model in named.values()),
         "slices": True,
         "title": f"A synthetic sample of {plural(rows, 'painting')}",
     } | options
-    check_whole(Option("seed"), seed := given.get("seed", 0), 0)
+    seed = keywords.get("seed", 0)
+    check_whole(Option("seed"), seed, 0)
     table = sample_paintings(rows, seed)
-    return benchmark(named, {**table, "ratio": table["height"] / table["width"]}, **given)
+    return benchmark(named, {**table, "ratio": table["height"] / table["width"]}, **keywords)
 
 
 def save_fitted(
@@ -367,8 +404,10 @@ def save_fitted(
     >>> save_fitted("ratio", sample_paintings(1000), "model.json").counted
     1000
     """
-    given, model_set = Options.of(locals(), DataOptions), ModelSet.of(model)
-    check_fittable(loaded := model_set.only)
+    given = Options.of(locals(), DataOptions)
+    model_set = ModelSet.of(model)
+    loaded = model_set.only
+    check_fittable(loaded)
     saving.check_can_be_saved(loaded)
     with ExitStack() as stack:
         loop, runs = open_for_models(model_set, data, given, stack)
@@ -383,12 +422,17 @@ def save_fitted(
 def _training_rows(model_set: ModelSet) -> dict[str, int]:
     """For each model that was saved after fitting, how many rows it had."""
     trainings = {name: saving.training_of(model) for name, model in model_set.models.items()}
-    return {name: x.rows for name, x in trainings.items() if x and isinstance(x.rows, int)}
+    return {
+        name: training.rows
+        for name, training in trainings.items()
+        if training and isinstance(training.rows, int)
+    }
 
 
 def _training_notes(
     runs: ModelRuns, digests: Mapping[str, Sequence[Array]], rows: int, allowed: bool
 ) -> list[str]:
+    """Refuse a saved model that was fitted on these very rows or, if that is `allowed`, note it."""
     models = runs.model_set.models
     suspects = (name for name in digests if runs.training_rows[name] == rows)
     trained = [name for name in suspects if saving.was_fitted_on(models[name], list(digests[name]))]
@@ -402,28 +446,31 @@ def _training_notes(
             " to see it anyway.",
         )
     return [
-        f"{x} was fitted on these rows: its score is a training score, and too high."
-        for x in trained
+        f"{name} was fitted on these rows: its score is a training score, and too high."
+        for name in trained
     ]
 
 
-def _facts(model: Model | None, clock: Clock, fit_seconds: float | None = None) -> Run:
+def _describe_run(model: Model | None, clock: Clock, fit_seconds: float | None = None) -> Run:
     parameters = None
-    with suppress(Exception):  # parameters are optional, and may be anything
-        if len(text := to_json(dict(model.parameters))) < _LONGEST_PARAMETERS:  # type: ignore[union-attr]
+    with suppress(Exception):  # Parameters are optional, and may be anything.
+        text = to_json(dict(model.parameters))  # type: ignore[union-attr]
+        if len(text) < _LONGEST_PARAMETERS:
             parameters = hiding_secrets(json.loads(text))
     return Run(
         parameters=parameters, rows_per_second=clock.rows_per_second, fit_seconds=fit_seconds
     )
 
 
-def _choose(validation: Evidence, runs: dict[str, Run], settings: Settings) -> str:
-    """The best model on the validation rows. Each run is told its score there."""
-    metric, merits = settings.find(settings.metrics[0]), {}
+def _choose_model(validation: Evidence, runs: dict[str, Run], settings: Settings) -> str:
+    """The best model on the validation rows. Each model's score there is recorded in `runs`."""
+    metric = settings.find(settings.metrics[0])
+    merits = {}
     for name, result in results_of(Views(validation.resolve()), settings).items():
-        if (value := result.value(metric)) == value:
+        value = result.value(metric)
+        if not math.isnan(value):
             runs[name] = msgspec.structs.replace(runs[name], validation_score=value)
-            strict = result._stricter(metric, None)
+            strict = result._strict_counts(metric, None)
             value = value if strict is None else metric(strict)
             merits[name] = value if metric.higher_is_better else -value
     if not merits:

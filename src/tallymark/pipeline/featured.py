@@ -44,14 +44,17 @@ def grouping(result: Result) -> str:
 
 
 def known_groups(result: Result) -> list[Group]:
-    """The groups that are judged, without that of the rows which have none."""
-    missing = result._views and result._views.evidence.job.missing_group
+    """The groups that are judged, except the one that collects rows with no group."""
+    missing = result._views.evidence.job.missing_group if result._views else None
     return [group for group in result._judged_groups if group != missing]
 
 
 def has_ordered_groups(result: Result) -> bool:
     """Whether the groups are times or ranges, which are read in their order."""
-    if len(result.by) != 1 or len(names := known_groups(result)) < 2:
+    if len(result.by) != 1:
+        return False
+    names = known_groups(result)
+    if len(names) < 2:
         return False
     if result._views is not None and result._views.groups_have_order:
         return True
@@ -62,7 +65,7 @@ def has_ordered_groups(result: Result) -> bool:
 
 def direction(report: Report) -> int:
     """1 if a higher value of the report's metric is better, and otherwise -1."""
-    with suppress(InputError):  # a stored metric of the user's may not be at hand
+    with suppress(InputError):  # A saved report has only the name of a user's metric.
         return 1 if report._settings.find(report.metric).higher_is_better else -1
     return 1
 
@@ -70,17 +73,21 @@ def direction(report: Report) -> int:
 def weakest_first(report: Report, result: Result) -> Array:
     """The positions of the groups, with the surely weak first and those below `min_group` last.
 
-    A group ranks by the best that it could well be, so that 1 right of 27 comes before 0 of 1.
-    That is Wilson's bound on the metric's range, which is only a guide where it is no proportion.
+    A group ranks by the best value that it could plausibly have, so that 1 right of 27 comes
+    before 0 of 1. That value is the upper Wilson bound, once the metric is scaled to run from 0 to
+    1. For a metric that is not a proportion, it is only a guide.
     """
-    values, rows = result.by_group(report.metric), result._group_rows
+    values = result.by_group(report.metric)
+    rows = result._group_rows
     merits = direction(report) * values.array
     with suppress(InputError):
         metric = report._settings.find(report.metric)
-        if np.isfinite(span := metric.high - metric.low):
+        span = metric.high - metric.low
+        if np.isfinite(span):
             worst = metric.low if metric.higher_is_better else -metric.high
-            share, square = ((merits - worst) / span).clip(0, 1), z_value(0.025) ** 2
+            share = ((merits - worst) / span).clip(0, 1)
+            z_squared = z_value(0.025) ** 2
             size = np.fmin(rows, list(values.denominators.values()) if metric.label else rows)
-            reach = np.sqrt(square * (size * share * (1 - share) + square / 4))
-            merits = (size * share + square / 2 + reach) / (size + square)
+            margin = np.sqrt(z_squared * (size * share * (1 - share) + z_squared / 4))
+            merits = (size * share + z_squared / 2 + margin) / (size + z_squared)
     return np.lexsort((merits, result._small))

@@ -1,7 +1,7 @@
 """Results that were stored without their evidence, as all of format 1 were.
 
-Their values were interpreted before they were stored, so what adds up is each model's matrices,
-scores and sets of labels, apart. Nothing pairs two models' rows, so a sum has no verdicts.
+Their values were interpreted before they were stored, so each model's matrices, scores and sets of
+labels are added separately. Nothing pairs two models' rows, so a sum has no verdicts.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ from tallymark.pipeline import schema
 from tallymark.pipeline.results import Result
 from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.stored_figures import Matrix, without_unused_labels
-from tallymark.pipeline.views import ONE_SCORE, Part
+from tallymark.pipeline.views import THRESHOLD_NOTE, Part
 from tallymark.scores.labelled_scores import LabelledScores
 from tallymark.scores.tally import read_tally
 
@@ -44,13 +44,19 @@ def caveats_in(notes: Iterable[str]) -> tuple[str, ...]:
 def read_results(report: schema.StoredReport, settings: Settings) -> dict[str, Result]:
     """The results of a report, from the matrices and tallies that were stored with its figures."""
     results = {}
-    for kept in report.results:
-        matrix, groups = None if kept.matrix is None else matrix_in(kept.matrix), None
-        if matrix is not None and kept.by:
-            tables = {x.key: [without_unused_labels(matrix_in(x.matrix))] for x in kept.groups}
-            groups = _by_group(kept.by, tables, matrix)
-        parts = {None: _read_part(kept)} | {group.key: _read_part(group) for group in kept.groups}
-        results[kept.name] = _result(kept.name, matrix, groups, kept.by, parts, settings)
+    for stored in report.results:
+        matrix = None if stored.matrix is None else matrix_in(stored.matrix)
+        groups = None
+        if matrix is not None and stored.by:
+            tables = {
+                group.key: [without_unused_labels(matrix_in(group.matrix))]
+                for group in stored.groups
+            }
+            groups = _by_group(stored.by, tables, matrix)
+        parts = {None: _read_part(stored)} | {
+            group.key: _read_part(group) for group in stored.groups
+        }
+        results[stored.name] = _result(stored.name, matrix, groups, stored.by, parts, settings)
     return results
 
 
@@ -62,18 +68,17 @@ def summed_results(
     settings: Settings,
 ) -> tuple[dict[str, Result], tuple[Label, ...]]:
     """The sum of each model's results, and the classes that were named, as the sum spells them."""
-    every = [result for own in shards.values() for result in own]
-    # A sum of two orders would forget that its classes were named.
-    named = [
-        *named,
-        *(x for y in every if y.matrix and y.matrix.declared_order for x in y.matrix.labels),
-    ]
-    labels = [*named, *(label for result in every for label in _classes(result))]
+    all_shards = [result for model_shards in shards.values() for result in model_shards]
+    matrices = [result.matrix for result in all_shards if result.matrix]
+    # A declared order names its classes, and a sum of two different orders would forget that.
+    declared = (label for matrix in matrices if matrix.declared_order for label in matrix.labels)
+    named = [*named, *declared]
+    labels = [*named, *(label for result in all_shards for label in _all_classes(result))]
     respell = stored_speller(labels, spelling)
     if spelling == "ask":
         check_spellings(map(respell, labels))
-    classes = {respell(x) for result in every if result.matrix for x in result.matrix.labels}
-    if len(classes) > 2 and any(ONE_SCORE in note for note in notes):
+    classes = {respell(label) for matrix in matrices for label in matrix.labels}
+    if len(classes) > 2 and any(THRESHOLD_NOTE in note for note in notes):
         raise InputError(
             "One column of scores predicts one of two classes, but together the parts have "
             f"{listed(sorted(classes, key=str))}. Score each with all of those as ",
@@ -81,39 +86,50 @@ def summed_results(
             ".",
         )
     if spelling is not None:
-        _refuse_lost_words(every)
+        _refuse_lost_words(all_shards)
 
-    groups = [group_values(group) for result in every for group in result.group_names]
+    groups = [group_values(group) for result in all_shards for group in result.group_names]
     spellers = [stored_speller(column, spelling) for column in zip(*groups, strict=True)]
-    for spell, column in zip(spellers, zip(*groups, strict=True), strict=True):
-        check_spellings(map(spell, column if spelling == "ask" else ()), of_groups=True)
+    if spelling == "ask":
+        for spell, column in zip(spellers, zip(*groups, strict=True), strict=True):
+            check_spellings(map(spell, column), of_groups=True)
 
     def regroup(group: Group) -> Any:
-        values = tuple(spell(x) for spell, x in zip(spellers, group_values(group), strict=True))
-        return values if values[1:] else values[0]
+        pairs = zip(spellers, group_values(group), strict=True)
+        values = tuple(spell(value) for spell, value in pairs)
+        return values if len(values) > 1 else values[0]
 
-    results = {x: _summed(x, own, respell, regroup, settings) for x, own in shards.items()}
+    results = {
+        name: _summed_result(name, model_shards, respell, regroup, settings)
+        for name, model_shards in shards.items()
+    }
     return results, tuple(dict.fromkeys(map(respell, named)))
 
 
-def losses(shards: Mapping[str, Sequence[Result]], sums: Mapping[str, Result]) -> Iterator[str]:
-    """Notes on what each model's shards had, and their sum has not."""
-    every = [(shard, sums[name]) for name, some in shards.items() for shard in some]
-    if any(shard.matrix for shard, _ in every) and not all(x.matrix for x in sums.values()):
+def notes_on_losses(
+    shards: Mapping[str, Sequence[Result]], sums: Mapping[str, Result]
+) -> Iterator[str]:
+    """Notes on what each model's shards had, and their sum lacks."""
+    pairs = [(shard, sums[name]) for name, model_shards in shards.items() for shard in model_shards]
+    if any(shard.matrix for shard, _ in pairs) and not all(total.matrix for total in sums.values()):
         problem = "A part has no confusion matrix, so the sum has none."
         remedy = " If that part has a single class, list both in ", Option("labels"), "."
         yield for_any_reader((problem, remedy))
-    if any(shard.comparison for shard, _ in every):
+    if any(shard.comparison for shard, _ in pairs):
         yield "Some parts were stored without their evidence, so verdicts are left out."
-    if lost := {x.name for shard, x in every if "roc_auc" in shard.metrics and x.curves is None}:
-        if any(x.curves is not None for x in sums.values()):  # a rule would pass on those alone
+    lost = {
+        total.name for shard, total in pairs if "roc_auc" in shard.metrics and total.curves is None
+    }
+    if lost:
+        # A rule on scores would judge only the models that kept theirs, and could pass on those.
+        if any(total.curves is not None for total in sums.values()):
             raise InputError(
                 f"Only some parts have scores for {listed(sorted(lost))}. Score the shards alike."
             )
         yield "The scores of some parts were not kept, or not alike, and are left out."
 
 
-def _summed(
+def _summed_result(
     name: str, shards: Sequence[Result], respell: Spell, regroup: Spell, settings: Settings
 ) -> Result:
     members: dict[Group, list[tuple[Result, Group | None]]] = defaultdict(list)
@@ -121,21 +137,24 @@ def _summed(
         for group in shard.group_names:
             members[regroup(group)].append((shard, group))
     order = sorted(
-        members, key=lambda group: [(isinstance(x, str), x) for x in group_values(group)]
+        members,
+        key=lambda group: [(isinstance(value, str), value) for value in group_values(group)],
     )
 
     def respelled(table: CountTable) -> CountTable:
         columns = {role: column.mapped(respell) for role, column in table.columns.items()}
         return table._replace(columns=columns)
 
-    matrix, groups, by = None, None, shards[0].by
+    by = shards[0].by
+    matrix = groups = None
     matrices = [shard.matrix for shard in shards if shard.matrix]
     if len(matrices) == len(shards):
-        total = CountTable.sum([respelled(table_of(x)) for x in matrices])
+        total = CountTable.sum([respelled(table_of(part)) for part in matrices])
         matrix = matrix_of(resolve(total, AS_COUNTED).coded(PREDICTED))
         tables = {
             key: [
-                respelled(without_unused_labels(x.matrix_of(y) or matrix)) for x, y in members[key]
+                respelled(without_unused_labels(shard.matrix_of(group) or matrix))
+                for shard, group in members[key]
             ]
             for key in order
         }
@@ -155,58 +174,62 @@ def _summed(
 
 
 def _summed_parts(members: Sequence[tuple[Result, Group | None]], respell: Spell) -> Part:
-    """Scores add only if every part has them, and for the same classes."""
+    """The sum of some parts. Scores add only if every part has them, for the same classes."""
     parts = [result._part(group) for result, group in members]
-    scores, tags = None, None
-    some = [_respelled_scores(part.scores, respell) for part in parts if part.scores]
-    kinds = {
-        (x.labels if x.positive is None else x.positive, x.table.logits, any(x.table.clusters))
-        for x in some
-        if x.table.rows
-    }
-    if len(some) == len(parts) and len(kinds) < 2:
-        scores = reduce(LabelledScores.plus, some)
+    scores = multilabel = None
+    addends = [_respelled_scores(part.scores, respell) for part in parts if part.scores]
+    kinds = {_kind_of_scores(addend) for addend in addends if addend.table.rows}
+    if len(addends) == len(parts) and len(kinds) < 2:
+        scores = reduce(LabelledScores.plus, addends)
         scores = scores._replace(table=scores.table.settled())
     if all(part.multilabel for part in parts):
-        tags = Multilabel.merged(
-            _respelled_sets(x.multilabel, respell) for x in parts if x.multilabel
+        multilabel = Multilabel.merged(
+            _respelled_sets(part.multilabel, respell) for part in parts if part.multilabel
         )
-    true = {respell(x) for result, group in members for x in result._true_classes(group)}
-    return Part(scores, tags, true, {respell(x) for part in parts for x in part.lost_classes})
+    true = {respell(label) for result, group in members for label in result._true_classes(group)}
+    lost = {respell(label) for part in parts for label in part.lost_classes}
+    return Part(scores, multilabel, true, lost)
+
+
+def _kind_of_scores(scores: LabelledScores) -> tuple[object, ...]:
+    """What two parts' scores must agree on before they can be added."""
+    scored = scores.labels if scores.positive is None else scores.positive
+    return scored, scores.table.logits, any(scores.table.clusters)
 
 
 def _respelled_scores(scores: LabelledScores, respell: Spell) -> LabelledScores:
     positive = None if scores.positive is None else respell(scores.positive)
-    orders = frozenset(x._replace(labels=tuple(map(respell, x.labels))) for x in scores.orders)
+    orders = frozenset(
+        order._replace(labels=tuple(map(respell, order.labels))) for order in scores.orders
+    )
     return scores._replace(
         labels=tuple(map(respell, scores.labels)), positive=positive, orders=orders
     )
 
 
-def _respelled_sets(tags: Multilabel[Label], respell: Spell) -> Multilabel[Label]:
-    labels = tuple(map(respell, tags.labels))
-    if labels != tags.labels and (len(set(labels)) < len(labels) or tags.clusters):
+def _respelled_sets(multilabel: Multilabel[Label], respell: Spell) -> Multilabel[Label]:
+    labels = tuple(map(respell, multilabel.labels))
+    if labels != multilabel.labels and (len(set(labels)) < len(labels) or multilabel.clusters):
         problem = "Two labels of one result can only be made one by scoring it again with "
         raise InputError(problem, Option("spelling", "merge"), ".")
-    return attrs.evolve(tags, labels=labels)
+    return attrs.evolve(multilabel, labels=labels)
 
 
 def _by_group(
     by: tuple[str, ...], tables: Mapping[Group, Sequence[CountTable]], overall: Matrix
 ) -> ByGroup[Label]:
-    """The matrices of groups, from some tables of each."""
-    parts = [table_of(overall).take(slice(0))]
+    """The matrices of groups, each the sum of that group's tables."""
+
+    def in_group(table: CountTable, code: int) -> CountTable:
+        column = CodedColumn("", np.zeros(table.size, np.int8), [code])
+        return table._replace(columns={GROUP: column, **table.columns})
+
+    # The sum starts from an empty table that has the columns of the overall matrix.
+    numbered = [in_group(table_of(overall).take(slice(0)), 0)]
     left_out = np.zeros((2, len(tables)), np.int64)
-    positions = [0]
-    for position, own in enumerate(tables.values()):
-        parts, positions = [*parts, *own], positions + [position] * len(own)
-        left_out[:, position] = np.sum([(table.dropped, table.ignored) for table in own], axis=0)
-    numbered = [
-        table._replace(
-            columns={GROUP: CodedColumn("", np.zeros(table.size, np.int8), [i]), **table.columns}
-        )
-        for table, i in zip(parts, positions, strict=True)
-    ]
+    for code, addends in enumerate(tables.values()):
+        numbered += [in_group(table, code) for table in addends]
+        left_out[:, code] = np.sum([(table.dropped, table.ignored) for table in addends], axis=0)
     policy = Policy.of(overall.labels, "wrong", None)
     policy = policy._replace(order=Order(overall.labels, overall.declared_order))
     resolved = resolve(CountTable.sum(numbered), policy)
@@ -218,31 +241,38 @@ def _by_group(
 
 
 def _refuse_lost_words(results: Sequence[Result]) -> None:
-    """Among numbers a file's `NA` is missing, and among words a label. No part knew the others."""
+    """Refuse a sum in which one part may have dropped what another would keep as a label.
+
+    Among numbers a file's `NA` is a missing value, but among words it is a label. Each part
+    decided that without knowing the others.
+    """
     matrices = [(result.matrix, result.group_names) for result in results if result.matrix]
-    lost = [bool(x.dropped or x.missing_predictions.array.any()) for x, _ in matrices]
-    columns = {"class": [set(map(str, x.labels)) for x, _ in matrices]}
-    for i, name in enumerate(results[0].by):
+    had_missing = [
+        bool(matrix.dropped or matrix.missing_predictions.array.any()) for matrix, _ in matrices
+    ]
+    columns = {"class": [set(map(str, matrix.labels)) for matrix, _ in matrices]}
+    for position, name in enumerate(results[0].by):
         columns[f"group of {quoted(name)}"] = [
-            {str(group_values(x)[i]) for x in own} for _, own in matrices
+            {str(group_values(group)[position]) for group in groups} for _, groups in matrices
         ]
     for what, parts in columns.items():
-        words = [sorted(x for x in part if not is_number_or_boolean(x)) for part in parts]
-        found = next(filter(None, words), None)
-        numbers_lost = any(
-            gaps and part and not own for gaps, part, own in zip(lost, parts, words, strict=True)
+        words = [sorted(text for text in part if not is_number_or_boolean(text)) for part in parts]
+        first_words = next(filter(None, words), None)
+        missing_among_numbers = any(
+            missing and values and not its_words
+            for missing, values, its_words in zip(had_missing, parts, words, strict=True)
         )
-        if found and numbers_lost:
+        if first_words and missing_among_numbers:
             raise InputError(
-                f"{listed(found)} is a {what} in one part. Another has only numbers, and may have "
-                "taken a word such as NA for a missing value. Score the parts again."
+                f"{listed(first_words)} is a {what} in one part. Another has only numbers, and may "
+                "have taken a word such as NA for a missing value. Score the parts again."
             )
 
 
-def _read_part(kept: schema.StoredResult | schema.StoredGroup) -> Part:
-    scores = read_tally(kept.tally)[1] if kept.tally else None
-    tags = multilabel_in(kept.multilabel) if kept.multilabel else None
-    return Part(scores, tags, kept.true_classes, kept.lost_classes)
+def _read_part(stored: schema.StoredResult | schema.StoredGroup) -> Part:
+    scores = read_tally(stored.tally)[1] if stored.tally else None
+    multilabel = multilabel_in(stored.multilabel) if stored.multilabel else None
+    return Part(scores, multilabel, stored.true_classes, stored.lost_classes)
 
 
 def _result(
@@ -253,11 +283,11 @@ def _result(
     parts: Mapping[Any, Part],
     settings: Settings,
 ) -> Result:
-    curves = scores.curves() if (scores := parts[None].scores) else None
+    curves = parts[None].curves()
     return Result(name, matrix, groups, curves, by=by, settings=settings, parts=parts)
 
 
-def _classes(result: Result) -> list[Label]:
+def _all_classes(result: Result) -> list[Label]:
     counts, scores = result._counts_of(None), result._part(None).scores
     labels = [*(counts.labels if counts else ()), *(scores.labels if scores else ())]
     return [*labels, *result._true_classes(None), *result._part(None).lost_classes]

@@ -12,7 +12,7 @@ from tallymark.evidence.tidying import SPELLINGS, Spelling
 from tallymark.files.formats import reading_json
 from tallymark.files.paths import expand, skipped_note
 from tallymark.pipeline.origin import origin_of, origin_of_sum, recorded
-from tallymark.pipeline.report import Report, judged_again, restored, settings_of_sum, summed
+from tallymark.pipeline.report import Report, recheck_rules, restored, settings_of_sum, sum_reports
 from tallymark.pipeline.reporter import Reporter, ReportOptions
 from tallymark.pipeline.requirements import Checks
 from tallymark.sources.options import Options, Path, as_paths
@@ -48,7 +48,7 @@ def merge(
     check_choice("spelling", spelling, (*SPELLINGS, None))
     names, skipped = expand(as_paths(paths))
     reporter = Reporter(options)
-    Options.of({"options": reporter.others})
+    Options.of({"options": reporter.others})  # This refuses any unknown keyword.
     reporter.check_outputs(names)
     parts = {}
     for name in names:
@@ -61,15 +61,15 @@ def merge(
 
     reports = list(parts.values())
     stored = settings_of_sum(reports, reporter.settings.without)
-    report = summed(parts, reporter.over(stored), spelling)
+    report = sum_reports(parts, reporter.override(stored), spelling)
     origin = origin_of_sum((part.origin for part in reports), origin_of(names))
     notes = (*skipped_note(skipped), *report.notes)
-    checks = Checks() if options.get("require") else judged_again(reports, report)
+    checks = Checks() if options.get("require") else recheck_rules(reports, report)
     return reporter.deliver(attrs.evolve(report, notes=notes, checks=checks, origin=origin))
 
 
 def _with_digest(part: Report) -> Report:
-    """The same report. If it has rows of files, its origin gets a hash of its counts."""
+    """The same report, with a hash of its counts in its origin if its rows came from files."""
     origin = part.origin
     if not (origin and origin.files and part.rows.read) or "-" in origin.files:
         return part
@@ -83,9 +83,14 @@ def _refuse_copies(parts: Mapping[str, Report]) -> None:
     """Refuse two results of the same files with the same counts, as a retried job leaves."""
     seen: dict[object, str] = {}
     for name, part in parts.items():
-        for job in (part.origin, *part.origin.parts) if part.origin else ():
-            files = frozenset(map(os.path.normpath, job.files))
-            if job.digest and (first := seen.setdefault((files, job.digest), name)) != name:
+        if not part.origin:
+            continue
+        for origin in (part.origin, *part.origin.parts):
+            if not origin.digest:
+                continue
+            files = frozenset(map(os.path.normpath, origin.files))
+            first = seen.setdefault((files, origin.digest), name)
+            if first != name:
                 raise InputError(
                     f"{first} and {name} hold results of the same files with the same counts, so "
                     "those rows would count twice. Leave one out or, if the rows did differ, give "
@@ -100,7 +105,9 @@ def _refuse_one_truth_twice(parts: Mapping[str, Report]) -> None:
         origin, evidence = part.origin, part._evidence
         if not (origin and evidence and evidence.job.missing == "wrong"):
             continue
-        for truth_file in origin.truth_files if "id" in dict(origin.columns) else ():
+        if "id" not in dict(origin.columns):
+            continue
+        for truth_file in origin.truth_files:
             first, files = seen.setdefault((truth_file, part.rows.read), (name, origin.files))
             if files != origin.files:
                 raise InputError(

@@ -18,11 +18,10 @@ from tallymark.pipeline.unfinished import recording_errors
 from tallymark.render.tables import DisplayTable, Record
 from tallymark.sources.secrets import without_secrets
 
-"""Written here, since asking the installation for it would slow the start of every command."""
 P = ParamSpec("P")
 R = TypeVar("R")
 _MOST_ITEMS = 20
-_UNTOLD = "scheduler", "progress"
+_UNRECORDED_KEYWORDS = "scheduler", "progress"
 """These change no result, and an address would tell strangers of a private network."""
 _call: ContextVar[Callable[[], str] | None] = ContextVar("call", default=None)
 
@@ -57,14 +56,20 @@ class Origin(Record):
     digest: str = attrs.field(default="", eq=False)
     truth_files: tuple[str, ...] = ()
 
-    def _renamed(self) -> list[str]:
-        """What a sum says of parts whose columns of one role had different names."""
+    def _notes_on_renamed_columns(self) -> list[str]:
+        """For a sum, a note on each role that the parts filled with different columns."""
         notes = []
-        roles = [(*x.columns, *(("scores", name) for *_, name in x.scores)) for x in self.parts]
-        for role in dict.fromkeys(own for pairs in roles for own, _ in pairs):
-            names = {frozenset(name for own, name in pairs if own == role) for pairs in roles}
-            if len(names := names - {frozenset()}) > 1:
-                columns = listed(sorted(frozenset().union(*names)))
+        columns_of_parts = [
+            (*part.columns, *(("scores", column) for *_, column in part.scores))
+            for part in self.parts
+        ]
+        for role in dict.fromkeys(role for pairs in columns_of_parts for role, _ in pairs):
+            choices = {
+                frozenset(column for its_role, column in pairs if its_role == role)
+                for pairs in columns_of_parts
+            } - {frozenset()}
+            if len(choices) > 1:
+                columns = listed(sorted(frozenset().union(*choices)))
                 notes.append(f"The parts took their {role} from different columns: {columns}.")
         return notes
 
@@ -73,9 +78,15 @@ class Origin(Record):
         rows += [["a part", call] for call in dict.fromkeys(part.call for part in self.parts)]
         rows.append([plural(len(self.files), "file"), ", ".join(self.files)])
         for role in dict(self.columns):
-            rows.append([role, ", ".join(name for own, name in self.columns if own == role)])
+            rows.append(
+                [role, ", ".join(name for its_role, name in self.columns if its_role == role)]
+            )
         for model in dict.fromkeys(name for name, _, _ in self.scores):
-            pairs = (f"{column} for the class {x}" for of, x, column in self.scores if of == model)
+            pairs = (
+                f"{column} for the class {label}"
+                for its_model, label, column in self.scores
+                if its_model == model
+            )
             rows.append([f"scores of {model}", ", ".join(pairs)])
         versions = dict.fromkeys(origin.version for origin in (self, *self.parts))
         rows.append(["version", f"tallymark {', '.join(versions)}"])
@@ -90,7 +101,10 @@ def origin_of(
 ) -> Origin:
     """The origin of the `recorded` call that is running. Each keyword is a role of columns."""
     call = _call.get()
-    roles = ((role, [x] if isinstance(x, str) else x or ()) for role, x in columns.items())
+    roles = (
+        (role, [value] if isinstance(value, str) else value or ())
+        for role, value in columns.items()
+    )
     return Origin(
         call() if call else "",
         tuple(without_secrets(os.fspath(name)) for name in files if name),
@@ -100,21 +114,24 @@ def origin_of(
     )
 
 
-def origin_of_sum(origins: Iterable[Origin | None], own: Origin) -> Origin:
-    """The origin of a sum: its own call and files, and all that its parts have."""
-    whole = [origin for origin in origins if origin]
-    parts = {(x, x.digest): x for origin in whole for x in origin.parts or [origin]}.values()
+def origin_of_sum(origins: Iterable[Origin | None], base: Origin) -> Origin:
+    """The origin of a sum: the call and files of `base`, and all that its parts have."""
+    known = [origin for origin in origins if origin]
+    # Equality ignores the digest, which must still tell two parts apart.
+    parts = {
+        (part, part.digest): part for origin in known for part in origin.parts or [origin]
+    }.values()
     return attrs.evolve(
-        own,
-        files=tuple(dict.fromkeys(x for origin in (own, *whole) for x in origin.files)),
-        columns=tuple(dict.fromkeys(x for part in parts for x in part.columns)),
-        scores=tuple(dict.fromkeys(x for part in parts for x in part.scores)),
+        base,
+        files=tuple(dict.fromkeys(file for origin in (base, *known) for file in origin.files)),
+        columns=tuple(dict.fromkeys(column for part in parts for column in part.columns)),
+        scores=tuple(dict.fromkeys(column for part in parts for column in part.scores)),
         parts=tuple(parts),
     )
 
 
 def recorded(job: Callable[P, R]) -> Callable[P, R]:
-    """Let `origin_of` know how a public function was called, and its JUnit file how it ended."""
+    """Record a public function's call for `origin_of`, and any error in its JUnit file."""
 
     @wraps(job)
     def run(*arguments: P.args, **keywords: P.kwargs) -> R:
@@ -154,32 +171,40 @@ def _python_call(
     job: Callable[..., object], arguments: Iterable[object], keywords: Mapping[str, object]
 ) -> str:
     def safe(key: str, value: object) -> str:
-        return _data(value) if key == "data" else _written(value)
+        return _data_text(value) if key == "data" else _option_text(value)
 
-    named = [f"{key}={safe(key, value)}" for key, value in keywords.items() if key not in _UNTOLD]
-    listed = [*map(safe, job.__code__.co_varnames, arguments), *named]
-    return f"tallymark.{job.__name__}({', '.join(listed)})"
+    named = [
+        f"{key}={safe(key, value)}"
+        for key, value in keywords.items()
+        if key not in _UNRECORDED_KEYWORDS
+    ]
+    texts = [*map(safe, job.__code__.co_varnames, arguments), *named]
+    return f"tallymark.{job.__name__}({', '.join(texts)})"
 
 
-def _data(data: object) -> str:
-    """Paths are told, and rows never are."""
-    several = data if isinstance(data, list | tuple) else [data]
-    if all(isinstance(x, str | os.PathLike) for x in several):
-        return _written(data)
+def _data_text(data: object) -> str:
+    """The `data` argument as text. Paths are written out, but rows never are."""
+    items = data if isinstance(data, list | tuple) else [data]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        return _option_text(data)
     return "<table>" if isinstance(data, Mapping) else f"<{type(data).__name__}>"
 
 
-def _written(value: object) -> str:
-    """An option as it was written. Of models and other objects, only the kind is told."""
+def _option_text(value: object) -> str:
+    """An option as it was written. A model or any other object shows only its type."""
     if isinstance(value, str | os.PathLike):
         return repr(without_secrets(str(os.fspath(value))))
     if value is None or isinstance(value, Number):
         return str(value)
     if isinstance(value, Mapping):
-        brackets, items = "{}", (f"{_written(k)}: {_written(v)}" for k, v in value.items())
+        opening, closing = "{", "}"
+        items = (f"{_option_text(key)}: {_option_text(item)}" for key, item in value.items())
     elif isinstance(value, list | tuple | set | frozenset):
-        brackets, items = "[]", (_written(x) for x in value)
+        opening, closing = "[", "]"
+        items = (_option_text(item) for item in value)
     else:
         return f"<{type(value).__name__}>"
     shown = list(islice(items, _MOST_ITEMS))
-    return brackets[0] + ", ".join(shown + ["..."] * (len(value) > len(shown))) + brackets[1]
+    if len(value) > len(shown):
+        shown.append("...")
+    return opening + ", ".join(shown) + closing

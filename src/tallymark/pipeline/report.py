@@ -31,7 +31,7 @@ from tallymark.inputs.values import Label
 from tallymark.pipeline import format_1, schema, stored_figures
 from tallymark.pipeline.origin import Origin, origin_of_sum
 from tallymark.pipeline.requirements import Checks, Requirement
-from tallymark.pipeline.results import Result, compared, rank, results_of
+from tallymark.pipeline.results import Result, compare_with_baseline, rank, results_of
 from tallymark.pipeline.schema import REPORT_FORMAT, SET_ASIDE, Check, Place, RowCounts, StoredPlace
 from tallymark.pipeline.settings import Settings
 from tallymark.pipeline.views import Views
@@ -158,7 +158,8 @@ class Report(Shown):
         parsed = list({rule.text: rule for rule in parsed}.values())
         results = list(self.results.values())
         return Checks(
-            tuple(x for rule in parsed for x in rule.checks(results, self._named)), self.rows
+            tuple(outcome for rule in parsed for outcome in rule.checks(results, self._named)),
+            self.rows,
         )
 
     def to_dict(self, prefix: str = "") -> dict[str, float]:
@@ -177,7 +178,7 @@ class Report(Shown):
         1.0
         """
         pairs: list[tuple[str, float]] = [
-            (f"rows_{k}", v) for k, v in self.rows._known().items() if v is not None
+            (f"rows_{fate}", rows) for fate, rows in self.rows._known().items() if rows is not None
         ]
         for result in self.results.values():
             model = f"{result.name}/" if len(self.results) > 1 else ""
@@ -185,10 +186,11 @@ class Report(Shown):
             for group, figures in stored_figures.group_figures(result).items():
                 path = f"{model}{', '.join(result.by)}={group_name(group)}/"
                 pairs += [(path + name, value) for name, value in figures.items()]
-        if twice := [name for name, uses in Counter(name for name, _ in pairs).items() if uses > 1]:
+        repeated = [key for key, uses in Counter(key for key, _ in pairs).items() if uses > 1]
+        if repeated:
             raise InputError(
-                f"Two figures would have the key {quoted(twice[0])}. Rename a model, a group or a "
-                "metric in it."
+                f"Two figures would have the key {quoted(repeated[0])}. Rename a model, a group or "
+                "a metric in it."
             )
         return {prefix + name: float(value) for name, value in pairs}
 
@@ -202,7 +204,7 @@ class Report(Shown):
         >>> report.to_json()
         '{"format": 2, "results": [{...}'
         """
-        evidence = self._evidence and store_evidence(self._evidence)
+        evidence = store_evidence(self._evidence) if self._evidence else None
         stored = self._stored(with_scores=evidence is None)
         return schema.report_text(replace(stored, origin=self.origin, evidence=evidence))
 
@@ -211,7 +213,8 @@ class Report(Shown):
         return schema.StoredReport(
             format=REPORT_FORMAT,
             results=tuple(
-                stored_figures.store(x, baseline, with_scores) for x in self.results.values()
+                stored_figures.store_result(result, baseline, with_scores)
+                for result in self.results.values()
             ),
             notes=self.notes,
             title=self.title,
@@ -302,8 +305,9 @@ class Report(Shown):
         parts = list(reports)
         if not parts or not all(isinstance(part, Report) for part in parts):
             raise InputError("Only reports can be merged, and there must be at least one.")
-        total = summed({f"report {i}": x for i, x in enumerate(parts)}, settings_of_sum(parts))
-        return attrs.evolve(total, checks=judged_again(parts, total))
+        by_name = {f"report {position}": part for position, part in enumerate(parts)}
+        total = sum_reports(by_name, settings_of_sum(parts))
+        return attrs.evolve(total, checks=recheck_rules(parts, total))
 
     def __add__(self, other: "Report") -> "Report":
         return self.merged([self, other]) if isinstance(other, Report) else NotImplemented
@@ -314,10 +318,11 @@ class Report(Shown):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Report):
             return NotImplemented
-        return (
-            len({schema.report_text(x._stored(with_scores=not x._evidence)) for x in (self, other)})
-            == 1
+        ours, theirs = (
+            schema.report_text(report._stored(with_scores=not report._evidence))
+            for report in (self, other)
         )
+        return ours == theirs
 
     def __hash__(self) -> int:
         return hash((self.title, self.rows))
@@ -326,7 +331,7 @@ class Report(Shown):
         return Report.from_json, (self.to_json(),)
 
     def _need_rows(self) -> None:
-        """A shard may have no rows, but such a report is of no use alone."""
+        """Refuse a report that has no rows. A shard may have none, but is then of no use alone."""
         if self.rows.read == 0:
             raise no_rows_error(self.title, of_files=bool(self.origin and self.origin.files))
         if not self._has_rows:
@@ -350,24 +355,25 @@ def report_of(
     settings: Settings,
     title: str,
     notes: Sequence[str] = (),
-    set_aside: Mapping[str, int] | None = None,
+    set_aside: Mapping[str, int] = MappingProxyType({}),
     **fields: Any,
 ) -> Report:
     """The report of some evidence. Rows that a split `set_aside` were read, and are not in it."""
-    views, counts = Views(resolved), resolved.counts
+    views = Views(resolved)
     predictions = any(map(views.predicts, resolved.models))
-    settings = settings.for_rows(sets=counts.policy.sets, predictions=predictions)
+    settings = settings.for_rows(sets=resolved.counts.policy.sets, predictions=predictions)
     settings = attrs.evolve(settings, classes=not raw.job.correct)
-    results, refusals = compared(results_of(views, settings), settings.metrics[0])
+    results, refusals = compare_with_baseline(results_of(views, settings), settings.metrics[0])
     notes = (*notes, *views.notes(settings), *settings.notes, *refusals)
-    read, kept = raw.rows + sum((set_aside or {}).values()), counts.kept
-    rows = RowCounts(read, kept.rows_in(), kept.dropped, kept.ignored, **(set_aside or {}))
+    read = raw.rows + sum(set_aside.values())
+    kept = resolved.counts.kept
+    rows = RowCounts(read, kept.rows_in(), kept.dropped, kept.ignored, **set_aside)
     fields |= {"named": resolved.named, "spelling": raw.job.spelling, "evidence": raw}
     return Report(title, results, rows, notes, settings=settings, **fields)
 
 
 def rows_of(result: Result) -> RowCounts:
-    """What one result shows of the rows. A weighted matrix does not know how many it counted."""
+    """The row counts that one result implies. A weighted matrix does not know how many it has."""
     counts = result._counts_of(None) or result.curves
     dropped, ignored = (0, 0) if counts is None else (counts.dropped, counts.ignored)
     if result.multilabel is not None:
@@ -383,30 +389,32 @@ def restored(document: object) -> Report:
     """The report in a JSON object."""
     stored = schema.read_report(document)
     first, last = stored.results[0], stored.results[-1]
-    compared_on = last.comparison or first.gap  # the first release stored its metric only there
+    # A report that lists no `metrics` names its metric only in a comparison or a gap.
+    compared_on = last.comparison or first.gap
     check_level(stored.level)
-    metrics = stored.metrics or [compared_on.metric if compared_on else "accuracy"]
-    sets = first.multilabel is not None
     settings = Settings(
-        metrics,
-        stored.level,
-        stored.seed,
-        sets,
-        stored.without,
-        stored.usual_metric,
-        stored.unseen,
-        stored.min_group,
+        metrics=stored.metrics or [compared_on.metric if compared_on else "accuracy"],
+        level=stored.level,
+        seed=stored.seed,
+        multilabel=first.multilabel is not None,
+        without=stored.without,
+        usual=stored.usual_metric,
+        unseen=stored.unseen,
+        min_group=stored.min_group,
         classes=not (stored.evidence and stored.evidence.job.correct),
     )
 
-    evidence, notes = None, stored.notes or ()
+    notes = stored.notes or ()
     if stored.evidence is None:
-        results, caveats = format_1.read_results(stored, settings), format_1.caveats_in(notes)
+        evidence = None
+        results = format_1.read_results(stored, settings)
+        caveats = format_1.caveats_in(notes)
     else:
         with refusing_damage("a saved result"):
             evidence = read_evidence(stored.evidence)
-            results, caveats = results_of(Views(evidence.resolve()), settings), stored.caveats
-            need([x.name for x in stored.results] == list(results), "the models")
+            results = results_of(Views(evidence.resolve()), settings)
+            need([result.name for result in stored.results] == list(results), "the models")
+        caveats = stored.caveats
     results = stored_figures.with_stored_figures(results, stored)
     rows = stored.rows or rows_of(results[first.name])
     return Report(
@@ -414,13 +422,13 @@ def restored(document: object) -> Report:
         results,
         rows,
         notes,
-        Checks(stored.requirements, rows),
-        stored.chosen,
-        stored.reported_rows,
-        settings,
-        stored.named_classes,
-        stored.spelling,
-        evidence,
+        checks=Checks(stored.requirements, rows),
+        chosen=stored.chosen,
+        reported_rows=stored.reported_rows,
+        settings=settings,
+        named=stored.named_classes,
+        spelling=stored.spelling,
+        evidence=evidence,
         stored_ranking=tuple(place.place() for place in stored.ranking),
         origin=stored.origin,
         caveats=caveats,
@@ -428,36 +436,41 @@ def restored(document: object) -> Report:
 
 
 def settings_of_sum(parts: Sequence[Report], without: tuple[str, ...] = ()) -> Settings:
-    """The first part's settings, at the strictest level of any, as all rules are judged again."""
-    every = [part._settings for part in parts]
-    if not without and len({settings.without for settings in every}) > 1:
+    """The settings for a sum, with the metrics of the first part whose user chose any.
+
+    All the rules are judged again, so the sum takes the strictest level of any part.
+    """
+    all_settings = [part._settings for part in parts]
+    first = all_settings[0]
+    if not without and len({settings.without for settings in all_settings}) > 1:
         problem = "The reports leave different classes out of their averages. Give them one "
         raise InputError(problem, Option("without"), ".")
-    known = []
-    for metric in (chosen := next((x for x in every if not x.usual), every[0])).metrics:
-        with suppress(UnknownKeyError):  # of a user's own metric, only the name was stored
+    chosen = next((settings for settings in all_settings if not settings.usual), first)
+    known_metrics = []
+    for metric in chosen.metrics:
+        with suppress(UnknownKeyError):  # A saved report has only the name of a user's metric.
             chosen.find(metric)
-            known.append(metric)
-    level, usual = max(settings.level for settings in every), chosen.usual or not known
+            known_metrics.append(metric)
     return Settings(
-        known or ["accuracy"],
-        level,
-        every[0].seed,
-        chosen.multilabel,
-        without or every[0].without,
-        usual,
-        every[0].unseen if len({x.unseen for x in every}) == 1 else None,
-        min(settings.min_group for settings in every),
+        metrics=known_metrics or ["accuracy"],
+        level=max(settings.level for settings in all_settings),
+        seed=first.seed,
+        multilabel=chosen.multilabel,
+        without=without or first.without,
+        usual=chosen.usual or not known_metrics,
+        unseen=first.unseen if len({settings.unseen for settings in all_settings}) == 1 else None,
+        min_group=min(settings.min_group for settings in all_settings),
     )
 
 
-def summed(
+def sum_reports(
     parts: Mapping[str, Report], settings: Settings, spelling: Spelling | None = None
 ) -> Report:
-    """The report of all the rows of some reports, each under the name that errors call it."""
-    reports, (first_name, first) = list(parts.values()), next(iter(parts.items()))
+    """The report of all the rows of some reports. Error messages call each part by its key."""
+    reports = list(parts.values())
+    first_name, first = next(iter(parts.items()))
     # A bare matrix is a report of one model with no name.
-    models = list(next((x.results for x in reports if "" not in x.results), ["merged"]))
+    models = list(next((part.results for part in reports if "" not in part.results), ["merged"]))
     shards: dict[str, list[Result]] = {model: [] for model in models}
     for name, part in parts.items():
         bare = "" in part.results and len(models) == 1
@@ -465,8 +478,10 @@ def summed(
             problem = f"it has results for {listed(part.results)}, but another has {listed(models)}"
             raise InputError(f"{name}: {problem}.")
         both = *part.results.values(), *first.results.values()
-        weighted = {x.matrix.weighted for x in both if x.matrix and x.matrix.total}
-        if len({x.by for x in both}) > 1 or len(weighted) > 1:
+        weighted = {
+            result.matrix.weighted for result in both if result.matrix and result.matrix.total
+        }
+        if len({result.by for result in both}) > 1 or len(weighted) > 1:
             options = Option("by"), " and ", Option("weights")
             problem = (
                 f"{name}: it was not grouped and weighted as {first_name} was. Give both the same "
@@ -491,8 +506,8 @@ def summed(
         raise InputError(
             f"Among all the parts, {error.problem} in {rows}. ", error.remedy
         ) from None
-    notes = [*caveats, *origin._renamed()]
-    if any(x.slices is not None for part in reports for x in part.results.values()):
+    notes = [*caveats, *origin._notes_on_renamed_columns()]
+    if any(result.slices is not None for part in reports for result in part.results.values()):
         notes.append("Slices need the rows, so a sum has none. Score the parts in one call.")
     return report_of(total, resolved, settings, title, notes, set_aside, **fields)
 
@@ -510,19 +525,21 @@ def _summed_without_evidence(
     notes = format_1.caveats_in(note for part in reports for note in part.notes)
     results, named_classes = format_1.summed_results(shards, named, notes, spelling, settings)
     first = next(iter(results.values()))
-    sets, predictions = first.multilabel is not None, first.matrix is not None
+    sets = first.multilabel is not None
+    predictions = first.matrix is not None
     settings = settings.for_rows(sets=sets, predictions=predictions)
-    if not all(map(attrs.evolve(first, settings=settings).has, settings.metrics[:1])):
+    if not attrs.evolve(first, settings=settings).has(settings.metrics[0]):
+        # The sum has lost what the chosen metric needs, so it falls back on the usual one.
         settings = attrs.evolve(settings, usual=True).for_rows(sets=sets, predictions=predictions)
     results = {name: attrs.evolve(result, settings=settings) for name, result in results.items()}
-    notes = (*dict.fromkeys(notes), *settings.notes, *format_1.losses(shards, results))
+    notes = (*dict.fromkeys(notes), *settings.notes, *format_1.notes_on_losses(shards, results))
     columns = zip(*(attrs.astuple(part.rows) for part in reports), strict=True)
     rows: list[Any] = [None if None in column else sum(column) for column in columns]
     fields |= {"settings": settings, "named": named_classes, "spelling": spelling}
     return Report(title, results, RowCounts(*rows), notes, **fields)
 
 
-def judged_again(parts: Iterable[Report], total: Report) -> Checks:
+def recheck_rules(parts: Iterable[Report], total: Report) -> Checks:
     """The outcomes of the parts' rules on their sum."""
     checks: list[Check] = []
     for rule in dict.fromkeys(check.rule for part in parts for check in part.checks):

@@ -23,7 +23,7 @@ from tallymark.pipeline.settings import AnyMetric, Settings
 from tallymark.sources.options import Path
 from tallymark.uncertainty.bounds import IntervalOptions, Unseen
 
-_PICTURES = "png", "svg", "pdf", "jpg", "jpeg"
+_PICTURE_ENDINGS = "png", "svg", "pdf", "jpg", "jpeg"
 
 
 class ReportOptions(TypedDict, total=False):
@@ -76,38 +76,15 @@ class Reporter:
     def __init__(self, keywords: Mapping[str, Any], errors: Path | None = None) -> None:
         if errors:
             writer_of(os.fspath(errors))
-        own = ReportOptions.__annotations__
-        self.others = {name: value for name, value in keywords.items() if name not in own}
+        known = ReportOptions.__annotations__
+        self.others = {name: value for name, value in keywords.items() if name not in known}
         self._options = options = keywords
-        metric, level, seed = (
-            options.get("metric"),
-            options.get("level", 0.95),
-            options.get("seed", 0),
-        )
-        several = isinstance(metric, Iterable) and not isinstance(metric, str)
-        metrics: list[Any] = list(metric or ()) if several else [] if metric is None else [metric]
-        for metric in metrics:
-            Settings(multilabel=None).find(metric)
-        unseen = options.get("unseen")
-        IntervalOptions(level, seed, unseen or "row").checked()
-        check_whole(Option("seed"), seed, 0)
-        check_whole(Option("min_group"), min_group := options.get("min_group", 0), 0)
-        without = tuple(sorted(map(str, label_set(options.get("without"), "without"))))
-        self.settings = Settings(
-            metrics or ["accuracy"],
-            float(level),
-            int(seed),
-            None,
-            without,
-            not metrics,
-            unseen,
-            int(min_group),
-        )
+        self.settings = _checked_settings(options)
 
         self._outputs = [errors, options.get("html"), options.get("plot"), options.get("junit")]
         required = options.get("require", ())
-        self._source, self._rules = configured_rules(options.get("config", False))
-        self._configured = [rule.strip() for rule in self._rules]
+        self._config_file, self._rules = configured_rules(options.get("config", False))
+        self._rules_from_config = [rule.strip() for rule in self._rules]
         self._rules.extend([required] if isinstance(required, str) else required)
         for rule in self._rules:
             Requirement.parse(rule, self.settings)
@@ -115,17 +92,17 @@ class Reporter:
             problem = " writes the requirements, and there are none. Pass "
             raise InputError(Option("junit"), problem, Option("require"), ".")
         if plot := options.get("plot"):
-            if _ending(plot) not in _PICTURES:
-                endings = listed([f".{x}" for x in _PICTURES])
+            if _ending(plot) not in _PICTURE_ENDINGS:
+                endings = listed([f".{ending}" for ending in _PICTURE_ENDINGS])
                 raise InputError(Option("plot"), f" needs a file ending in one of {endings}.")
             import tallymark.plot  # noqa: F401  (a missing extra is reported before the work)
 
-    def over(self, stored: Settings) -> Settings:
+    def override(self, stored: Settings) -> Settings:
         """Stored settings, with any that the user has given in their place."""
         given = {
-            x: getattr(self.settings, x)
-            for x in ("level", "seed", "unseen", "min_group")
-            if x in self._options
+            name: getattr(self.settings, name)
+            for name in ("level", "seed", "unseen", "min_group")
+            if name in self._options
         }
         if not self.settings.usual:
             given |= {"metrics": self.settings.metrics, "usual": False}
@@ -140,23 +117,28 @@ class Reporter:
     ) -> Report:
         """Judge the requirements, and write the files that were asked for: all of them, or none.
 
-        `write_first` writes any file of the job's own, and gives the report that tells of it.
+        `write_first` writes any file of the job's own, and returns the report with a note on it.
         """
-        options, first = self._options, next(iter(report.results.values()))
         if self._rules or any(self._outputs):
             report._need_rows()
-        if report._has_rows:  # else it is a shard, which is of use only in a sum
+        if report._has_rows:  # An empty shard is of use only in a sum, so it is not checked.
             self._check_without(report)
-            for metric in () if self.settings.usual else self.settings.metrics:
-                first.value(metric)
-        own = tuple(report.check(*self._rules)) if self._rules else ()
-        own = tuple(
-            attrs.evolve(x, source=self._source) if x.rule in self._configured else x for x in own
-        )
-        judged = {check.rule for check in own}
-        outcomes = (*own, *(check for check in report.checks if check.rule not in judged))
-        checks = Checks(outcomes, report.rows) if outcomes else Checks()
-        report = attrs.evolve(report, title=options.get("title") or report.title, checks=checks)
+            if not self.settings.usual:
+                baseline = next(iter(report.results.values()))
+                for metric in self.settings.metrics:
+                    baseline.value(metric)  # This refuses a metric that the rows cannot give.
+        outcomes = list(report.check(*self._rules)) if self._rules else []
+        outcomes = [
+            attrs.evolve(check, source=self._config_file)
+            if check.rule in self._rules_from_config
+            else check
+            for check in outcomes
+        ]
+        judged = {check.rule for check in outcomes}
+        outcomes += [check for check in report.checks if check.rule not in judged]
+        checks = Checks(tuple(outcomes), report.rows) if outcomes else Checks()
+        title = self._options.get("title") or report.title
+        report = attrs.evolve(report, title=title, checks=checks)
         with OutputFiles() as files:
             report = write_first(report, files) if write_first else report
             self._write(report, files)
@@ -164,10 +146,12 @@ class Reporter:
 
     def _check_without(self, report: Report) -> None:
         without = self.settings.without
+        if not without:
+            return
         matrices = [result.matrix for result in report.results.values() if result.matrix]
-        if without and not matrices:
+        if not matrices:
             raise InputError(Option("without"), " needs one predicted label for each row.")
-        labels = {label: 0 for matrix in matrices if without for label in matrix.labels}
+        labels = {label: 0 for matrix in matrices for label in matrix.labels}
         for name in without:
             if not codes_of_texts([name], labels):
                 raise InputError(
@@ -188,6 +172,35 @@ class Reporter:
             files.write(path, report.to_html())
         if path := self._options.get("junit"):
             files.write(path, report.checks.to_junit())
+
+
+def _checked_settings(options: Mapping[str, Any]) -> Settings:
+    """The settings that a call's keywords ask for. Bad ones are refused before any work."""
+    asked = options.get("metric")
+    metrics: list[Any]
+    if isinstance(asked, Iterable) and not isinstance(asked, str):
+        metrics = list(asked or ())
+    else:
+        metrics = [] if asked is None else [asked]
+    for metric in metrics:
+        Settings(multilabel=None).find(metric)
+    level = options.get("level", 0.95)
+    seed = options.get("seed", 0)
+    unseen = options.get("unseen")
+    min_group = options.get("min_group", 0)
+    IntervalOptions(level, seed, unseen or "row").checked()
+    check_whole(Option("seed"), seed, 0)
+    check_whole(Option("min_group"), min_group, 0)
+    return Settings(
+        metrics=metrics or ["accuracy"],
+        level=float(level),
+        seed=int(seed),
+        multilabel=None,
+        without=tuple(sorted(map(str, label_set(options.get("without"), "without")))),
+        usual=not metrics,
+        unseen=unseen,
+        min_group=int(min_group),
+    )
 
 
 def _ending(path: Path) -> str:

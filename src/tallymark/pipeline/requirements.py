@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from math import isnan
 from pathlib import Path
 from statistics import fmean
 
@@ -27,9 +28,11 @@ from tallymark.render.tables import Block, Shown
 from tallymark.uncertainty.bounds import UNSEEN_CLUSTER, Interval
 
 Number = float | Fraction
-_IN_DOUBT, _ROUNDING = 1e-9, 1e-13
+_NEAR_BOUND = 1e-9
+"""Within this relative distance of a bound, a value is computed exactly if it can be."""
+_ROUNDING = 1e-13
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_OF_ALL_GROUPS = "gap", "mean"
+_FORMS_OVER_GROUPS = "gap", "mean"
 _TINY_GROUP = 30
 _RULE = re.compile(
     r"""\s* (?:(?P<model>[^\[(]+):)? \s* (?:(?P<form>interval|delta|gap|mean)\()?
@@ -126,24 +129,29 @@ class Requirement:
             )
         metric = settings.find(match["metric"])
         bound = Fraction(Decimal(match["bound"])) / (100 if match["percent"] else 1)
-        reach = max(metric.high, -metric.low)
-        if abs(bound) > (metric.high - metric.low if match["form"] in ("gap", "delta") else reach):
+        if match["form"] in ("gap", "delta"):
+            reach = metric.high - metric.low
+        else:
+            reach = max(metric.high, -metric.low)
+        if abs(bound) > reach:
             raise InputError(
                 f"{quoted(text)} would always hold or never, since {metric.name} runs from "
                 f"{metric.low:g} to {metric.high:g}. For a percentage, add %."
             )
-        model = match["model"] and match["model"].strip()
+        model = match["model"].strip() if match["model"] else None
         return cls(text.strip(), model, match["form"], metric, match["operator"], bound)
 
     def checks(self, results: Sequence[Result], named: Sequence[Label]) -> Iterator[Check]:
         """The outcome for each model that the rule speaks of, overall and in each group."""
-        for result in self._subjects(results):
-            groups = None, *(() if self.form in _OF_ALL_GROUPS else result._judged_groups)
-            checks, shortfalls = zip(*(self._check(result, x, named) for x in groups), strict=True)
-            worst = checks[shortfalls.index(max(shortfalls))] if checks[0].passed else checks[0]
+        for result in self._results_to_judge(results):
+            groups = [None] if self.form in _FORMS_OVER_GROUPS else [None, *result._judged_groups]
+            outcomes = (self._check(result, group, named) for group in groups)
+            checks, shortfalls = zip(*outcomes, strict=True)
+            overall = checks[0]
+            worst = checks[shortfalls.index(max(shortfalls))] if overall.passed else overall
             for check in checks:
-                explained = check is worst and not check.passed and result.by
-                yield self._with_remark(check, result, named) if explained else check
+                needs_remark = check is worst and not check.passed and result.by
+                yield self._with_remark(check, result, named) if needs_remark else check
 
     def _check(
         self, result: Result, group: Group | None, named: Sequence[Label]
@@ -152,13 +160,15 @@ class Requirement:
         subject = result.name if group is None else f"{result.name}, {group_name(group)}"
         shortfall = 0.0
         try:
-            self._refuse_vanished(result, group, named)
-            found = self._measure(result, group, named)
-            if (check := self._judge(subject, found)).passed:
-                self._judge_stricter(result, group)
+            self._refuse_absent_classes(result, group, named)
+            measured = self._measure(result, group, named)
+            check = self._judge(subject, measured)
+            if check.passed:
+                self._refuse_flattered(result, group)
             else:
-                ends = (found.low, found.high) if isinstance(found, Interval) else (found, found)
-                shortfall = max(0.0, abs(self._worse(*map(float, ends)) - self.bound))
+                if isinstance(measured, Interval):
+                    measured = self._worse_end(measured.low, measured.high)
+                shortfall = max(0.0, abs(float(measured) - self.bound))
         except MetricError:
             raise
         except InputError as reason:
@@ -167,21 +177,24 @@ class Requirement:
 
     def _with_remark(self, failure: Check, result: Result, named: Sequence[Label]) -> Check:
         """A rule's worst failure, which says so if only groups fail, or only tiny ones."""
-        remarks, of_all = [], self.form in _OF_ALL_GROUPS
+        remarks = []
+        over_groups = self.form in _FORMS_OVER_GROUPS
         if failure.subject != result.name:
             remarks.append("It holds on all the rows, but must hold in each group too.")
         settings = attrs.evolve(result._settings, min_group=_TINY_GROUP)
-        larger = attrs.evolve(result, settings=settings)
-        if (of_all or remarks) and 0 < len(larger._judged_groups) < len(result._judged_groups):
-            groups: Sequence[Group | None] = [None] if of_all else larger._judged_groups
-            if all(self._check(larger, group, named)[0].passed for group in groups):
+        without_tiny = attrs.evolve(result, settings=settings)
+        if (over_groups or remarks) and 0 < len(without_tiny._judged_groups) < len(
+            result._judged_groups
+        ):
+            groups: Sequence[Group | None] = [None] if over_groups else without_tiny._judged_groups
+            if all(self._check(without_tiny, group, named)[0].passed for group in groups):
                 remarks.append(
                     f"Only groups of under {_TINY_GROUP} rows fail it. To leave those out, pass "
                     f"--min-group {_TINY_GROUP}, or min_group={_TINY_GROUP} in Python."
                 )
         return attrs.evolve(failure, remark=" ".join(remarks))
 
-    def _subjects(self, results: Sequence[Result]) -> list[Result]:
+    def _results_to_judge(self, results: Sequence[Result]) -> list[Result]:
         possible = list(results[1:] if self.form == "delta" else results)
         needs: Wording = "a second model"
         if possible and isinstance(self.metric, ScoreMetric) and self.form != "delta":
@@ -194,49 +207,56 @@ class Requirement:
         problem = f"it can speak of {names}" if possible else ("that needs ", needs)
         raise InputError(f"{quoted(self.text)} applies to no model here: ", problem, ".")
 
-    def _judge(self, subject: str, found: Number | Interval) -> Check:
+    def _judge(self, subject: str, measured: Number | Interval) -> Check:
         value: Number
-        if isinstance(found, Interval):
-            value, detail = self._worse(found.low, found.high), str(found)
+        if isinstance(measured, Interval):
+            value = self._worse_end(measured.low, measured.high)
+            detail = str(measured)
         else:
-            value, detail = found, f"{float(found):.6g}" if found == found else "undefined"
-            if detail == f"{float(self.bound):.6g}" and found != self.bound:
-                detail = f"{float(found)!r}, just {'below' if found < self.bound else 'above'} it"
+            value = measured
+            detail = "undefined" if isnan(measured) else f"{float(measured):.6g}"
+            if detail == f"{float(self.bound):.6g}" and measured != self.bound:
+                detail = (
+                    f"{float(measured)!r}, just {'below' if measured < self.bound else 'above'} it"
+                )
         passed = bool(_OPERATORS[self.operator](value, self.bound))
-        if isinstance(found, Interval) and found.unseen_cluster and not passed:
+        if isinstance(measured, Interval) and measured.unseen_cluster and not passed:
             detail += f". {for_any_reader(UNSEEN_CLUSTER)}"
         return Check(self.text, subject, passed, detail)
 
     def _measure(
         self, result: Result, group: Group | None, named: Sequence[Label]
     ) -> Number | Interval:
-        if self.form in _OF_ALL_GROUPS:
+        if self.form in _FORMS_OVER_GROUPS:
             return self._over_groups(result, named)
         if self.form == "delta":
             return result._difference(self.metric, group, None, "cluster").difference
         if self.form == "interval":
             return result.interval(self.metric, group)
-        value = self._worse(*result.value_range(self.metric, group))  # they differ if pooled
-        return self._settled(value, lambda: self._exactly(result, group))
+        # The two ends of the range differ only if the scores were pooled.
+        value = self._worse_end(*result.value_range(self.metric, group))
+        return self._allow_for_rounding(value, lambda: self._exact_value(result, group))
 
-    def _worse(self, low: float, high: float) -> float:
+    def _worse_end(self, low: float, high: float) -> float:
         """The end of a range at which the rule would fail first."""
         return low if ">" in self.operator else high
 
-    def _exactly(self, result: Result, group: Group | None) -> Fraction | None:
+    def _exact_value(self, result: Result, group: Group | None) -> Fraction | None:
         matrix = result.matrix_of(group)
         if matrix is None or not isinstance(self.metric, Metric):
             return None
         return exact_value(matrix, self.metric)
 
-    def _settled(self, value: float, exactly: Callable[[], Fraction | None]) -> Number:
-        """A value that rounding has not put on the wrong side of the bound.
+    def _allow_for_rounding(
+        self, value: float, compute_exactly: Callable[[], Fraction | None] = lambda: None
+    ) -> Number:
+        """The value, corrected if rounding may have put it on the wrong side of the bound.
 
-        Near the bound, a metric of whole counts is worked out in fractions. Any other, whose
-        inputs are themselves rounded, is on the bound if it is within rounding of it.
+        Near the bound, a metric of whole counts is worked out in fractions. Any other metric has
+        inputs that are themselves rounded, so it counts as on the bound if it is within rounding.
         """
         distance = abs(value - self.bound) / max(1.0, abs(value))
-        if distance <= _IN_DOUBT and (exact := exactly()) is not None:
+        if distance <= _NEAR_BOUND and (exact := compute_exactly()) is not None:
             return exact
         return self.bound if distance <= _ROUNDING else value
 
@@ -244,86 +264,101 @@ class Requirement:
         """The gap between the groups, or their mean."""
         if not result.by:
             raise InputError(f"{self.form}() needs ", Option("by"), ".")
-        every = result.by_group(self.metric)
-        if undefined := every.gap.undefined:
+        per_group = result.by_group(self.metric)
+        if undefined := per_group.gap.undefined:
             raise InputError(f"{self.metric.name} is undefined in {listed(undefined)}.")
-        values = {group: every[group] for group in result._judged_groups}
+        values = {group: per_group[group] for group in result._judged_groups}
         if not values:
             raise InputError("No group has as many rows as ", Option("min_group"), " asks for.")
         for group in values:
             try:
-                self._refuse_vanished(result, group, named)
+                self._refuse_absent_classes(result, group, named)
             except InputError as reason:
                 raise InputError(f"In {quoted(group)}: ", reason) from None
         if self.form == "mean":
-            worst = [self._worse(*result.value_range(self.metric, group)) for group in values]
-            return self._settled(fmean(worst), lambda: None)
+            worst = [self._worse_end(*result.value_range(self.metric, group)) for group in values]
+            return self._allow_for_rounding(fmean(worst))
         if isinstance(self.metric, ScoreMetric):
-            lows, highs = zip(*(result.value_range(self.metric, x) for x in values), strict=True)
+            ranges = (result.value_range(self.metric, group) for group in values)
+            lows, highs = zip(*ranges, strict=True)
             if lows != highs:  # the scores were pooled
-                return self._worse(max(max(lows) - min(highs), 0), max(highs) - min(lows))
+                return self._worse_end(max(max(lows) - min(highs), 0), max(highs) - min(lows))
 
-        def exactly() -> Fraction | None:
-            ends = min(values.values()) + _IN_DOUBT, max(values.values()) - _IN_DOUBT
-            outer = (group for group, value in values.items() if not ends[0] < value < ends[1])
-            found = [self._exactly(result, group) for group in outer]
-            exact = [value for value in found if value is not None]
-            return max(exact) - min(exact) if len(exact) == len(found) else None
+        def exact_gap() -> Fraction | None:
+            # Only the groups near the lowest or the highest value can decide the gap.
+            low = min(values.values()) + _NEAR_BOUND
+            high = max(values.values()) - _NEAR_BOUND
+            extremes = [group for group, value in values.items() if not low < value < high]
+            attempts = (self._exact_value(result, group) for group in extremes)
+            exact = [value for value in attempts if value is not None]
+            return max(exact) - min(exact) if len(exact) == len(extremes) else None
 
-        return self._settled(every.gap.value, exactly)
+        return self._allow_for_rounding(per_group.gap.value, exact_gap)
 
-    def _judge_stricter(self, result: Result, group: Group | None) -> None:
+    def _refuse_flattered(self, result: Result, group: Group | None) -> None:
         """A rule that stray labels or missing answers flatter must hold on the stricter reading."""
-        if self.form == "delta" or not isinstance(metric := self.metric, Metric):
-            return  # a comparison refuses by itself
-        groups = result._judged_groups if self.form in _OF_ALL_GROUPS else [group]
-        readings = {x: counts for x in groups if (counts := result._stricter(metric, x))}
+        metric = self.metric
+        if self.form == "delta" or not isinstance(metric, Metric):
+            return  # A comparison makes this check by itself.
+        groups = result._judged_groups if self.form in _FORMS_OVER_GROUPS else [group]
+        readings = {key: counts for key in groups if (counts := result._strict_counts(metric, key))}
         if not readings:
             return
-        part, strict = next(iter(readings.items()))
-        found: Number | Interval
-        if self.form in _OF_ALL_GROUPS:
+        flattered_group, strict = next(iter(readings.items()))
+        measured: Number | Interval
+        if self.form in _FORMS_OVER_GROUPS:
             usual = result.by_group(metric)
             values = [
-                metric(readings[x]) if x in readings else usual[x] for x in result._judged_groups
+                metric(readings[key]) if key in readings else usual[key]
+                for key in result._judged_groups
             ]
             summary = max(values) - min(values) if self.form == "gap" else fmean(values)
-            found = self._settled(summary, lambda: None)
+            measured = self._allow_for_rounding(summary)
         elif self.form == "interval":
-            found = result._settings.interval(strict, metric)
+            measured = result._settings.interval(strict, metric)
         else:
-            found = self._settled(metric(strict), lambda: None)
-        if not self._judge("", found).passed:
-            raise InputError(two_readings(result._counts_of(part) or strict, strict, metric))
+            measured = self._allow_for_rounding(metric(strict))
+        if not self._judge("", measured).passed:
+            counts = result._counts_of(flattered_group) or strict
+            raise InputError(two_readings(counts, strict, metric))
 
-    def _refuse_vanished(self, result: Result, group: Group | None, named: Sequence[Label]) -> None:
-        """A class that was named or lost, and has no rows, would drop out of a mean."""
+    def _refuse_absent_classes(
+        self, result: Result, group: Group | None, named: Sequence[Label]
+    ) -> None:
+        """Fail if a named or lost class has no true rows, since a mean would silently skip it."""
         if isinstance(self.metric, KnownMetric) and not self.metric.reads_truth:
             return
-        about = (*named, *(lost := result._lost_classes(group)))
-        if (matrix := result.matrix_of(group)) is not None:
-            about += matrix.labels if matrix.declared_order else ()
+        lost = result._lost_classes(group)
+        needed = (*named, *lost)
+        matrix = result.matrix_of(group)
+        if matrix is not None:
+            if matrix.declared_order:
+                needed += matrix.labels
             if isinstance(self.metric, Metric) and type(self.metric._form(matrix)) is WeightedKappa:
-                about = lost  # a scale is listed for its steps, which need no rows
-            if self.metric.label is not None:
-                about = (matrix.labels[code_of_text(self.metric.label, matrix._codes)],)
-        if (tags := result.multilabel_of(group)) is not None and self.metric.label is not None:
-            about = (tags.labels[code_of_text(self.metric.label, tags._codes)],)
-        true = result._true_classes(group) if about else ()
-        if vanished := [label for label in dict.fromkeys(about) if label not in true]:
-            why = " that were kept and weigh anything" * any(x in lost for x in vanished)
-            raise InputError(f"The truth has no rows of {listed(vanished)}{why}.")
+                needed = lost  # An ordinal scale is listed for its steps, which need no rows.
+        counts = matrix or result.multilabel_of(group)
+        if counts is not None and self.metric.label is not None:
+            needed = (counts.labels[code_of_text(self.metric.label, counts._codes)],)
+        present = result._true_classes(group) if needed else ()
+        if absent := [label for label in dict.fromkeys(needed) if label not in present]:
+            was_lost = any(label in lost for label in absent)
+            qualifier = " that were kept and weigh anything" if was_lost else ""
+            raise InputError(f"The truth has no rows of {listed(absent)}{qualifier}.")
 
 
 def configured_rules(config: str | os.PathLike[str] | bool | None) -> tuple[str, list[str]]:
-    """A file, and its rules in `[tool.tallymark]`. A setting that is not understood is refused."""
+    """The name of a configuration file, and the rules in its `[tool.tallymark]` table.
+
+    True means the nearest `pyproject.toml` that has the table. Unknown settings are refused.
+    """
+    if not config:
+        return "", []
     if config is not True:
-        return (
-            (os.fspath(config), _rules_in(Path(config), needed=True) or []) if config else ("", [])
-        )
+        return os.fspath(config), _rules_in(Path(config), needed=True) or []
     in_project = False
     for folder in (Path.cwd(), *Path.cwd().parents):
-        if (path := folder / "pyproject.toml").is_file():
+        path = folder / "pyproject.toml"
+        if path.is_file():
             in_project = True
             if (rules := _rules_in(path, needed=False)) is not None:
                 return os.path.relpath(path), rules

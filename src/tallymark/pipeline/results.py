@@ -45,16 +45,20 @@ from tallymark.uncertainty.samples import surest_gap
 V = TypeVar("V")
 MOST_GROUPS_TESTED = 100
 ABOVE_CHANCE = "mcc", "kappa"
-"""Over groups with their own labels, these credit a model with telling the groups apart."""
-_OF_PAIRS = "roc_auc_one_vs_one"  # which for two classes only repeats the AUC
-_OF_SCORES = tuple(dict.fromkeys((*SCORE_HEADLINES[:2], _OF_PAIRS, *SCORE_HEADLINES)))
+"""These metrics mislead over groups that have labels of their own.
+
+They would credit a model with telling the groups apart.
+"""
+_ONE_VS_ONE = "roc_auc_one_vs_one"  # With two classes, this only repeats the AUC.
+_SCORE_METRICS = tuple(dict.fromkeys((*SCORE_HEADLINES[:2], _ONE_VS_ONE, *SCORE_HEADLINES)))
 
 
 class _Figures(Mapping[str, V], Record):
-    """Lists the figures that a report shows, and works out any other that is asked for."""
+    """A mapping that lists the figures a report shows, and computes any other on request."""
 
-    def __init__(self, names: Sequence[str], of: Callable[[str], V]) -> None:
-        self._names, self._of = names, of
+    def __init__(self, names: Sequence[str], compute: Callable[[str], V]) -> None:
+        self._names = names
+        self._of = compute
         self._known: dict[str, V] = {}
 
     def __getitem__(self, name: str) -> V:
@@ -76,7 +80,8 @@ class _Figures(Mapping[str, V], Record):
 
     def _tables(self) -> list[Block]:
         rows = [
-            [name, number(x) if isinstance(x, float) else str(x or "-")] for name, x in self.items()
+            [name, number(value) if isinstance(value, float) else str(value or "-")]
+            for name, value in self.items()
         ]
         return [DisplayTable([], rows, prose=True)]
 
@@ -132,26 +137,33 @@ class Result(Record):
         >>> report.results["predicted"].metrics["recall[1]"]
         0.5
         """
-        names = list(HEADLINES if self.matrix else MULTILABEL_HEADLINES if self.multilabel else ())
-        names += ["accuracy"] * (not self._settings.classes)
-        if self._has_tasks:
+        names: list[str] = []
+        if self.matrix:
+            names += HEADLINES
+        elif self.multilabel:
+            names += MULTILABEL_HEADLINES
+        if not self._settings.classes:
+            names.append("accuracy")
+        if self._groups_have_own_labels:
             names = [name for name in names if name not in ABOVE_CHANCE]
-        names += ["micro_f1"] * bool(self._settings.without)  # as relation extraction reports it
+        if self._settings.without:
+            names.append("micro_f1")  # This is the figure that relation extraction reports.
         if self._stored is not None:
-            names += [name for name in _OF_SCORES if name in self._stored.metrics]
+            names += [name for name in _SCORE_METRICS if name in self._stored.metrics]
         elif self.curves is not None:
-            names += [x for x in _OF_SCORES if x != _OF_PAIRS or len(self.curves.labels) > 2]
-        names += [name for name in self._settings.names if self.has(name)]
+            multiclass = len(self.curves.labels) > 2
+            names += [name for name in _SCORE_METRICS if name != _ONE_VS_ONE or multiclass]
+        names += filter(self.has, self._settings.names)
 
-        def shown(name: str) -> float:
+        def value_or_nan(name: str) -> float:
             try:
                 return self.value(name)
-            except InputError:  # such as a log loss of scores that are no probabilities
-                if name not in _OF_SCORES or name not in names:
+            except InputError:  # A log loss, say, is refused if the scores are not probabilities.
+                if name not in _SCORE_METRICS or name not in names:
                     raise
                 return np.nan
 
-        return _Figures(list(dict.fromkeys(names)), shown)
+        return _Figures(list(dict.fromkeys(names)), value_or_nan)
 
     @cached_property
     def intervals(self) -> Mapping[str, Interval | None]:
@@ -163,18 +175,18 @@ class Result(Record):
         '0.301 to 0.954'
         """
 
-        def shown(name: str) -> Interval | None:
-            self.metrics[name]  # an unknown name is an error, not a missing interval
+        def interval_or_none(name: str) -> Interval | None:
+            self.metrics[name]  # An unknown name must raise, and not pass for a missing interval.
             with suppress(InputError):
                 return self.interval(name)
             return None
 
         cheap = (*HEADLINES, "micro_f1", *MULTILABEL_HEADLINES, "roc_auc", *self._settings.names)
-        return _Figures([name for name in self.metrics if name in cheap], shown)
+        return _Figures([name for name in self.metrics if name in cheap], interval_or_none)
 
     @property
     def multilabel(self) -> Multilabel[Label] | None:
-        """In place of the matrix, where each row has several labels.
+        """The counts that take the place of the matrix when each row has several labels.
 
         >>> table = {"truth": [["a", "b"], ["a"]], "predicted": [["a"], ["a"]], "site": [*"xy"]}
         >>> result = score(table, by="site").results["predicted"]
@@ -191,11 +203,10 @@ class Result(Record):
         >>> score(table, without="other").results["predicted"].without
         ('other',)
         """
-        if (matrix := self.matrix) is None:
+        if self.matrix is None:
             return ()
-        return tuple(
-            matrix.labels[i] for i in codes_of_texts(self._settings.without, matrix._codes)
-        )
+        codes = codes_of_texts(self._settings.without, self.matrix._codes)
+        return tuple(self.matrix.labels[code] for code in codes)
 
     @cached_property
     def group_names(self) -> tuple[Group, ...]:
@@ -247,8 +258,8 @@ class Result(Record):
         stored = self._stored if group is None else self._stored_groups.get(group)
         if stored is not None and (name := stored_name(metric)) in stored.metrics:
             return schema.as_float(stored.metrics[name])
-        found = self._settings.find(metric)
-        return found(self._subject(found, group))
+        metric = self._settings.find(metric)
+        return metric(self._input_for(metric, group))
 
     def value_range(self, metric: AnyMetric, group: Group | None = None) -> tuple[float, float]:
         """The least and the most that a metric can be, which differ if scores were pooled.
@@ -265,11 +276,13 @@ class Result(Record):
         >>> result.value_range("roc_auc")
         (0.75, 0.75)
         """
-        found, stored = self._settings.find(metric), self._stored
-        figure = stored is not None and not stored.pooled and stored_name(metric) in stored.metrics
-        if isinstance(found, ScoreMetric) and not figure:
-            return value_range(cast(AnyCurves, self._subject(found, group)), found)
-        return (self.value(metric, group),) * 2
+        definition = self._settings.find(metric)
+        stored = self._stored
+        stored_exactly = stored and not stored.pooled and stored_name(metric) in stored.metrics
+        if isinstance(definition, ScoreMetric) and not stored_exactly:
+            return value_range(cast(AnyCurves, self._input_for(definition, group)), definition)
+        value = self.value(metric, group)
+        return value, value
 
     def interval(self, metric: AnyMetric, group: Group | None = None) -> Interval:
         """The interval of any metric, of all the rows or of one group.
@@ -287,11 +300,11 @@ class Result(Record):
         '0.301 to 0.954'
         """
         stored = self._stored.intervals if self._stored and group is None else {}
-        if known := stored.get(stored_name(metric)):
-            return known._named(stored_name(metric))
-        found = self._settings.find(metric)
-        span = self._settings.interval(self._subject(found, group), found)
-        return span._of_rows(self._views.rows_of(group)) if self._views else span
+        if interval := stored.get(stored_name(metric)):
+            return interval._named(stored_name(metric))
+        metric = self._settings.find(metric)
+        interval = self._settings.interval(self._input_for(metric, group), metric)
+        return interval._of_rows(self._views.rows_of(group)) if self._views else interval
 
     def by_group(self, metric: AnyMetric) -> PerGroup:
         """Any metric of each group, those of scores too, with their mean and the largest gap.
@@ -310,12 +323,14 @@ class Result(Record):
         """
         if not self.by:
             raise InputError("The rows were not grouped.")
-        with suppress(UnknownKeyError):  # a stored metric of the user's may not be at hand
-            if self.groups is not None and isinstance(found := self._settings.find(metric), Metric):
-                return attrs.evolve(self.groups.metric(found), small=self._small)
+        if self.groups is not None:
+            with suppress(UnknownKeyError):  # A saved report has only the name of a user's metric.
+                definition = self._settings.find(metric)
+                if isinstance(definition, Metric):
+                    return attrs.evolve(self.groups.metric(definition), small=self._small)
         values = np.array([self.value(metric, group) for group in self.group_names])
         name = metric_name(metric)
-        return PerGroup(self.by, self.group_names, name, values, self._totals(), self._small)
+        return PerGroup(self.by, self.group_names, name, values, self._group_totals(), self._small)
 
     def differences_by_group(self, metric: AnyMetric) -> dict[Group, Difference]:
         """The test of this model against the first in each group, with Holm's correction.
@@ -360,16 +375,16 @@ class Result(Record):
         0.5
         """
         gap = self._stored and self._stored.gap
-        # An earlier release stored the interval of the largest gap, which names no pair.
+        # A saved report may hold the interval of the largest gap instead, which names no pair.
         if gap and gap.interval and gap.interval.between and gap.metric == stored_name(metric):
             return gap.interval._named(f"gap in {gap.metric}")
-        found = self._settings.find(metric)
-        if not ((self.groups or self._part(None).marks) and isinstance(found, Metric)):
+        definition = self._settings.find(metric)
+        if not ((self.groups or self._part(None).marks) and isinstance(definition, Metric)):
             raise InputError("A gap has an interval only for a metric of predicted labels.")
         groups: Any = self.groups
         if groups is None or self._small.any():
             groups = {group: self._counts_of(group) for group in self._judged_groups}
-        return surest_gap(groups, found, self._settings.options("cluster"))
+        return surest_gap(groups, definition, self._settings.options("cluster"))
 
     def difference(
         self, metric: AnyMetric, group: Group | None = None, against: str | None = None
@@ -396,16 +411,20 @@ class Result(Record):
     def _difference(
         self, metric: AnyMetric, group: Group | None, against: str | None, unseen: Unseen
     ) -> Difference:
-        """`difference`, which allows for this `unseen` unit unless the report has chosen one."""
-        known, usual = self._uncorrected, group is None and against is None
-        is_stored = usual and self._stored and known and known.metric == stored_name(metric)
-        if known and is_stored and (unseen == "row" or not (known.clusters and self._views)):
-            return known
+        """Like `difference`, allowing for this `unseen` unit unless the report has chosen one."""
+        saved = self._uncorrected
+        if self._stored and saved and group is None and against is None:
+            # The saved test allowed for an unseen row. One for an unseen cluster needs the rows.
+            must_retest = unseen != "row" and saved.clusters and self._views
+            if saved.metric == stored_name(metric) and not must_retest:
+                return saved
         if self._views is None:
             raise InputError("A comparison needs the rows, which this saved result does not keep.")
         self._check_group(group)
         names = self._views.evidence.models
-        check_choice("against", against := names[0] if against is None else against, names)
+        if against is None:
+            against = names[0]
+        check_choice("against", against, names)
         return self._views.compare(
             against, self.name, self._settings.find(metric), group, self._settings.options(unseen)
         )
@@ -443,9 +462,8 @@ class Result(Record):
         if group is None:
             return self.curves
         if group not in self._curves:
-            scores = self._part(group).scores
-            self._curves[group] = scores and scores.curves()
-        return self._curves.get(group)
+            self._curves[group] = self._part(group).curves()
+        return self._curves[group]
 
     def multilabel_of(self, group: Group | None) -> Multilabel[Label] | None:
         """The result of one group, or of all the rows, where each row has several labels.
@@ -470,20 +488,23 @@ class Result(Record):
         return self.matrix_of(group) or self.multilabel_of(group) or self._part(group).marks
 
     @property
-    def _has_tasks(self) -> bool:
+    def _groups_have_own_labels(self) -> bool:
+        """Whether the groups are like separate tasks, so that `ABOVE_CHANCE` metrics mislead."""
         return self._views is not None and self._views.groups_have_own_labels
 
     @cached_property
     def _curves(self) -> dict[Group, AnyCurves | None]:
+        """The curves of the groups that have been asked for so far."""
         return {}
 
     @cached_property
     def _stored_groups(self) -> dict[Group, schema.StoredGroup]:
         return {group.key: group for group in self._stored.groups} if self._stored else {}
 
-    def _subject(
+    def _input_for(
         self, metric: Metric | ScoreMetric, group: Group | None
     ) -> ConfusionMatrix[Label] | Multilabel[Label] | AnyCurves:
+        """The counts or the curves that a metric is computed from."""
         self._check_group(group)
         if not isinstance(metric, ScoreMetric):
             if (counts := self._counts_of(group)) is None:
@@ -510,33 +531,34 @@ class Result(Record):
             return self._views.group_rows
         if self.groups is not None:
             return np.array(list(self.groups.metric("accuracy").denominators.values()))
-        return self._totals()
+        return self._group_totals()
 
     @cached_property
     def _compared_by_group(self) -> dict[Group, Difference]:
-        """The tests that a report shows. Each takes time, so they are of the largest groups."""
+        """The tests that a report shows. Each takes time, so only the largest groups get one."""
         if not (self.by and self.comparison and self._views):
             return {}
         largest = np.argsort(-self._group_rows, kind="stable")[:MOST_GROUPS_TESTED]
-        groups = [self.group_names[i] for i in largest if not self._small[i]]
-        with suppress(InputError):  # a stored metric of the user's may not be at hand
+        groups = [self.group_names[code] for code in largest if not self._small[code]]
+        with suppress(InputError):  # A saved report has only the name of a user's metric.
             return self._differences_in(groups, self._settings.metrics[0])
         return {}
 
     @cached_property
     def _small(self) -> Mask:
+        """Which groups have fewer rows than `min_group`."""
         return np.asarray(self._group_rows < self._settings.min_group)
 
     @cached_property
     def _judged_groups(self) -> list[Group]:
-        """Those that gaps, means and rules speak of."""
+        """The groups that are large enough to count in gaps, means and rules."""
         return list(compress(self.group_names, ~self._small)) if self.by else []
 
-    def _totals(self) -> Array:
-        """What each group weighs, where there are no matrices to say it."""
-        return np.array([self._total(group) for group in self.group_names])
+    def _group_totals(self) -> Array:
+        """The total weight of each group, for results that have no matrices to read it from."""
+        return np.array([self._group_total(group) for group in self.group_names])
 
-    def _total(self, group: Group) -> float:
+    def _group_total(self, group: Group) -> float:
         if (stored := self._stored_groups.get(group)) is not None:
             return schema.as_float(stored.metrics.get("total"))
         if (counts := self._counts_of(group)) is not None:
@@ -548,10 +570,15 @@ class Result(Record):
     def _lost_classes(self, group: Group | None) -> tuple[Label, ...]:
         """The classes whose true rows were all dropped, or weigh nothing."""
         lost = self._part(group).lost_classes
-        return tuple(sorted({*lost}.difference(self._true_classes(group)), key=str)) if lost else ()
+        if not lost:
+            return ()
+        return tuple(sorted(set(lost).difference(self._true_classes(group)), key=str))
 
-    def _stricter(self, metric: Metric | ScoreMetric, group: Group | None) -> Counts | None:
-        """The counts with stray labels and missing answers read strictly, if those flatter."""
+    def _strict_counts(self, metric: Metric | ScoreMetric, group: Group | None) -> Counts | None:
+        """The counts with stray labels and missing answers read strictly.
+
+        This is None unless the usual reading of them flatters the metric.
+        """
         counts = self._counts_of(group)
         if counts is None or not isinstance(metric, Metric):
             return None
@@ -566,13 +593,16 @@ class Result(Record):
         """The classes that have true rows."""
         if (matrix := self.matrix_of(group) or self._part(group).marks) is not None:
             return {matrix.labels[code] for code in set(matrix.cells.truth.tolist())}
-        if (tags := self.multilabel_of(group)) is not None:
-            return {label for label, rows in tags.support.items() if rows}
+        if (multilabel := self.multilabel_of(group)) is not None:
+            return {label for label, rows in multilabel.support.items() if rows}
         return self._part(group).true_classes
 
     def _tables(self) -> list[Block]:
-        spans = dict(self.intervals)
-        rows = [[name, str(spans.get(name) or number(x))] for name, x in self.metrics.items()]
+        intervals = dict(self.intervals)
+        rows = [
+            [name, str(intervals.get(name) or number(value))]
+            for name, value in self.metrics.items()
+        ]
         details = [] if self.matrix is None else detail_tables(self.matrix, self.without)
         return [DisplayTable([], rows, self.name, prose=True), *details]
 
@@ -588,13 +618,15 @@ def results_of(views: Views, settings: Settings) -> dict[str, Result]:
     results = {}
     for name in views.evidence.models:
         parts = views.parts(name)
-        curves = scores.curves() if (scores := parts[None].scores) else None
-        rest = {"by": views.by, "settings": settings, "parts": parts, "views": views}
-        results[name] = Result(name, *views.matrices(name), curves, **rest)  # type: ignore[arg-type]
+        matrix, groups = views.matrices(name)
+        curves = parts[None].curves()
+        results[name] = Result(
+            name, matrix, groups, curves, by=views.by, settings=settings, parts=parts, views=views
+        )
     return results
 
 
-def compared(
+def compare_with_baseline(
     results: Mapping[str, Result], metric: AnyMetric
 ) -> tuple[dict[str, Result], list[str]]:
     """The results with their tests against the first, and notes on any that were refused."""
@@ -611,7 +643,7 @@ def compared(
         for name, result in results.items()
     }
     return tested, [
-        f"There is no verdict on {listed(x)}. {reason}" for reason, x in refused.items()
+        f"There is no verdict on {listed(names)}. {reason}" for reason, names in refused.items()
     ]
 
 
@@ -621,25 +653,32 @@ def rank(results: Sequence[Result], metric: AnyMetric) -> tuple[schema.Place, ..
     The best was picked on these very rows, so any pair of models could have been the one that is
     tested. Each p-value is therefore multiplied by the number of pairs (Bonferroni).
     """
-    found, level = results[0]._settings.find(metric), results[0]._settings.level
-    sign = -1 if found.higher_is_better else 1
-    values = {result: result.value(found) for result in results if result.has(found)}
-    fair = {x: found(y) if (y := x._stricter(found, None)) else values[x] for x in values}
-    order = sorted(fair, key=lambda x: (fair[x] != fair[x], sign * fair[x]))
+    settings = results[0]._settings
+    metric = settings.find(metric)
+    sign = -1 if metric.higher_is_better else 1
+    values = {result: result.value(metric) for result in results if result.has(metric)}
+
+    def sort_key(result: Result) -> tuple[bool, float]:
+        """Undefined values go last, and stray labels earn a model no better place."""
+        strict = result._strict_counts(metric, None)
+        value = metric(strict) if strict else values[result]
+        return isnan(value), sign * value
+
+    order = sorted(values, key=sort_key)
     places = []
     for result in order:
         p_value = None
         try:
             if result is not order[0]:
-                test = result.difference(found, against=order[0].name)
+                test = result.difference(metric, against=order[0].name)
                 p_value = min(1.0, test.p_value * comb(len(order), 2))
         except MetricError:
             raise
-        except InputError:  # no test is possible, so nothing is shown
+        except InputError:  # No test is possible, so the place has no p-value.
             pass
-        worse = p_value is not None and p_value < 1 - level
+        worse = p_value is not None and p_value < 1 - settings.level
         value = None if isnan(values[result]) else values[result]
         places.append(
-            schema.Place(result.name, value, result.intervals[found.name], p_value, worse)
+            schema.Place(result.name, value, result.intervals[metric.name], p_value, worse)
         )
     return tuple(places)

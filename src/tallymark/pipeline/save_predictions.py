@@ -26,7 +26,9 @@ from tallymark.sources.sources import open_sources
 
 
 @attrs.frozen
-class _Question:
+class _Predictor:
+    """One model and how to ask it, as a function of a batch that can be sent to workers."""
+
     model_set: ModelSet
     asking: Asking
     missing: Missing = "raise"
@@ -42,7 +44,7 @@ class _Question:
         return self.answers(list(batch.features.values()))
 
 
-def _open(model: Model, data: Data, options: Options, stack: ExitStack) -> Loop:
+def _open_loop(model: Model, data: Data, options: Options, stack: ExitStack) -> Loop:
     features = own_features(model)
     sources = open_sources(data, [[feature.name] for feature in features], stack, options)
     return Loop(sources, Selection(features=features), options.scheduler)
@@ -53,10 +55,12 @@ def all_answers(
 ) -> list[Array]:
     """The codes of all the rows of files or of several tables, and their scores if asked for."""
     with ExitStack() as stack:
-        loop = _open(model, data, Options.of({"options": options}, ReadOptions), stack)
+        loop = _open_loop(model, data, Options.of({"options": options}, ReadOptions), stack)
         asking = asking.reporting(None if loop.elsewhere else progress, loop.sources.rows)
-        question = _Question(ModelSet.of(model), asking)
-        parts = loop.with_types(lambda typed: [x for x in typed.each(question) if len(x[0])])
+        predictor = _Predictor(ModelSet.of(model), asking)
+        parts = loop.with_types(
+            lambda typed: [answers for answers in typed.each(predictor) if len(answers[0])]
+        )
     if not parts:
         raise loop.sources.no_rows()
     return _concatenated(parts)
@@ -100,71 +104,74 @@ def save_predictions(
     ['width,height,predicted', '2,1,landscape']
     """
     given = Options.of(locals(), ReadOptions)
-    (name,), model_set = as_paths(out), ModelSet.of(model)
+    (name,) = as_paths(out)
+    model_set = ModelSet.of(model)
     writer_of(name)
     labels = describe(model_set.only)[1]
     if with_scores:
         check_has_scores(model_set.only)
     names = [column, *(f"{column}_{label}" for label in labels if with_scores)]
-    question = _Question(model_set, Asking(with_scores, batch_size), missing)
+    predictor = _Predictor(model_set, Asking(with_scores, batch_size), missing)
     with ExitStack() as stack:
-        loop = _open(model_set.only, data, given, stack)
+        loop = _open_loop(model_set.only, data, given, stack)
         loop.sources.need_files("out")
         check_outputs([name], [*loop.sources.paths, *model_set.files])
-        return loop.with_types(partial(_copy, name, names, question, progress))
+        return loop.with_types(partial(_copy_with_answers, name, names, predictor, progress))
 
 
-def _copy(
-    name: str, names: list[str], question: _Question, progress: Progress | None, loop: Loop
+def _copy_with_answers(
+    out: str, new_columns: list[str], predictor: _Predictor, progress: Progress | None, loop: Loop
 ) -> RowCounts:
     from tallymark.files.copying import Addition, answer_columns, copy_rows, refuse_taken
     from tallymark.sources.file_features import FeatureReader
 
     sources, features = loop.sources, loop.selection.features
     for table in sources.files:
-        refuse_taken(table, filter(table.has, names))
-    if is_added_to(name) and any(feature.guessed for feature in features):
-        # A pipe cannot start again, so a type must be sure beforehand.
+        refuse_taken(table, filter(table.has, new_columns))
+    if is_added_to(out) and any(feature.guessed for feature in features):
+        # Output to a pipe cannot start again, so guessed types are confirmed on all the rows first.
         deque(Loop(sources, loop.selection).each(lambda _: None), 0)
-    here = attrs.evolve(question, asking=question.asking.reporting(progress, sources.rows))
-    labels, read, empty = describe(question.model_set.only)[1], 0, 0
+    local = attrs.evolve(predictor, asking=predictor.asking.reporting(progress, sources.rows))
+    labels = describe(predictor.model_set.only)[1]
+    read = unlabelled = 0
 
-    def to(table: FileTable) -> Callable[[Batch, int], Batch]:
-        readers = [FeatureReader(x, table) for x in features]
+    def answerer_for(table: FileTable) -> Callable[[Batch, int], Batch]:
+        readers = [FeatureReader(feature, table) for feature in features]
 
-        def extend(batch: Batch, rows: int) -> Batch:
-            nonlocal read, empty
-            found = sent.take(rows) if sent else here.answers([*map(call, readers, batch)])
-            read, empty = read + rows, empty + int(np.count_nonzero(found[0] < 0))
-            if sent and progress:
+        def answer(batch: Batch, rows: int) -> Batch:
+            nonlocal read, unlabelled
+            answers = remote.take(rows) if remote else local.answers([*map(call, readers, batch)])
+            read += rows
+            unlabelled += int(np.count_nonzero(answers[0] < 0))
+            if remote and progress:
                 progress(rows, sources.rows)
-            return answer_columns(labels, *found)
+            return answer_columns(labels, *answers)
 
-        return extend
+        return answer
 
     with ExitStack() as stack, OutputFiles() as outputs:
-        sent = _Sent(loop, question, stack) if loop.scheduler else None
-        columns = [] if sent else [feature.name for feature in features]
-        if not copy_rows(outputs, name, sources.files, Addition(columns, names, to)):
+        remote = _RemoteAnswers(loop, predictor, stack) if loop.scheduler else None
+        columns = [] if remote else [feature.name for feature in features]
+        if not copy_rows(outputs, out, sources.files, Addition(columns, new_columns, answerer_for)):
             raise sources.no_rows()
-    return RowCounts(read, read - empty, empty, 0)
+    return RowCounts(read, read - unlabelled, unlabelled, 0)
 
 
-class _Sent:
+class _RemoteAnswers:
     """The answers of a cluster's workers, handed out in the order of the rows."""
 
-    def __init__(self, loop: Loop, question: _Question, stack: ExitStack) -> None:
-        question.model_set.check_can_be_sent()
-        self._coming = stack.enter_context(closing(loop.each(question)))
-        self._left: list[Array] = []
+    def __init__(self, loop: Loop, predictor: _Predictor, stack: ExitStack) -> None:
+        predictor.model_set.check_can_be_sent()
+        self._batches = stack.enter_context(closing(loop.each(predictor)))
+        self._pending: list[Array] = []
 
     def take(self, rows: int) -> list[Array]:
         parts = []
         while rows:
-            while not (self._left and len(self._left[0])):
-                self._left = next(self._coming)
-            parts.append([x[:rows] for x in self._left])
-            self._left = [x[rows:] for x in self._left]
+            while not (self._pending and len(self._pending[0])):
+                self._pending = next(self._batches)
+            parts.append([column[:rows] for column in self._pending])
+            self._pending = [column[rows:] for column in self._pending]
             rows -= len(parts[-1][0])
         return _concatenated(parts)
 

@@ -28,6 +28,7 @@ Columns: TypeAlias = dict[str, list[Any]]
 
 
 SET_ASIDE = "fitted", "validation", "unused"
+"""The fields of `RowCounts` for rows that a split keeps out of the figures."""
 
 
 @attrs.frozen
@@ -60,12 +61,12 @@ class RowCounts(Record):
 
     def _known(self) -> dict[str, int | None]:
         """The numbers by name, without those of a split if there was none."""
-        every = attrs.asdict(self)
-        return {name: rows for name, rows in every.items() if rows or name not in SET_ASIDE}
+        counts = attrs.asdict(self)
+        return {name: rows for name, rows in counts.items() if rows or name not in SET_ASIDE}
 
     def __str__(self) -> str:
         words = {"fitted": "fitted on", "validation": "for validation"}
-        _, *parts = self._known().items()
+        _, *parts = self._known().items()  # The first is `read`, which is the sum of the others.
         fates = ", ".join(f"{rows:,} {words.get(fate, fate)}" for fate, rows in parts if rows)
         read = "Rows" if self.read is None else f"{plural(self.read, 'row')} read"
         return f"{read}: {fates or 'none counted'}"
@@ -235,7 +236,8 @@ class StoredResult(Run, frozen=True, kw_only=True, omit_defaults=True):
     lost_classes: tuple[Label, ...] = ()
 
     def __post_init__(self) -> None:
-        widths = {len(x.group) if isinstance(x.group, tuple) else 1 for x in self.groups}
+        keys = (stored.group for stored in self.groups)
+        widths = {len(key) if isinstance(key, tuple) else 1 for key in keys}
         has_rows = bool(self.matrix and self.matrix.get("cells"))
         if widths - {len(self.by)} or (self.by and has_rows and not widths):
             raise ValueError('Each group must have a value for each column of "by"')
@@ -272,9 +274,9 @@ class StoredReport(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
             raise ValueError('"results" must list each model once')
 
 
-def read_report(found: object) -> StoredReport:
+def read_report(parsed: object) -> StoredReport:
     """The report in a JSON object. A bare matrix is a report of one model with no name."""
-    document = checked_document(found, "a saved result", newest=REPORT_FORMAT)
+    document = checked_document(parsed, "a saved result", newest=REPORT_FORMAT)
     if "results" not in document:
         document = {"format": FORMAT, "results": [{"name": "", "matrix": document}]}
     try:
@@ -292,12 +294,12 @@ def report_text(report: StoredReport) -> str:
 
 
 def as_number(value: Any) -> Any:
-    """A value as it is stored."""
+    """A value as JSON can hold it: NaN becomes None, and an infinity becomes text."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
 
 
 def as_float(value: Number) -> float:
-    """A stored value as it was."""
+    """The float that `as_number` stored."""
     return math.nan if value is None else float(value)

@@ -127,36 +127,37 @@ def score(
     if scheduler and (truth_file or model_per_file or errors):
         needs = Option("truth_file"), ", ", Option("model_per_file"), " and ", Option("errors")
         raise InputError(needs, " need one machine, not ", Option("scheduler"), ".")
-    reporter, sample = Reporter(options, errors), None
+    reporter = Reporter(options, errors)
+    sample = None
 
     with ExitStack() as stack:
-        loop, job, own = open_predictions(data, given, stack)
+        loop, job, model_columns = open_predictions(data, given, stack)
         sources = loop.sources
         reporter.check_outputs(sources.all_paths)
-        once = not (sources.repeatable or job.spelling)
-        work = partial(_checked_evidence if once else Evidence.of, job=job)
+        check_each_batch = not (sources.repeatable or job.spelling)
+        count_batch = partial(_checked_evidence if check_each_batch else Evidence.of, job=job)
         with sources.blamed():
             if given.slices:
                 from tallymark.slices.sample import RowSample
 
                 sample = RowSample(named=given.slices is not True)
-                evidence = sample.total(loop, lambda batch: (work(batch), batch), job)
+                evidence = sample.total(loop, lambda batch: (count_batch(batch), batch), job)
             else:
-                evidence = loop.total(work, threads=1 if job.scores else thread_count())
-        evidence = evidence or work(RawBatch.empty(loop.selection))
+                evidence = loop.total(count_batch, threads=1 if job.scores else thread_count())
+        evidence = evidence or count_batch(RawBatch.empty(loop.selection))
         resolved = loop.resolved(evidence)
 
-        columns = [
+        score_columns = [
             (model, label, column)
-            for model, names in own.scores.items()
+            for model, names in model_columns.scores.items()
             for label, column in zip(resolved.scored, names, strict=True)
         ]
         origin = origin_of(
             sources.all_paths,
-            columns,
+            score_columns,
             sources.truth_paths,
             truth=None if job.correct else job.names[0],
-            predicted=None if job.correct else own.predicted,
+            predicted=None if job.correct else model_columns.predicted,
             correct=given.correct,
             where=list(given.wanted),
             counts=counts,
@@ -183,7 +184,7 @@ def score(
 
 
 def _checked_evidence(batch: RawBatch, job: Job) -> Evidence:
-    """An iterator's table will not come again, so a bad row is found while it is here."""
+    """The evidence of a batch that cannot be read again, so that a bad row must be found now."""
     evidence = Evidence.of(batch, job)
     try:
         evidence._replace(scores={}).resolve()
@@ -193,5 +194,5 @@ def _checked_evidence(batch: RawBatch, job: Job) -> Evidence:
         )
         raise refusal(rows, error.problem, error.remedy) from None
     except InputError:
-        pass  # only all the rows can decide anything else
+        pass  # Any other problem can only be decided on all the rows.
     return evidence

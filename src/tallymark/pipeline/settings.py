@@ -16,7 +16,7 @@ from tallymark.uncertainty.bounds import Interval, IntervalOptions, Unseen
 from tallymark.uncertainty.intervals import interval
 
 AnyMetric: TypeAlias = str | Metric | ScoreMetric
-_OF_SETS = re.compile("exact_match$|hamming_loss$|samples_")
+_MULTILABEL_ONLY = re.compile("exact_match$|hamming_loss$|samples_")
 
 
 def metric_name(metric: AnyMetric) -> str:
@@ -24,7 +24,10 @@ def metric_name(metric: AnyMetric) -> str:
 
 
 def stored_name(metric: AnyMetric) -> str:
-    """The name of a metric's stored figures. A user's object has none: it may be another now."""
+    """The name under which a metric's figures are stored.
+
+    It is empty for a user's own metric, which may no longer be the one that had that name.
+    """
     with suppress(UnknownKeyError):
         if isinstance(metric, str | MultilabelMetric) or find_metric(metric.name) == metric:
             return metric_name(metric)
@@ -45,38 +48,42 @@ class Settings:
     usual: bool = False
     """Whether nobody chose the metric, so that it follows what the rows turn out to have."""
     unseen: Unseen | None = None
-    """None gives intervals and rules `"cluster"`, and verdicts `"row"`."""
+    """What a sample may lack. None means `"cluster"` for intervals and rules, else `"row"`."""
     min_group: int = 0
     """Groups of fewer rows are left out of gaps, means and rules."""
     classes: bool = True
     """Whether rows have classes, and are not just right or wrong."""
 
     def __attrs_post_init__(self) -> None:
-        own = {x.name: x for x in self.metrics if not isinstance(x, str)}
+        custom = self._custom_metrics()
         for metric in self.metrics:
-            if not isinstance(metric, str) and own[metric.name] != metric:
+            if not isinstance(metric, str) and custom[metric.name] != metric:
                 raise InputError(f"Two metrics are named {quoted(metric.name)}. Rename one.")
 
     @property
     def names(self) -> list[str]:
         return list(map(metric_name, self.metrics))
 
+    def _custom_metrics(self) -> dict[str, Metric | ScoreMetric]:
+        """The metrics that were passed as objects, by name."""
+        return {metric.name: metric for metric in self.metrics if not isinstance(metric, str)}
+
     def find(self, metric: AnyMetric) -> Metric | ScoreMetric:
         """A metric of the catalogue, or one of the user's own that was passed to the job."""
-        own = {x.name: x for x in self.metrics if not isinstance(x, str)}
-        metric = own.get(metric, metric) if isinstance(metric, str) else metric
-        if self.multilabel is None and isinstance(metric, str) and _OF_SETS.match(metric):
+        if isinstance(metric, str):
+            metric = self._custom_metrics().get(metric, metric)
+        if self.multilabel is None and isinstance(metric, str) and _MULTILABEL_ONLY.match(metric):
             return find_multilabel_metric(metric)
-        found = (find_multilabel_metric if self.multilabel else find_metric)(metric)
-        if not self.classes and found.name != "accuracy":
-            problem = f"{found.name} needs classes or scores, and "
+        definition = (find_multilabel_metric if self.multilabel else find_metric)(metric)
+        if not self.classes and definition.name != "accuracy":
+            problem = f"{definition.name} needs classes or scores, and "
             raise UnknownKeyError(problem, Option("correct"), " gives only accuracy.")
-        if self.without and isinstance(found, KnownMetric):
-            return leaving_out(found, self.without)
-        return found
+        if self.without and isinstance(definition, KnownMetric):
+            return leaving_out(definition, self.without)
+        return definition
 
     def options(self, usual: Unseen) -> IntervalOptions:
-        """For an interval or a test that by default allows for the `usual` unseen unit."""
+        """The options of an interval or a test. Its unit is `usual` unless the user chose one."""
         return IntervalOptions(self.level, self.seed, self.unseen or usual)
 
     def interval(self, result: Any, metric: Metric | ScoreMetric) -> Interval:
@@ -86,11 +93,16 @@ class Settings:
 
     def for_rows(self, *, sets: bool, predictions: bool) -> "Settings":
         """The settings for rows that have several labels each, predicted labels, or only scores."""
-        usual = "micro_f1" if sets else "accuracy" if predictions else "roc_auc"
+        if sets:
+            usual = "micro_f1"
+        elif predictions:
+            usual = "accuracy"
+        else:
+            usual = "roc_auc"
         return attrs.evolve(self, metrics=[usual] if self.usual else self.metrics, multilabel=sets)
 
     @property
     def notes(self) -> list[str]:
         """What a report says of these settings."""
-        said = f"The macro_, micro_ and weighted_ metrics leave out {listed(self.without)}"
-        return [f"{said}, whose rows still count."] if self.without else []
+        note = f"The macro_, micro_ and weighted_ metrics leave out {listed(self.without)}"
+        return [f"{note}, whose rows still count."] if self.without else []

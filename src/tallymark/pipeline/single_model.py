@@ -150,17 +150,19 @@ def evaluate(
     >>> evaluate(tallymark.load_model("ratio"), table).accuracy
     0.5
     """
-    features, asking = own_features(model), Asking(False, batch_size)
+    features = own_features(model)
+    asking = Asking(False, batch_size, borrows=True)
     if _is_one_table(table) and not (scheduler or options):
         rows = Dataset.read(features, table, truth, labels, weights, missing, clusters, ignore)  # type: ignore[arg-type]
-        asking = Asking(False, batch_size, borrows=True).reporting(progress, len(rows))
+        asking = asking.reporting(progress, len(rows))
         return rows.score(model, rows.answers(model, asking).predicted)
     from tallymark.counts.matrix import matrix_of
     from tallymark.sources.model_runs import open_for_models, run_on_batches
     from tallymark.sources.model_set import ModelSet
     from tallymark.sources.options import FileOptions, Options
 
-    given, model_set = Options.of(locals(), FileOptions), ModelSet.of(model)
+    given = Options.of(locals(), FileOptions)
+    model_set = ModelSet.of(model)
     with ExitStack() as stack:
         loop, runs = open_for_models(model_set, table, given, stack, batch_size)
         evidence = run_on_batches(runs, loop, progress).evidence
@@ -259,22 +261,24 @@ def cross_validate(
     >>> result.matrix.total, len(result.folds)
     (1000, 5)
     """
-    features, asking = own_features(model), Asking(True, batch_size)
+    features = own_features(model)
+    asking = Asking(True, batch_size)
     check_fittable(model)
-    check_whole("folds", folds, 2)  # to a plan, None means one split
+    check_whole("folds", folds, 2)  # `Plan.of` would accept None, and make one split.
     groups, clusters = reusable(groups), reusable(clusters)
     groups = clusters if groups is None else groups
     clusters = groups if clusters is None else clusters
     if not _is_one_table(table) or options:
-        with held_rows(model, table, locals()) as (rows, by):
-            return _in_folds(
-                model, rows, Plan.of(rows, folds, groups=by, seed=seed), objective, asking
-            )
+        with held_rows(model, table, locals()) as (rows, row_groups):
+            plan = Plan.of(rows, folds, groups=row_groups, seed=seed)
+            return _in_folds(model, rows, plan, objective, asking)
     rows = Dataset.read(features, table, truth, labels, weights, missing, clusters, ignore)  # type: ignore[arg-type]
     rows.known_truth(model)
     groups = column_of(table, groups) if isinstance(groups, str) else groups
-    by = None if groups is None else read_groups(groups, "groups")
-    return _in_folds(model, rows, Plan.of(rows, folds, groups=by, seed=seed), objective, asking)
+    row_groups = None if groups is None else read_groups(groups, "groups")
+    return _in_folds(
+        model, rows, Plan.of(rows, folds, groups=row_groups, seed=seed), objective, asking
+    )
 
 
 def _in_folds(
@@ -310,5 +314,8 @@ def held_rows(
 
 
 def _is_one_table(data: object) -> bool:
-    """Whatever is no path and no collection is taken for a table, and refused as one."""
+    """Whether the data is a single table.
+
+    Anything that is neither a path nor a collection counts as one, so that it is refused as one.
+    """
     return column_names(data) is not None or not isinstance(data, Iterable | os.PathLike)

@@ -1,4 +1,7 @@
-"""A result's figures as they are stored, for readers of the JSON and for what cannot be redone."""
+"""Stores and restores a result's figures.
+
+They are stored for readers of the JSON, and because some cannot be computed again.
+"""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -28,13 +31,16 @@ _ALSO_STORED = "macro_precision", "macro_recall", "weighted_f1", "linear_kappa",
 _FEW_CLASSES = 100
 
 
-def store(result: Result, baseline: str, with_scores: bool) -> schema.StoredResult:
-    """A result's figures. Its scores go with them only if no evidence does."""
+def store_result(result: Result, baseline: str, with_scores: bool) -> schema.StoredResult:
+    """A result's figures. `with_scores` adds its scores, for a report that stores no evidence."""
     if result._stored is not None:
         return result._stored
-    matrix, curves, metrics = result.matrix, result.curves, dict(result.metrics)
-    for name in (x for x in _ALSO_STORED if not (result._has_tasks and "kappa" in x)):
-        with suppress(InputError):  # there may be no matrix, or no order for the kappas
+    matrix, curves = result.matrix, result.curves
+    metrics = dict(result.metrics)
+    for name in _ALSO_STORED:
+        if result._groups_have_own_labels and "kappa" in name:
+            continue
+        with suppress(InputError):  # There may be no matrix, or no order for the kappas.
             metrics[name] = result.value(name)
     return schema.StoredResult(
         **msgspec.structs.asdict(result.run),
@@ -63,12 +69,18 @@ def _columns(columns: Mapping[str, Iterable[object]]) -> schema.Columns:
 
 def group_figures(result: Result) -> dict[Group, dict[str, float]]:
     """The size and the figures of each group."""
+    if not result.by:
+        return {}
+    names = list(result.metrics)
+    if result._groups_have_own_labels:
+        names += ABOVE_CHANCE  # These mislead over all the rows, but not within a group.
     columns: dict[str, Iterable[float]] = {}
-    for name in (*result.metrics, *ABOVE_CHANCE * result._has_tasks) if result.by else ():
+    for name in names:
         with suppress(InputError):
             columns[name] = result.by_group(name).array.tolist()
     if columns:
-        columns = {"total": result.by_group(next(iter(columns))).denominators.values(), **columns}
+        totals = result.by_group(next(iter(columns))).denominators.values()
+        columns = {"total": totals, **columns}
     rows = zip(result.group_names, *columns.values(), strict=True)
     return {group: dict(zip(columns, values, strict=True)) for group, *values in rows}
 
@@ -77,7 +89,7 @@ def _store_groups(result: Result, with_scores: bool) -> tuple[schema.StoredGroup
     return tuple(
         schema.StoredGroup(
             group,
-            document_of(own_classes(result.groups[group])) if result.groups else None,
+            document_of(_with_used_classes(result.groups[group])) if result.groups else None,
             {name: as_number(value) for name, value in figures.items()},
             **_store_part(result, group, with_scores),
         )
@@ -86,24 +98,26 @@ def _store_groups(result: Result, with_scores: bool) -> tuple[schema.StoredGroup
 
 
 def _store_part(result: Result, group: Group | None, with_scores: bool) -> dict[str, Any]:
-    scores, tags, tally = result._part(group).scores, result.multilabel_of(group), None
+    scores = result._part(group).scores
+    multilabel = result.multilabel_of(group)
+    tally = None
     if scores and with_scores:
         capacity = STORED_CAPACITY // (1 if group is None else min(len(result.group_names), 8))
         tally = tally_document(
             scores._replace(table=scores.table.within(capacity).settled(capacity))
         )
-    # The gate needs to know the true classes, where there are no counts to say them.
-    true = () if result.matrix or tags else result._true_classes(group)
+    # Rules need the true classes, so they are stored if there are no counts to read them from.
+    true_classes = () if result.matrix or multilabel else result._true_classes(group)
     return {
-        "true_classes": tuple(sorted(true, key=str)),
+        "true_classes": tuple(sorted(true_classes, key=str)),
         "lost_classes": result._lost_classes(group),
         "tally": tally,
-        "multilabel": tags and tags.__getstate__(),
+        "multilabel": multilabel.__getstate__() if multilabel else None,
     }
 
 
-def own_classes(matrix: Matrix) -> Matrix:
-    """Of many classes a group lists only those that it has, so that JSON grows with the cells."""
+def _with_used_classes(matrix: Matrix) -> Matrix:
+    """A group's matrix. Of many classes it lists only those in use, to keep the JSON small."""
     if len(matrix.labels) <= _FEW_CLASSES:
         return matrix
     return matrix_of(resolve(without_unused_labels(matrix), AS_COUNTED).coded(PREDICTED))
@@ -113,40 +127,41 @@ def without_unused_labels(matrix: Matrix) -> CountTable:
     """The table of a matrix, which knows only the labels that some of its rows have."""
     table = table_of(matrix).pruned()._replace(lost_strays=False)
     return table._replace(
-        columns={role: x._replace(orders=()) for role, x in table.columns.items()}
+        columns={role: column._replace(orders=()) for role, column in table.columns.items()}
     )
 
 
 def _store_gap(result: Result) -> schema.StoredGap | None:
-    metric, span = result._settings.metrics[0], None
+    metric = result._settings.metrics[0]
+    interval = None
     if not (result.by and result.has(metric)):
         return None
     gap = result.by_group(metric).gap
     with suppress(InputError):
-        span = result.gap_interval(metric)
+        interval = result.gap_interval(metric)
     return schema.StoredGap(
-        gap.metric, as_number(gap.value), gap.highest, gap.lowest, gap.undefined, span
+        gap.metric, as_number(gap.value), gap.highest, gap.lowest, gap.undefined, interval
     )
 
 
 def _store_comparison(result: Result, baseline: str) -> schema.StoredComparison | None:
-    found, alone = result.comparison, result._uncorrected
-    if found is None or alone is None:
+    test, uncorrected = result.comparison, result._uncorrected
+    if test is None or uncorrected is None:
         return None
-    kept = schema.StoredComparison(
+    stored = schema.StoredComparison(
         baseline,
-        found.metric,
-        found.difference,
-        found.p_value,
-        found.verdict,
-        higher_is_better=found.higher_is_better,
-        uncorrected_p_value=alone.p_value if found.family > 1 else None,
+        test.metric,
+        test.difference,
+        test.p_value,
+        test.verdict,
+        higher_is_better=test.higher_is_better,
+        uncorrected_p_value=uncorrected.p_value if test.family > 1 else None,
     )
-    if not isinstance(found, Comparison):
-        return kept
-    won, lost = (list(rows.values()) for rows in (found.won, found.lost))
-    changes = tuple(zip(found.won.labels, won, lost, strict=True))
-    return msgspec.structs.replace(kept, won=sum(won), lost=sum(lost), changes=changes)
+    if not isinstance(test, Comparison):
+        return stored
+    won, lost = (list(rows.values()) for rows in (test.won, test.lost))
+    changes = tuple(zip(test.won.labels, won, lost, strict=True))
+    return msgspec.structs.replace(stored, won=sum(won), lost=sum(lost), changes=changes)
 
 
 def with_stored_figures(
@@ -154,39 +169,44 @@ def with_stored_figures(
 ) -> dict[str, Result]:
     """The results with what was stored of them: their figures, their runs and their verdicts."""
     restored = {}
-    for kept in report.results:
-        run = schema.Run(**{name: getattr(kept, name) for name in schema.Run.__struct_fields__})
-        restored[kept.name] = attrs.evolve(
-            results[kept.name],
+    for stored in report.results:
+        run = schema.Run(**{name: getattr(stored, name) for name in schema.Run.__struct_fields__})
+        restored[stored.name] = attrs.evolve(
+            results[stored.name],
             run=run,
-            slices=kept.slices,
-            regressions=kept.regressions,
-            stored=kept,
+            slices=stored.slices,
+            regressions=stored.regressions,
+            stored=stored,
         )
-    first = next(iter(restored.values()))
-    tests = {kept.name: kept.comparison for kept in report.results if kept.comparison}
+    baseline = next(iter(restored.values()))
+    tests = {stored.name: stored.comparison for stored in report.results if stored.comparison}
     for name, test in tests.items():
-        found = _restore_comparison(test, first, restored[name], len(tests))
+        corrected = _restore_comparison(test, baseline, restored[name], len(tests))
         p_value = test.uncorrected_p_value
-        alone = found if p_value is None else attrs.evolve(found, p_value=p_value, family=1)
-        restored[name] = attrs.evolve(restored[name], comparison=found, uncorrected=alone)
+        uncorrected = (
+            corrected if p_value is None else attrs.evolve(corrected, p_value=p_value, family=1)
+        )
+        restored[name] = attrs.evolve(restored[name], comparison=corrected, uncorrected=uncorrected)
     return restored
 
 
 def _restore_comparison(
-    test: schema.StoredComparison, old: Result, new: Result, family: int
+    stored: schema.StoredComparison, baseline: Result, candidate: Result, family: int
 ) -> Difference:
-    values = old.value(test.metric), new.value(test.metric)
-    # The first release stored no direction, but a verdict and a sign give it.
-    rising = (test.verdict == "better") == (test.difference.estimate > 0)
-    higher = test.higher_is_better if test.verdict == "inconclusive" else rising
-    found = Difference(test.metric, *values, test.difference, test.p_value, higher, family=family)
-    if not (test.changes and (matrix := new.matrix or new._part(None).marks)):
-        return found
-    labels, *changes = zip(*test.changes, strict=True)
+    values = baseline.value(stored.metric), candidate.value(stored.metric)
+    # Not every saved test has a direction, but a verdict and a sign together give it.
+    rising = (stored.verdict == "better") == (stored.difference.estimate > 0)
+    higher_is_better = stored.higher_is_better if stored.verdict == "inconclusive" else rising
+    difference = Difference(
+        stored.metric, *values, stored.difference, stored.p_value, higher_is_better, family=family
+    )
+    matrix = candidate.matrix or candidate._part(None).marks
+    if not (stored.changes and matrix):
+        return difference
+    labels, *changes = zip(*stored.changes, strict=True)
     support = np.array([matrix.support.get(label, 0) for label in labels], float)
     won, lost = (
         PerClass(name, labels, np.array(rows), support, np.sign(support))
         for name, rows in zip(("won", "lost"), changes, strict=True)
     )
-    return Comparison(**attrs.asdict(found, recurse=False), won=won, lost=lost)
+    return Comparison(**attrs.asdict(difference, recurse=False), won=won, lost=lost)

@@ -1,4 +1,4 @@
-"""A run that gives no verdict says so in its JUnit file, where the last run's may have passed."""
+"""Marks an unfinished run in its JUnit file, so that an earlier run's pass does not stand."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -35,10 +35,14 @@ def recording_errors(junit: object, spell: Callable[[BaseException], str] = str)
 
 
 def _record(name: str | os.PathLike[str], message: str) -> None:
-    """Only JUnit is replaced, since the error may be that the name is an input's."""
+    """Write an error as JUnit XML, unless the file holds something else.
+
+    The error may be that the name is that of an input, which must not be overwritten.
+    """
     with suppress(OSError, InputError):
         if Path(name).exists():
             with Path(name).open("rb") as file:
-                if b"<testsuite" not in (file.read(200) or b"<testsuite"):
-                    return
+                start = file.read(200)
+            if start and b"<testsuite" not in start:
+                return
         write_text(name, _SUITE.format(escape(printable(message))))

@@ -23,21 +23,21 @@ from tallymark.inputs.column import Order
 from tallymark.inputs.values import Label, of_one_kind
 from tallymark.pipeline.settings import Settings
 from tallymark.render.tables import number
-from tallymark.scores.labelled_scores import LabelledScores
+from tallymark.scores.labelled_scores import AnyCurves, LabelledScores
 from tallymark.scores.scored_rows import LeftOut
 from tallymark.uncertainty.bounds import IntervalOptions
 from tallymark.uncertainty.comparison import compare_rows, compare_scores, compare_table
 from tallymark.uncertainty.difference import Difference
 
-ONE_SCORE = "from a score of"
-"""What a report's notes say where its matrix came from cutting one column of scores."""
+THRESHOLD_NOTE = "from a score of"
+"""These words in a report's notes show that its matrix came from thresholding one score column."""
 
 
 class Part(NamedTuple):
     """What a result has of one group, or of all the rows, beside its matrix.
 
     Attributes:
-        true_classes: The classes that have true rows, where there are no counts to say them.
+        true_classes: The classes that have true rows, if there are no counts to read them from.
         lost_classes: The true classes of rows that were dropped, or weigh nothing.
         marks: For rows that are only right or wrong, a matrix of one class and its misses.
     """
@@ -48,15 +48,20 @@ class Part(NamedTuple):
     lost_classes: Collection[Label] = ()
     marks: ConfusionMatrix[Label] | None = None
 
+    def curves(self) -> AnyCurves | None:
+        return self.scores.curves() if self.scores else None
+
 
 class Views:
-    """What the models of one job have to show."""
+    """Reads each model's matrices, scores and comparisons off the evidence of one job."""
 
     def __init__(self, evidence: ResolvedEvidence) -> None:
         self.evidence = evidence
         self._counts = counts = evidence.counts
         self.by = tuple(name for _, name in counts.table.of_kind("group"))
-        self._groups = {x: i for i, x in enumerate(counts.groups.names)} if self.by else {}
+        self._groups = (
+            {group: code for code, group in enumerate(counts.groups.names)} if self.by else {}
+        )
         self._grouped: dict[tuple[Role, ...], GroupedTable] = {}
 
     def predicts(self, model: str) -> bool:
@@ -87,7 +92,7 @@ class Views:
 
     @property
     def groups_have_order(self) -> bool:
-        """Whether the groups are one column's, and that declares an order, as ranges do."""
+        """Whether the groups come from one column that declares an order, as ranges do."""
         columns = list(self._counts.table.of_kind("group").values())
         return len(columns) == 1 and any(order.declared for order in columns[0].orders)
 
@@ -95,39 +100,42 @@ class Views:
     def groups_have_own_labels(self) -> bool:
         """Whether the groups are like tasks, each with labels that mistakes stay within.
 
-        A model that could not tell the groups apart would often give a label of another. If ten
-        such mistakes or more are due, and over a tenth of all, hardly any may have been made.
+        A model that could not tell the groups apart would often predict another group's label.
+        The groups count as tasks if such mistakes are expected at least ten times, and in at least
+        a tenth of all mistakes, and yet under a tenth of the expected number were made.
         """
         counts = self._counts
-        if (
-            len(self._groups) < 2
-            or counts.policy.sets
-            or not self.predicts(self.evidence.models[0])
-        ):
+        baseline = self.evidence.models[0]
+        if len(self._groups) < 2 or counts.policy.sets or not self.predicts(baseline):
             return False
-        table = counts.coded(("predicted", self.evidence.models[0]), grouped=True)
-        group, truth, said = (x.codes.astype(np.int64) for x in table.columns.values())
-        size, rows = len(table.columns[TRUTH].values), table.rows_in() or 1
-        shares = np.bincount(truth, table.rows, size) / rows
-        own = np.unique(group * size + truth)
-        foreign_share = 1 - np.bincount(own // size, shares[own % size])
-        mistakes = ((truth != said) & (shares[said] > 0)) * np.asarray(table.rows)
-        due = mistakes @ foreign_share[group]
-        made = mistakes @ ~np.isin(group * size + said, own)
-        return bool(due >= max(10, mistakes.sum() / 10) and made < due / 10)
+        table = counts.coded(("predicted", baseline), grouped=True)
+        group, truth, predicted = (
+            column.codes.astype(np.int64) for column in table.columns.values()
+        )
+        size = len(table.columns[TRUTH].values)
+        shares = np.bincount(truth, table.rows, size) / (table.rows_in() or 1)
+        true_pairs = np.unique(group * size + truth)  # Each is a group and one of its classes.
+        foreign_share = 1 - np.bincount(true_pairs // size, shares[true_pairs % size])
+        mistakes = ((truth != predicted) & (shares[predicted] > 0)) * np.asarray(table.rows)
+        expected = mistakes @ foreign_share[group]
+        observed = mistakes @ ~np.isin(group * size + predicted, true_pairs)
+        return bool(expected >= max(10, mistakes.sum() / 10) and observed < expected / 10)
 
     def parts(self, model: str) -> dict[Group | None, Part]:
-        """The part of all the rows and, where the matrices do not say it all, of each group."""
-        counts, parts = self._counts, {}
+        """The `Part` of all the rows, and one for each group if the matrices are not enough."""
+        groups: list[Group | None] = [None, *self._groups]
         if self.evidence.job.correct:
-            return {x: Part(marks=matrix_of(self._table(x, model))) for x in (None, *self._groups)}
-        sets = counts.policy.sets
+            return {group: Part(marks=matrix_of(self._table(group, model))) for group in groups}
+        sets = self._counts.policy.sets
         true = {} if self.predicts(model) else self._true
-        needed = sets or model in self.evidence.scored_models or self._lost
-        for group in (None, *(self._groups if needed else ())):
-            tags = SetRows.of(self._table(group, model)).result("1") if sets else None
-            classes = true.get(group, ()), self._lost.get(group, ())
-            parts[group] = Part(self._scores(model, group), tags, *classes)
+        lost = self._lost
+        if not (sets or model in self.evidence.scored_models or lost):
+            groups = [None]
+        parts = {}
+        for group in groups:
+            multilabel = SetRows.of(self._table(group, model)).result("1") if sets else None
+            scores = self._scores(model, group)
+            parts[group] = Part(scores, multilabel, true.get(group, ()), lost.get(group, ()))
         return parts
 
     def compare(
@@ -138,7 +146,7 @@ class Views:
         group: Group | None,
         options: IntervalOptions,
     ) -> Difference:
-        """One model against another."""
+        """The paired test of a model against a baseline, in one group or on all the rows."""
         if isinstance(metric, ScoreMetric):
             old, new = (self._scores(name, group) for name in (baseline, model))
             if not (old and new):
@@ -161,16 +169,19 @@ class Views:
         return compare_table(table, metric, options, self._classes)
 
     def notes(self, settings: Settings) -> Iterator[str]:
-        """What a report says of how the predictions were made, and of those that are no class."""
-        job, models, counts = self.evidence.job, self.evidence.models, self._counts
-        sums = [x for x in (counts.kept.weights, counts.kept.squares) if x is not None]
-        if sums and sums[0].sum() > counts.kept.rows_in() and not any((x % 1).any() for x in sums):
+        """A report's notes on the weights, on how predictions were made, and on stray labels."""
+        job = self.evidence.job
+        models = self.evidence.models
+        kept = self._counts.kept
+        sums = [column for column in (kept.weights, kept.squares) if column is not None]
+        outweighs_rows = sums and sums[0].sum() > kept.rows_in()
+        if outweighs_rows and not any((column % 1).any() for column in sums):
             yield (
                 "The weights are whole numbers. If each is a number of rows, the intervals are too "
                 "wide: pass them with --count, or counts= in Python."
             )
         for model, mark in zip(models, job.correct, strict=False):
-            if counts.kept.size and RIGHT not in counts.kept.columns["predicted", model].values:
+            if kept.size and RIGHT not in kept.columns["predicted", model].values:
                 yield f"{model}: no row has the mark {quoted(mark)}, so every row counts as wrong."
         if job.correct:
             return
@@ -178,24 +189,30 @@ class Views:
             yield "Predicted: the class with the highest score."
         elif job.from_scores:
             if any(map(self.predicts, models)):
-                yield f"Predicted: {self.evidence.scored[0]} {ONE_SCORE} {job.cut:g} up."
+                yield f"Predicted: {self.evidence.scored[0]} {THRESHOLD_NOTE} {job.cut:g} up."
             if not all(map(self.predicts, models)):
                 yield (
                     "There is no confusion matrix without predicted labels, or a threshold for "
                     "two classes."
                 )
-        known = {None, *counts.policy.ignore, *counts.classes().labels}
-        for (_, name), column in counts.kept.of_kind("predicted").items():
-            if counts.policy.sets or not (strays := set(column.values) - known):
+        yield from self._stray_notes(settings)
+
+    def _stray_notes(self, settings: Settings) -> Iterator[str]:
+        """A note for each model that predicts labels which are not among the classes."""
+        kept, policy = self._counts.kept, self._counts.policy
+        if policy.sets:
+            return
+        known = {None, *policy.ignore, *self._counts.classes().labels}
+        for (_, name), column in kept.of_kind("predicted").items():
+            strays = set(column.values) - known
+            if not strays:
                 continue
-            rows = counts.kept.rows_in(column.holding(strays))
-            if counts.policy.unlisted == "wrong":
+            rows = kept.rows_in(column.holding(strays))
+            if policy.unlisted == "wrong":
                 yield f"{name}: {plural(rows, 'prediction')} outside the labels, counted as wrong."
                 continue
-            each = np.bincount(column.codes, counts.kept.rows).tolist()
-            _, commonest = min(
-                (-n, str(x)) for n, x in zip(each, column.values, strict=True) if x in strays
-            )
+            uses = zip(column.values, np.bincount(column.codes, kept.rows).tolist(), strict=True)
+            _, commonest = min((-count, str(label)) for label, count in uses if label in strays)
             strict = matrix_of(with_strays_as_misses(self._table(None, name), self._classes))
             yield for_any_reader(
                 (
@@ -219,44 +236,47 @@ class Views:
     def _scores(self, model: str, group: Group | None) -> LabelledScores | None:
         if model not in self.evidence.scored_models:
             return None
-        scored, counts, logits = self.evidence.scored, self._counts, bool(self.evidence.job.logits)
-        table = self.evidence.scores.get(group, {}).get(model) or ScoreTable(len(scored), logits)
-        left_out = LeftOut(counts.kept.dropped, counts.kept.ignored)
-        if group is not None:
-            position = self._groups[group]
-            left_out = LeftOut(
-                int(counts.groups.dropped[position]), int(counts.groups.ignored[position])
-            )
+        scored, counts = self.evidence.scored, self._counts
+        table = self.evidence.scores.get(group, {}).get(model)
+        table = table or ScoreTable(len(scored), bool(self.evidence.job.logits))
+        if group is None:
+            left_out = LeftOut(counts.kept.dropped, counts.kept.ignored)
+        else:
+            code = self._groups[group]
+            left_out = LeftOut(int(counts.groups.dropped[code]), int(counts.groups.ignored[code]))
         if len(scored) > 1:
             return LabelledScores(table, scored, left_out=left_out)
         return LabelledScores(table, self._true_labels, scored[0], self._orders, left_out)
 
     @cached_property
     def _true_labels(self) -> tuple[Label, ...]:
-        return tuple(
-            dict.fromkeys(of_one_kind(self._counts.labels_in(self._counts.kept.columns[TRUTH])))
-        )
+        labels = self._counts.labels_in(self._counts.kept.columns[TRUTH])
+        return tuple(dict.fromkeys(of_one_kind(labels)))
 
     @cached_property
     def _orders(self) -> frozenset[Order]:
         """The truth's categories. The rows may lack the positive class if `labels` lists it."""
-        policy, (positive,) = self._counts.policy, self.evidence.scored
+        policy = self._counts.policy
+        (positive,) = self.evidence.scored
         orders = [
-            order._replace(labels=tuple(x for x in order.labels if x not in policy.ignore))
+            order._replace(
+                labels=tuple(label for label in order.labels if label not in policy.ignore)
+            )
             for order in self._counts.kept.columns[TRUTH].orders
         ]
-        return frozenset(
-            orders + [Order((positive,), False)] * (positive in (policy.allowed or ()))
-        )
+        if positive in (policy.allowed or ()):
+            orders.append(Order((positive,), False))
+        return frozenset(orders)
 
     @cached_property
     def _classes(self) -> Collection[Label]:
-        """The classes that are no strays: the declared ones, or those that have true rows."""
+        """The real classes, as against strays: the declared ones, or those that have true rows."""
         order = self._counts.classes()
         return set(order.labels) if order.declared else self._true.get(None, ())
 
     @cached_property
     def _true(self) -> dict[Group | None, set[Label]]:
+        """The classes that have true rows, in each group and in all the rows."""
         counts = self._counts
         return counts.true_classes(~(self._weightless | counts.dropped | counts.ignored))
 
@@ -266,5 +286,6 @@ class Views:
 
     @cached_property
     def _lost(self) -> dict[Group | None, set[Label]]:
+        """The true classes of rows that were dropped or weigh nothing, by group and overall."""
         lost = self._counts.dropped | (self._weightless & ~self._counts.ignored)
         return self._counts.true_classes(lost) if lost.any() else {}

@@ -153,7 +153,7 @@ def _class_remarks(report: Report, matrix: ConfusionMatrix[Label]) -> list[str]:
         for x in report.results.values()
         if x.matrix is not None and x.matrix.missing_predictions.array.any()
     ]
-    if next(iter(report.results.values()))._has_tasks:
+    if next(iter(report.results.values()))._groups_have_own_labels:
         return [*said, _TASKS]
     said.append(
         f"Always guessing the commonest class scores accuracy {number(shares.max())}, "

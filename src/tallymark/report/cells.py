@@ -10,23 +10,25 @@ from tallymark.uncertainty.bounds import Interval
 from tallymark.uncertainty.difference import Difference
 
 GOOD, BAD = 0.8, -0.6
+"""The tones that colour a cell."""
 ROWS_IN_TEXT = 20
 ROWS_WITH_INTERVALS = 1000
 
 
-def verdict_cell(found: Difference) -> Cell:
+def verdict_cell(test: Difference) -> Cell:
     """A verdict, in its colour."""
-    return Cell(found.verdict, {"better": GOOD, "worse": BAD}.get(found.verdict))
+    return Cell(test.verdict, {"better": GOOD, "worse": BAD}.get(test.verdict))
 
 
-def with_interval(value: float, found: Interval | None) -> Cell:
+def with_interval(value: float, interval: Interval | None) -> Cell:
     """A value, and its interval if it has one."""
-    return Cell(number(value), aside="" if found is None else found.span)
+    return Cell(number(value), aside="" if interval is None else interval.span)
 
 
-def figure(result: Result, name: str, group: Group | None, position: int) -> Cell:
+def metric_cell(result: Result, name: str, group: Group | None, position: int) -> Cell:
     """A metric in a row of a table. Intervals take time, so rows far down go without."""
-    found = None
-    with suppress(InputError):
-        found = result.interval(name, group) if position < ROWS_WITH_INTERVALS else None
-    return with_interval(result.value(name, group), found)
+    interval = None
+    if position < ROWS_WITH_INTERVALS:
+        with suppress(InputError):
+            interval = result.interval(name, group)
+    return with_interval(result.value(name, group), interval)

@@ -16,7 +16,8 @@ from tallymark.report.groups import group_differences
 from tallymark.slices.conditions import Slice
 from tallymark.uncertainty.difference import Comparison
 
-_NAMED, _ROUNDING = 3, 1e-9
+_MOST_NAMED = 3
+_ROUNDING = 1e-9
 _VERDICTS = {
     "better": "is better than",
     "worse": "is worse than",
@@ -27,52 +28,58 @@ _VERDICTS = {
 def findings(report: Report) -> list[str]:
     """A few sentences on how the models compare, and then on each model's weak spots."""
     baseline, *others = report.results.values()
-    said = (
-        list(_ranking(report)) if others[1:] else [" ".join(_change(baseline, x)) for x in others]
-    )
-    said += [" ".join(_weak_spots(report, result)) for result in featured(report)]
-    return list(filter(None, said))
+    if len(others) > 1:
+        paragraphs = list(_ranking_sentence(report))
+    else:
+        paragraphs = [" ".join(_comparison_sentences(baseline, other)) for other in others]
+    paragraphs += [" ".join(_weakness_sentences(report, result)) for result in featured(report)]
+    return list(filter(None, paragraphs))
 
 
-def _ranking(report: Report) -> Iterator[str]:
+def _ranking_sentence(report: Report) -> Iterator[str]:
     best, *others = report.ranking
     if best.value is not None:
         close = [place.name for place in others if not place.worse]
-        rest = f"but {listed(close, _NAMED)} may be as good" if close else "and beats every other"
+        rest = (
+            f"but {listed(close, _MOST_NAMED)} may be as good" if close else "and beats every other"
+        )
         yield f"{best.name} is best on {report.metric}, at {number(best.value)}, {rest}."
 
 
-def _change(old: Result, new: Result) -> Iterator[str]:
+def _comparison_sentences(baseline: Result, candidate: Result) -> Iterator[str]:
     """The verdict, and the classes and groups that explain it."""
-    if (found := new.comparison) is None:
+    comparison = candidate.comparison
+    if comparison is None:
         return
     yield (
-        f"{new.name} {_VERDICTS[found.verdict]} {old.name}: {found.metric} "
-        f"{number(found.candidate)} against {number(found.baseline)}, a difference of "
-        f"{found.difference}."
+        f"{candidate.name} {_VERDICTS[comparison.verdict]} {baseline.name}: {comparison.metric} "
+        f"{number(comparison.candidate)} against {number(comparison.baseline)}, a difference of "
+        f"{comparison.difference}."
     )
-    yield from filter(None, [found._sensitivity()])
-    if isinstance(found, Comparison) and len(found.won) > 1:
-        gains = found.won.array - found.lost.array
+    if sensitivity := comparison._sensitivity():
+        yield sensitivity
+    if isinstance(comparison, Comparison) and len(comparison.won) > 1:
+        gains = comparison.won.array - comparison.lost.array
         for verb, amounts in (("gains", gains), ("loses", -gains)):
             if len(amounts) and amounts.max() > 0:
-                label, net = quoted(found.won.labels[amounts.argmax()]), amount(amounts.max())
-                yield f"It {verb} most on {label} (a net {net})."
-    tests = group_differences(new)
-    sides = [
-        f"{verdict} in {listed(groups, _NAMED)}"
-        for verdict in ("better", "worse")
-        if (groups := [group_name(x) for x, test in tests.items() if test.verdict == verdict])
-    ]
+                label = quoted(comparison.won.labels[amounts.argmax()])
+                yield f"It {verb} most on {label} (a net {amount(amounts.max())})."
+    tests = group_differences(candidate)
+    sides = []
+    for verdict in ("better", "worse"):
+        groups = [group_name(group) for group, test in tests.items() if test.verdict == verdict]
+        if groups:
+            sides.append(f"{verdict} in {listed(groups, _MOST_NAMED)}")
     if sides:
-        yield f"By {grouping(new)}, it is {', and '.join(sides)}."
+        yield f"By {grouping(candidate)}, it is {', and '.join(sides)}."
 
 
-def _weak_spots(report: Report, result: Result) -> Iterator[str]:
-    name, metric = result.name or "The model", report.metric
+def _weakness_sentences(report: Report, result: Result) -> Iterator[str]:
+    name = result.name or "The model"
+    metric = report.metric
     if len(report.results) == 1 and result.has(metric) and not np.isnan(result.value(metric)):
-        found = result.intervals[metric] or number(result.value(metric))
-        yield f"{name} has {metric} {found}."
+        estimate = result.intervals[metric] or number(result.value(metric))
+        yield f"{name} has {metric} {estimate}."
         if result.matrix and ((recall := result.matrix.recall.array) < 1).any():
             worst = int(np.nanargmin(recall))
             label = quoted(result.matrix.labels[worst])
@@ -86,7 +93,7 @@ def _weak_spots(report: Report, result: Result) -> Iterator[str]:
         )
     elif result.slices is not None:
         yield f"{name} has no weak slice that could be confirmed."
-    elif result._judged_groups[1:] and result.has(metric):
+    elif len(result._judged_groups) > 1 and result.has(metric):
         group = result.group_names[weakest_first(report, result)[0]]
         value, overall = result.value(metric, group), result.value(metric)
         if direction(report) * (value - overall) < -_ROUNDING:
@@ -103,34 +110,37 @@ def _weak_spots(report: Report, result: Result) -> Iterator[str]:
 
 def slice_tables(report: Report) -> list[DisplayTable]:
     """Each featured model's slices and regressions, and a few wrong rows of each."""
-    tables, baseline = [], next(iter(report.results))
+    baseline = next(iter(report.results))
+    tables = []
     for result in featured(report):
         name = result.name
-        tables += _tables_of(result.slices, f"Where {name} is weak", "accuracy")
+        tables += _tables_of_slices(result.slices, f"Where {name} is weak", "accuracy")
         title = f"Where {name} is worse than {baseline}"
-        tables += _tables_of(result.regressions, title, "difference in accuracy")
+        tables += _tables_of_slices(result.regressions, title, "difference in accuracy")
     return tables
 
 
-def _tables_of(slices: Sequence[Slice] | None, title: str, figure: str) -> list[DisplayTable]:
+def _tables_of_slices(
+    slices: Sequence[Slice] | None, title: str, measure: str
+) -> list[DisplayTable]:
     if not slices:
         return []
     rows: list[Row] = [
         [
-            amount(found.rows),
-            with_interval(found.interval.estimate, found.interval),
-            number(as_float(found.elsewhere)),
-            number(found.p_value),
-            str(found),
+            amount(slice_.rows),
+            with_interval(slice_.interval.estimate, slice_.interval),
+            number(as_float(slice_.elsewhere)),
+            number(slice_.p_value),
+            str(slice_),
         ]
-        for found in slices
+        for slice_ in slices
     ]
-    header = ["rows", figure, "elsewhere", "p-value", "slice"]
+    header = ["rows", measure, "elsewhere", "p-value", "slice"]
     note = "Slices are found on half of the rows, and confirmed and measured on the other half."
     tables = [DisplayTable(header, rows, title, note, labelled=0, prose=True)]
-    for found in slices:
-        names = found.example_columns
+    for slice_ in slices:
+        names = slice_.example_columns
         tables.append(
-            DisplayTable(names, found.examples, f"Wrong rows where {found}", labelled=len(names))
+            DisplayTable(names, slice_.examples, f"Wrong rows where {slice_}", labelled=len(names))
         )
     return tables

@@ -12,7 +12,7 @@ from tallymark.render.tables import Cell, DisplayTable, Row, amount, number
 from tallymark.report.cells import (
     ROWS_IN_TEXT,
     ROWS_WITH_INTERVALS,
-    figure,
+    metric_cell,
     verdict_cell,
     with_interval,
 )
@@ -22,34 +22,35 @@ _MOST_IN_ORDER = 60
 
 
 def group_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> list[DisplayTable]:
-    """The groups in their own order or else the surely weak first, and any tests in them."""
+    """A table of the groups, in their own order or with the surely weak first, and their tests."""
     metric = report.metric
     if not (result.by and result.has(metric)):
         return []
     values = result.by_group(metric)
     names = dict.fromkeys((*report._settings.names, "roc_auc"))
-    others = [name for name in names if name != metric and name in result.metrics]
+    other_metrics = [name for name in names if name != metric and name in result.metrics]
     if has_ordered_groups(result) and len(values) <= max(most, _MOST_IN_ORDER):
-        shown, title = np.arange(len(values)), "Groups, in order"
+        shown = np.arange(len(values))
+        title = "Groups, in order"
     else:
-        shown, title = weakest_first(report, result)[:most], "Groups, the surely weak first"
-        title = (
-            f"The {most:,} most surely weak of {len(values):,} groups"
-            if len(values) > most
-            else title
-        )
+        shown = weakest_first(report, result)[:most]
+        title = "Groups, the surely weak first"
+        if len(values) > most:
+            title = f"The {most:,} most surely weak of {len(values):,} groups"
 
-    wholes, groups = values.denominators, [values.groups[i] for i in shown]
+    denominators = values.denominators
+    groups = [values.groups[code] for code in shown]
     judged = set(result._judged_groups)
-    by_size = np.argsort(-result._group_rows[shown], kind="stable").argsort()
+    # Only so many cells get an interval, and the largest groups have the first claim.
+    size_ranks = np.argsort(-result._group_rows[shown], kind="stable").argsort()
     rows: list[Row] = [
         [
             group_name(group),
-            figure(result, metric, group, position),
-            Cell(amount(wholes[group]), aside="" if group in judged else "left out"),
-            *(number(result.value(name, group)) for name in others),
+            metric_cell(result, metric, group, size_rank),
+            Cell(amount(denominators[group]), aside="" if group in judged else "left out"),
+            *(number(result.value(name, group)) for name in other_metrics),
         ]
-        for group, position in zip(groups, by_size.tolist(), strict=True)
+        for group, size_rank in zip(groups, size_ranks.tolist(), strict=True)
     ]
     notes = [_gap_note(result, values.gap), f"Mean over the groups: {number(values.mean)}"]
     if small := int(result._small.sum()):
@@ -57,7 +58,7 @@ def group_tables(report: Report, result: Result, most: int = ROWS_IN_TEXT) -> li
         notes.append(f"Gaps, means and rules leave out {plural(small, 'group')} of under {size}")
     if len(rows) > ROWS_WITH_INTERVALS:
         notes.append(f"Only the {ROWS_WITH_INTERVALS:,} largest groups have intervals here")
-    header = [", ".join(result.by), metric, "out of", *others]
+    header = [", ".join(result.by), metric, "out of", *other_metrics]
     table = DisplayTable(header, rows, title, ". ".join(notes) + ".", among=values.groups)
     return [table, *_difference_tables(report, result, most)]
 
@@ -81,7 +82,8 @@ def group_differences(result: Result) -> dict[Group, Difference]:
     """A later model's tests in each group: first the sure losses, and then the sure gains."""
     tests = result._compared_by_group
     order = {"worse": 0, "better": 1, "inconclusive": 2}
-    return dict(sorted(tests.items(), key=lambda x: (order[x[1].verdict], x[1].p_value)))
+    groups = sorted(tests, key=lambda group: (order[tests[group].verdict], tests[group].p_value))
+    return {group: tests[group] for group in groups}
 
 
 def _difference_tables(report: Report, result: Result, most: int) -> list[DisplayTable]:
@@ -90,18 +92,19 @@ def _difference_tables(report: Report, result: Result, most: int) -> list[Displa
     rows: list[Row] = [
         [
             group_name(group),
-            verdict_cell(found),
-            number(found.baseline),
-            number(found.candidate),
-            with_interval(found.difference.estimate, found.difference),
-            number(found.p_value),
+            verdict_cell(test),
+            number(test.baseline),
+            number(test.candidate),
+            with_interval(test.difference.estimate, test.difference),
+            number(test.p_value),
         ]
-        for group, found in list(tests.items())[:most]
+        for group, test in list(tests.items())[:most]
     ]
     baseline = next(iter(report.results))
     header = [", ".join(result.by), "verdict", baseline, result.name, "difference", "p-value"]
     title = f"Against {baseline} in each group, on {report.metric}"
-    title += f": {most:,} of {len(tests):,}" * (len(tests) > most)
+    if len(tests) > most:
+        title += f": {most:,} of {len(tests):,}"
     note = f"The p-values have Holm's correction, for {plural(len(tests), 'test')}. {UNCORRECTED}"
     if len(result._judged_groups) > MOST_GROUPS_TESTED:
         note += f" Only the {MOST_GROUPS_TESTED} largest groups are tested here."

@@ -22,7 +22,7 @@ from tallymark.render.colours import FAIR_RECALL
 from tallymark.render.names import short_names
 from tallymark.render.tables import DisplayTable, Row, amount, escaped
 from tallymark.report import sections
-from tallymark.report.cells import figure
+from tallymark.report.cells import metric_cell
 from tallymark.report.findings import findings, slice_tables
 from tallymark.report.groups import group_tables
 from tallymark.scores.labelled_scores import AnyCurves
@@ -34,11 +34,11 @@ if TYPE_CHECKING:
 _MOST_GRID_CLASSES = 14
 _MOST_ROWS = 25_000
 _MOST_VALUES = 100
-_KEY = f"A boxed cell is right: blue above {FAIR_RECALL:.0%} of its class, and red below."
+_MATRIX_LEGEND = f"A boxed cell is right: blue above {FAIR_RECALL:.0%} of its class, and red below."
 
 
 class _StyledTable(NamedTuple):
-    """A table, and what the page's style and script are to make of it."""
+    """A table, and the CSS classes that tell the page's style and script how to treat it."""
 
     table: DisplayTable
     kind: str = ""
@@ -80,25 +80,24 @@ def html_report(
     if not (
         isinstance(named, Mapping)
         and named
-        and all(isinstance(x, ConfusionMatrix | ByGroup) for x in named.values())
+        and all(isinstance(counts, ConfusionMatrix | ByGroup) for counts in named.values())
     ):
         raise InputError(
             f"A report needs a matrix, groups, or a mapping of them, not {quoted(results)}."
         )
     compared = comparisons or {}
-    found: dict[str, Result] = {}
-    settings = Settings([next((x.metric for x in compared.values()), "accuracy")])
+    by_model: dict[str, Result] = {}
+    settings = Settings([next((test.metric for test in compared.values()), "accuracy")])
     if not compared.keys() <= set(list(named)[1:]):
         raise InputError("comparisons must be named after models in results, other than the first.")
     for name, result in cast(Mapping[str, ConfusionMatrix[Label] | ByGroup[Label]], named).items():
         matrix, groups = (result.overall, result) if isinstance(result, ByGroup) else (result, None)
-        own = None if found else scores
-        found[str(name)] = Result(
-            str(name), matrix, groups, own, compared.get(name), settings=settings
+        curves = None if by_model else scores  # The scores are the first model's.
+        by_model[str(name)] = Result(
+            str(name), matrix, groups, curves, compared.get(name), settings=settings
         )
-    first = next(iter(found.values()))
-    rows = rows_of(first)
-    return Report(title, found, rows, settings=settings).to_html(path)
+    rows = rows_of(next(iter(by_model.values())))
+    return Report(title, by_model, rows, settings=settings).to_html(path)
 
 
 def report_html(report: Report) -> str:
@@ -110,29 +109,34 @@ def report_html(report: Report) -> str:
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters |= {"printable": printable, "escaped": escaped}
-    few = {result.name: result for result in featured(report)}
+    detailed = {result.name: result for result in featured(report)}
     overview: list[Panel] = []
     boundaries: list[Panel] = []
     curves: dict[str, list[Panel]] = {}
-    pictured = report._trial or any(
-        x.curves is not None or has_ordered_groups(x) for x in report.results.values()
+    has_plots = report._trial or any(
+        result.curves is not None or has_ordered_groups(result)
+        for result in report.results.values()
     )
-    can_plot = not pictured or find_spec("matplotlib") is not None
-    if pictured and can_plot:
+    can_plot = not has_plots or find_spec("matplotlib") is not None
+    if has_plots and can_plot:
         from tallymark.plot import figures
 
         environment.globals["draw"] = figures.as_svg
         paintings, thresholds = figures.painting_panels(report)
         overview = [*figures.trend_panels(report), *figures.overlaid_panels(report)]
         boundaries = [*paintings, *thresholds]
-        curves = {name: figures.score_panels(report, result) for name, result in few.items()}
+        curves = {name: figures.score_panels(report, result) for name, result in detailed.items()}
     parts = [_Section("Summary", _summary_tables(report), overview)]
-    if slices := [_StyledTable(x, "slices" * x.prose) for x in slice_tables(report)]:
+    slices = [
+        _StyledTable(table, "slices" if table.prose else "") for table in slice_tables(report)
+    ]
+    if slices:
         parts.append(_Section("Where it fails", slices))
-    for name, result in (few | dict(report.results)).items():
-        own = _model_tables(report, result)
-        parts.append(_Section(name or "The model", own, curves.get(name, []), name not in few))
-    parameters = [_StyledTable(x) for x in sections.parameters(report, _MOST_VALUES)]
+    for name, result in (detailed | dict(report.results)).items():
+        tables = _model_tables(report, result)
+        panels = curves.get(name, [])
+        parts.append(_Section(name or "The model", tables, panels, folded=name not in detailed))
+    parameters = [_StyledTable(table) for table in sections.parameters(report, _MOST_VALUES)]
     if parameters or boundaries:
         parts.append(_Section("Inside the models", parameters, boundaries))
     if len(report.checks) > len({check.rule for check in report.checks}):
@@ -157,12 +161,13 @@ def _summary_tables(report: Report) -> list[_StyledTable]:
     tables = sections.overview(report)
     if len(report.results) == 2:  # the verdict comes first, as the ranking of more models does
         tables.reverse()
-    return [_StyledTable(x, "sorts" if "model" in x.header[:1] else "") for x in tables]
+    return [_StyledTable(table, "sorts" if "model" in table.header[:1] else "") for table in tables]
 
 
 def _model_tables(report: Report, result: Result) -> list[_StyledTable]:
     tables = []
-    if (matrix := result.matrix) is not None and matrix.labels:
+    matrix, multilabel = result.matrix, result.multilabel
+    if matrix is not None and matrix.labels:
         size = len(matrix.labels)
         few = size <= _MOST_GRID_CLASSES
         codes = range(size) if few else display.worst_classes(matrix, _MOST_ROWS)
@@ -171,19 +176,25 @@ def _model_tables(report: Report, result: Result) -> list[_StyledTable]:
         shown = size if few else display.MOST_GRID_CLASSES
         grid = display.grid(matrix, shown)
         tables = [
-            _StyledTable(attrs.evolve(grid, note=f"{_KEY} {grid.note}".strip()), "matrix"),
+            _StyledTable(
+                attrs.evolve(grid, note=f"{_MATRIX_LEGEND} {grid.note}".strip()), "matrix"
+            ),
             _StyledTable(display.confusions(matrix, shown), "sorts"),
             _StyledTable(display.with_mistakes(classes, matrix, codes), "classes list"),
         ]
-    elif (tags := result.multilabel) is not None:
-        codes = display.worst_classes(tags, _MOST_ROWS)
-        labels = _class_table(result, tags, codes, "label", "labels")
+    elif multilabel is not None:
+        codes = display.worst_classes(multilabel, _MOST_ROWS)
+        labels = _class_table(result, multilabel, codes, "label", "labels")
         tables = [
-            _StyledTable(attrs.evolve(labels, footer=tags._label_table().footer), "classes list")
+            _StyledTable(
+                attrs.evolve(labels, footer=multilabel._label_table().footer), "classes list"
+            )
         ]
-    tables += [_StyledTable(x, "groups list") for x in group_tables(report, result, _MOST_ROWS)]
+    tables += [
+        _StyledTable(table, "groups list") for table in group_tables(report, result, _MOST_ROWS)
+    ]
     return tables + [
-        _StyledTable(x, "list") for x in sections.score_tables(report, result, _MOST_ROWS)
+        _StyledTable(table, "list") for table in sections.score_tables(report, result, _MOST_ROWS)
     ]
 
 
@@ -191,15 +202,20 @@ def _class_table(
     result: Result,
     counts: ConfusionMatrix[Label] | Multilabel[Label],
     codes: Sequence[int],
-    one: str,
-    many: str,
+    noun: str,
+    plural_noun: str,
 ) -> DisplayTable:
-    size, names, support = len(counts.labels), ("precision", "recall", "f1"), counts.support.array
+    size = len(counts.labels)
+    names = "precision", "recall", "f1"
+    support = counts.support.array
     rows: list[Row] = []
     for position, code in enumerate(codes):
         label = counts.labels[code]
-        figures = (figure(result, f"{x}[{label}]", None, position) for x in names)
+        figures = (metric_cell(result, f"{name}[{label}]", None, position) for name in names)
         rows.append([str(label), *figures, amount(support[code])])
-    title = many.capitalize() + ", worst F1 first" * (not isinstance(codes, range))
-    title = title if len(codes) == size else f"The {len(codes):,} worst of {size:,} {many}"
-    return DisplayTable([one, *names, "support"], rows, title)
+    title = plural_noun.capitalize()
+    if len(codes) != size:
+        title = f"The {len(codes):,} worst of {size:,} {plural_noun}"
+    elif not isinstance(codes, range):  # A range lists the classes in their own order.
+        title += ", worst F1 first"
+    return DisplayTable([noun, *names, "support"], rows, title)

@@ -14,24 +14,24 @@ from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.calibration import Binning
 from tallymark.scores.curves import Curves
 
-_COLUMNS = 1500
+_STRIPS = 1500
 _MOST_CURVES = 10
-_GUIDE = "#999999"
-_UNIT = (-0.02, 1.02)
+_GUIDE_COLOUR = "#999999"
+_UNIT_LIMITS = (-0.02, 1.02)
 Legend: TypeAlias = str | Mapping[Any, str] | None
 
 
 def thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Few points that draw the same picture as a line whose x only rises or only falls.
+    """Fewer points that draw the same line, given that its x only rises or only falls.
 
-    Of the points in each narrow column, the first, lowest, highest and last are all that show.
+    The x axis is cut into narrow strips. In each, only the first, lowest, highest and last show.
     """
     finite = np.isfinite(x) & np.isfinite(y)
     x, y = x[finite], y[finite]
-    if len(x) <= 4 * _COLUMNS:
+    if len(x) <= 4 * _STRIPS:
         return x, y
     direction = 1 if x[-1] >= x[0] else -1
-    starts = np.unique((direction * x).searchsorted(direction * np.linspace(x[0], x[-1], _COLUMNS)))
+    starts = np.unique((direction * x).searchsorted(direction * np.linspace(x[0], x[-1], _STRIPS)))
     kept: list[int] = []
     for start, stop in zip(starts, [*starts[1:], len(x)], strict=True):
         kept += [start, start + y[start:stop].argmin(), start + y[start:stop].argmax(), stop - 1]
@@ -39,23 +39,24 @@ def thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     return x[rows], y[rows]
 
 
-def _each(
+def _named_curves(
     scores: Curves[L] | CurvesByClass[L], label: Legend
 ) -> tuple[list[tuple[str, Curves[Label] | Curves[L]]], str]:
-    """The curves to draw with their names, and a line for the title if those are not all."""
+    """The curves to draw with their names, and a subtitle if some classes are left out."""
     names = label if isinstance(label, Mapping) else {}
     if isinstance(scores, Curves):
         name = label if isinstance(label, str) else names.get(scores.positive, scores.positive)
         return [(literal(name), scores)], ""
     worst = np.sort(np.argsort(scores.roc_auc.array, kind="stable")[:_MOST_CURVES])
     shown = [scores.labels[code] for code in worst]
-    texts = literals(names.get(x, x) for x in shown)
-    part = f"\nthe {len(shown)} of {len(scores):,} classes with the lowest AUC"
-    pairs = zip(texts, map(scores.__getitem__, shown), strict=True)
-    return list(pairs), part * (len(shown) < len(scores))
+    texts = literals(names.get(shown_label, shown_label) for shown_label in shown)
+    subtitle = ""
+    if len(shown) < len(scores):
+        subtitle = f"\nthe {len(shown)} of {len(scores):,} classes with the lowest AUC"
+    return list(zip(texts, map(scores.__getitem__, shown), strict=True)), subtitle
 
 
-def _finished(ax: Axes, corner: Any, **settings: object) -> Axes:
+def _finish_axes(ax: Axes, corner: Any, **settings: object) -> Axes:
     ax.set(**settings)
     crowded = len(ax.get_legend_handles_labels()[0]) > 5
     ax.legend(loc=corner, fontsize="x-small" if crowded else "small")
@@ -80,12 +81,15 @@ def roc(scores: Curves[L] | CurvesByClass[L], ax: Axes | None = None, label: Leg
     >>> ax.lines[0].get_label()
     'old: AUC 0.750'
     """
-    ax, (drawn, part) = axes_or_new(ax), _each(scores, label)
+    ax = axes_or_new(ax)
+    drawn, subtitle = _named_curves(scores, label)
     for name, curves in drawn:
         ax.plot(*thinned(*curves.roc[:2]), label=f"{name}: AUC {number(curves.roc_auc)}")
-    ax.plot([0, 1], [0, 1], ":", color=_GUIDE)
+    ax.plot([0, 1], [0, 1], ":", color=_GUIDE_COLOUR)
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
-    return _finished(ax, "lower right", title=f"ROC{part}", xlim=_UNIT, ylim=_UNIT)
+    return _finish_axes(
+        ax, "lower right", title=f"ROC{subtitle}", xlim=_UNIT_LIMITS, ylim=_UNIT_LIMITS
+    )
 
 
 def precision_recall(
@@ -106,13 +110,15 @@ def precision_recall(
     >>> ax.lines[0].get_label()
     'old: AP 0.833'
     """
-    ax, (drawn, part) = axes_or_new(ax), _each(scores, label)
+    ax = axes_or_new(ax)
+    drawn, subtitle = _named_curves(scores, label)
     for name, curves in drawn:
         precision, recall, _ = curves.precision_recall
+        # The steps start at a recall of 0, with the first precision.
         points = thinned(np.append(recall[:1] * 0, recall), np.append(precision[:1], precision))
         ax.step(*points, where="pre", label=f"{name}: AP {number(curves.average_precision)}")
-    ax.set(xlabel="recall", ylabel="precision", xlim=_UNIT, ylim=_UNIT)
-    return _finished(ax, "lower left", title=f"Precision and recall{part}")
+    ax.set(xlabel="recall", ylabel="precision", xlim=_UNIT_LIMITS, ylim=_UNIT_LIMITS)
+    return _finish_axes(ax, "lower left", title=f"Precision and recall{subtitle}")
 
 
 def reliability(
@@ -140,15 +146,19 @@ def reliability(
     table = scores.reliability(bins, by)
     ax = axes_or_new(ax)
     filled = np.array(table.totals) > 0
-    x, y, totals = (
-        np.array(part)[filled] for part in (table.predicted, table.observed, table.totals)
+    predicted, observed, totals = (
+        np.array(column)[filled] for column in (table.predicted, table.observed, table.totals)
     )
-    (line,) = ax.plot(x, y, label=f"calibration error {number(table.expected_calibration_error)}")
-    ax.scatter(x, y, s=12 + 400 * totals / totals.sum(), color=line.get_color())
-    ax.plot([0, 1], [0, 1], ":", color=_GUIDE)
-    what = "predicted probability" if isinstance(scores, Curves) else "probability of the top class"
-    ax.set(xlabel=what, ylabel="observed share", xlim=_UNIT, ylim=_UNIT)
-    return _finished(ax, "upper left", title="Reliability")
+    (line,) = ax.plot(
+        predicted, observed, label=f"calibration error {number(table.expected_calibration_error)}"
+    )
+    ax.scatter(predicted, observed, s=12 + 400 * totals / totals.sum(), color=line.get_color())
+    ax.plot([0, 1], [0, 1], ":", color=_GUIDE_COLOUR)
+    xlabel = (
+        "predicted probability" if isinstance(scores, Curves) else "probability of the top class"
+    )
+    ax.set(xlabel=xlabel, ylabel="observed share", xlim=_UNIT_LIMITS, ylim=_UNIT_LIMITS)
+    return _finish_axes(ax, "upper left", title="Reliability")
 
 
 def threshold_metrics(
@@ -176,5 +186,5 @@ def threshold_metrics(
         ax.step(*thinned(curves.thresholds, curves.metric(name)), where="post", label=literal(name))
     title = f"By threshold, for the class {literal(curves._scored, 20)}"
     low, high = ax.dataLim.intervaly  # a fixed range lets the eye compare models
-    ylim = min(low, 0) + _UNIT[0], max(high, 1) * _UNIT[1]
-    return _finished(ax, "lower center", xlabel="threshold", title=title, ylim=ylim)
+    ylim = min(low, 0) + _UNIT_LIMITS[0], max(high, 1) * _UNIT_LIMITS[1]
+    return _finish_axes(ax, "lower center", xlabel="threshold", title=title, ylim=ylim)

@@ -44,31 +44,34 @@ def confusion_matrix(matrix: ConfusionMatrix[L], ax: Axes | None = None) -> Axes
             count = counts[row, column].item()
             text = f"{percent(value)}\n{amount(count)}" if few else f"{value * 100:.0f}"
             ax.text(column, row, text, ha="center", va="center", color=INK, size=10 if few else 6)
-    ticks, size = literals(names), 10 if few else 7
+    ticks = literals(names)
+    size = 10 if few else 7
     crowded = len(ticks) * (max(map(len, ticks)) + 1) > 40
     ax.set_xticks(range(len(ticks)), ticks, rotation=90 if crowded else 0, size=size)
     ax.set_yticks(range(len(codes)), ticks[: len(codes)], size=size)
     classes = len(matrix.labels)
-    part = f"\nthe {len(codes)} most confused of {classes:,} classes" * (len(codes) < classes)
-    whole = "class's weight" if matrix.weighted else "class"
+    title = "% of each true class's weight" if matrix.weighted else "% of each true class"
+    if len(codes) < classes:
+        title += f"\nthe {len(codes)} most confused of {classes:,} classes"
     key = f"A boxed cell is right, and is red below {FAIR_RECALL:.0%}."
-    ax.set(xlabel="predicted", ylabel="truth", title=f"% of each true {whole}{part}")
+    ax.set(xlabel="predicted", ylabel="truth", title=title)
     below = ax.xaxis.label
     ax.annotate(key, (0.5, -0.4), xycoords=below, ha="center", va="top", size="small")
     add_fonts(ax)
     return ax
 
 
-def draw_label_rates(tags: Multilabel[Label], ax: Axes) -> None:
+def draw_label_rates(multilabel: Multilabel[Label], ax: Axes) -> None:
     """Each label's precision and recall, from the worst F1 down."""
-    codes = worst_classes(tags, _MOST_CLASSES)
+    codes = worst_classes(multilabel, _MOST_CLASSES)
     places = np.arange(len(codes))
-    for rate, shift in ((tags.precision, -0.2), (tags.recall, 0.2)):
+    for rate, shift in ((multilabel.precision, -0.2), (multilabel.recall, 0.2)):
         values = rate.array[codes]
         bars = ax.barh(places + shift, np.nan_to_num(values), 0.4, label=rate.name)
         ax.bar_label(bars, list(map(number, values)), padding=2, size="x-small")
-    ax.set_yticks(places, literals(tags.labels[code] for code in codes))
-    title = "Labels, worst F1 first" + ", weighted" * tags.weighted
-    title += f"\n{len(codes)} of {len(tags.labels):,} labels" * (len(codes) < len(tags.labels))
+    ax.set_yticks(places, literals(multilabel.labels[code] for code in codes))
+    title = "Labels, worst F1 first, weighted" if multilabel.weighted else "Labels, worst F1 first"
+    if len(codes) < len(multilabel.labels):
+        title += f"\n{len(codes)} of {len(multilabel.labels):,} labels"
     ax.set(title=title, xlim=(0, 1.12), ylim=(len(codes) - 0.4, -0.6))
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2, frameon=False)

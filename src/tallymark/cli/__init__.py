@@ -16,6 +16,8 @@ from tallymark.errors import InputError, TallymarkError, needs_extra, printable,
 
 BAD_INPUT, UNFORESEEN = 2, 3
 _BY_SIGNAL = 128
+"""A shell reports a process that a signal ended as this plus the signal's number."""
+_BROKEN_PIPE = 141
 
 
 class _Stopped(KeyboardInterrupt):
@@ -46,14 +48,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _BROKEN_PIPE
     except KeyboardInterrupt as stop:
         return _BY_SIGNAL + int(stop.args[0] if isinstance(stop, _Stopped) else signal.SIGINT)
     except (TallymarkError, OSError, MemoryError) as error:
-        _complain(printable(_message(error)))
+        _print_error(printable(_message(error)))
         return BAD_INPUT
-    except BaseException:  # a plugin's sys.exit(0) too, which must not pass for a verdict
-        _complain(f"an unforeseen failure, so there is no result.\n{traceback.format_exc()}")
+    except BaseException:  # This includes a plugin's sys.exit(0), which is not a verdict.
+        _print_error(f"an unforeseen failure, so there is no result.\n{traceback.format_exc()}")
         return UNFORESEEN
     return status
 
@@ -68,26 +70,27 @@ def _recording_errors(junit: str | None) -> AbstractContextManager[None]:
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into `_Stopped`, unless they already have a handler."""
+
     def stop(number: int, _: object) -> None:
         raise _Stopped(number)
 
-    ours = [
-        number
-        for name in ("SIGTERM", "SIGHUP")
-        if threading.current_thread() is threading.main_thread()
-        and (number := getattr(signal, name, None))
-        and signal.getsignal(number) == signal.SIG_DFL
-    ]
-    for number in ours:
+    handled = []
+    if threading.current_thread() is threading.main_thread():  # No other may set a handler.
+        for name in ("SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)  # Windows has no SIGHUP.
+            if number and signal.getsignal(number) == signal.SIG_DFL:
+                handled.append(number)
+    for number in handled:
         signal.signal(number, stop)
     try:
         yield
     finally:
-        for number in ours:
+        for number in handled:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     with suppress(OSError, AttributeError, ValueError):  # the status must outlive a closed stream
         sys.stderr.write(f"tallymark: {message}\n")
 

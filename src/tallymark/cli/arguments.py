@@ -10,10 +10,13 @@ from typing import Any
 from tallymark import __version__
 from tallymark.errors import Option
 
-_FILE = "text, JSON, Parquet, Arrow, NumPy or Excel; a glob or folder too, and - for standard input"
-_MODEL = "NAME, NAME:key=value,key=value, or a saved FILE.json"
-_WRITTEN = ".csv, .tsv, .jsonl or .parquet"
+_FILE_HELP = (
+    "text, JSON, Parquet, Arrow, NumPy or Excel; a glob or folder too, and - for standard input"
+)
+_MODEL_HELP = "NAME, NAME:key=value,key=value, or a saved FILE.json"
+_OUTPUT_ENDINGS = ".csv, .tsv, .jsonl or .parquet"
 _FLAGS = {f"{flag}s": flag for flag in ("score", "weight", "count", "model", "slice")}
+"""The keywords that are plural in Python and singular as flags."""
 
 
 def as_flag(option: Option) -> str:
@@ -29,7 +32,7 @@ def as_flag(option: Option) -> str:
 
 
 def as_flags(words: Sequence[str]) -> list[str]:
-    """A command line in which Python's spelling of an option, such as --weights, is the flag."""
+    """The command line, with Python's spellings such as `--weights` replaced by the flags."""
     end = words.index("--") if "--" in words else len(words)
 
     def respelled(word: str) -> str:
@@ -40,18 +43,23 @@ def as_flags(words: Sequence[str]) -> list[str]:
 
 
 class _Once(argparse.Action):
-    """A value, or a switch and its `--no-` form, that a second use may not overrule."""
+    """Stores a value, or a switch with a `--no-` form, and refuses a second use that differs."""
 
     def __call__(
-        self, parser: argparse.ArgumentParser, given: object, value: object, flag: str | None = None
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: object,
+        value: object,
+        flag: str | None = None,
     ) -> None:
-        value = flag == self.option_strings[0] if self.nargs == 0 else value
-        if getattr(given, self.dest, self.default) not in (self.default, value):
+        if self.nargs == 0:  # A switch is true unless its `--no-` form was used.
+            value = flag == self.option_strings[0]
+        if getattr(namespace, self.dest, self.default) not in (self.default, value):
             raise argparse.ArgumentError(self, "takes one value, and was given two. Keep one.")
-        setattr(given, self.dest, value)
+        setattr(namespace, self.dest, value)
 
 
-def _label_list(text: str) -> list[str]:
+def _parse_labels(text: str) -> list[str]:
     return next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])
 
 
@@ -60,11 +68,11 @@ def _option(metavar: str | None, text: str, **more: Any) -> dict[str, Any]:
     return {"help": text, **({"metavar": metavar} if metavar else {"action": "store_true"}), **more}
 
 
-def _labels(metavar: str, text: str) -> dict[str, Any]:
-    return _option(metavar, text, type=_label_list, action="extend")
+def _labels_option(metavar: str, text: str) -> dict[str, Any]:
+    return _option(metavar, text, type=_parse_labels, action="extend")
 
 
-def _either(text: str) -> dict[str, Any]:
+def _negatable(text: str) -> dict[str, Any]:
     """A switch that has a `--no-` form too."""
     return {"help": text, "nargs": 0}
 
@@ -99,13 +107,15 @@ _OPTIONS = {
         "predict the scored class from this score up (default 0.5 for probabilities)",
         type=float,
     ),
-    "logits": _either("the scores are logits, or are ranked as they are"),
+    "logits": _negatable("the scores are logits, or are ranked as they are"),
     "exact": _option(None, "never pool scores, whatever the memory"),
     "multilabel": _option("SEPARATOR", "a cell holds several labels, with this between them"),
     "weights": _option("COLUMN", "row weights"),
     "clusters": _option("COLUMN", "ids of what rows belong to, for intervals and tests"),
-    "ignore": _labels("A,B", "void labels, whose rows are left out (--without keeps them)"),
-    "without": _labels("A,B", "classes that averages leave out, while their rows still count"),
+    "ignore": _labels_option("A,B", "void labels, whose rows are left out (--without keeps them)"),
+    "without": _labels_option(
+        "A,B", "classes that averages leave out, while their rows still count"
+    ),
     "unlisted": _choice(
         "wrong: a prediction outside --labels, or else the true labels, is a miss", "raise", "wrong"
     ),
@@ -113,7 +123,7 @@ _OPTIONS = {
     "id": _option("COLUMN", "the column that the files share"),
     "pair_by_row": _option(None, "row n of one file goes with row n of the other"),
     "model_per_file": _option(None, "each file is one model, paired by --id or by row"),
-    "header": _either("the first line is a header, or a row of the columns 1, 2, ..."),
+    "header": _negatable("the first line is a header, or a row of the columns 1, 2, ..."),
     "format": _choice(
         "csv for any delimited text, jsonl, json, parquet, arrow, numpy or workbook",
         *("csv", "jsonl", "json", "parquet", "arrow", "numpy", "workbook"),
@@ -122,13 +132,13 @@ _OPTIONS = {
     "encoding": _option("NAME", "of text that is not UTF-8, such as cp1251 or gbk"),
     "quoting": _choice("quotes enclose no cell, some cells, or all text", "none", "minimal", "all"),
     "skip_lines": _option("N", "so many lines of titles come before the table", type=int),
-    "row_names": _either("each row starts with a name that the header has no cell for"),
+    "row_names": _negatable("each row starts with a name that the header has no cell for"),
     "delimiter": _option(
         "MARK", "between cells: a character, tab, space, or none for one label a line"
     ),
     "sheet": _option("NAME", "the sheet of a workbook"),
     "array": _option("KEYS", "the array of records in a JSON document, such as splits.test"),
-    "errors": _option("FILE", f"write the misclassified rows here: {_WRITTEN}"),
+    "errors": _option("FILE", f"write the misclassified rows here: {_OUTPUT_ENDINGS}"),
     "max_classes": _option(
         "N", "allow this many different labels or groups, even one a row", type=int
     ),
@@ -147,10 +157,10 @@ _OPTIONS = {
     ),
     "all_slices": _option(None, "search every other column for weak slices"),
     "missing_group": _option("NAME", "put the rows that have no group in one of this name"),
-    "models": _option("MODEL", f"{_MODEL}; repeat to compare", action="append"),
-    "model": _option("MODEL", _MODEL),
+    "models": _option("MODEL", f"{_MODEL_HELP}; repeat to compare", action="append"),
+    "model": _option("MODEL", _MODEL_HELP),
     "rows": _option("N", "the sample's size (default 20000)", type=int),
-    "out": _option("FILE", f"the file to write: JSON for a model, and {_WRITTEN} for rows"),
+    "out": _option("FILE", f"the file to write: JSON for a model, and {_OUTPUT_ENDINGS} for rows"),
     "column": _option("NAME", "the new column's name (default predicted)"),
     "training_score": _option(None, "allow a saved model's own training table"),
     "fit": _option(None, "fit on some rows, and report on the others"),
@@ -171,7 +181,7 @@ _OPTIONS = {
     "decimal": _choice(
         "the decimal mark, . or , where the file leaves it open", ".", ",", metavar="MARK"
     ),
-    "labels": _labels("A,B,C", 'the classes, in order; one with a comma goes in "quotes"'),
+    "labels": _labels_option("A,B,C", 'the classes, in order; one with a comma goes in "quotes"'),
     "spelling": _choice(
         "for Cat beside cat, or 01 beside 1: stop (default), merge them, or keep both",
         "ask",
@@ -208,24 +218,24 @@ _OPTIONS = {
 }
 _FITTING = {"fitting": "test validation folds balance objective"}
 _LAYOUT = "format encoding delimiter quoting skip_lines header row_names decimal sheet array"
-_OF_TRUTH = {
+_TRUTH_LAYOUT = {
     f"truth_{name}": _OPTIONS[name] | {"help": argparse.SUPPRESS}
     for name in _LAYOUT.split()
     if name != "decimal"
 }
-_OPTIONS |= _OF_TRUTH
+_OPTIONS |= _TRUTH_LAYOUT
 _OPTIONS["truth_header"]["help"] = (
     "for the truth file alone, as are --truth-sheet, --truth-encoding and so on"
 )
-_READING = {"reading": f"missing labels spelling {_LAYOUT} {' '.join(_OF_TRUTH)}"}
+_READING = {"reading": f"missing labels spelling {_LAYOUT} {' '.join(_TRUTH_LAYOUT)}"}
 _REPORTING = {
     "reporting": "json html plot title require config junit metric without min_group level unseen "
     "seed"
 }
 _SCORING = (
     "truth predicted correct scores threshold logits exact multilabel indicators where counts "
-    "weights clusters ignore by "
-    "missing_group slices all_slices unlisted truth_file id pair_by_row model_per_file errors"
+    "weights clusters ignore by missing_group slices all_slices unlisted truth_file id "
+    "pair_by_row model_per_file errors"
 )
 # What each command does, and its options by group. A name with a star must be given.
 _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
@@ -238,9 +248,8 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
         "score models on a labelled table",
         {
             "": "data truth *models fit groups training_score where counts weights clusters "
-            "ignore by "
-            "missing_group slices all_slices errors positive exact unlisted truth_file id "
-            "pair_by_row batch_size scheduler"
+            "ignore by missing_group slices all_slices errors positive exact unlisted truth_file "
+            "id pair_by_row batch_size scheduler"
         }
         | _FITTING
         | _READING
@@ -264,7 +273,7 @@ _COMMANDS: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "merge": ("add up results that were saved with --json", {"": "paths spelling"} | _REPORTING),
 }
-_FILES = {"data": _FILE, "paths": "saved results or matrices; globs too"}
+_POSITIONALS = {"data": _FILE_HELP, "paths": "saved results or matrices; globs too"}
 
 
 def junit_among(words: Sequence[str]) -> str | None:
@@ -290,15 +299,23 @@ def parser(words: Sequence[str]) -> argparse.ArgumentParser:
         )
         # Before Python 3.14, a value such as -1,0,1 is taken for an option.
         command._negative_number_matcher = re.compile(r"-\.?\d")
-        for title, keywords in groups.items() if name in words else ():
-            group = command.add_argument_group(title) if title else command
-            for entry in keywords.split():
-                if (keyword := entry.lstrip("*")) in _FILES:
-                    group.add_argument(keyword, nargs="+", metavar="FILE", help=_FILES[keyword])
-                    continue
-                how: dict[str, Any] = {"action": _Once} | _OPTIONS[keyword]
-                forms = (True, False) if how.get("nargs") == 0 else (None,)
-                flags = (as_flag(Option(keyword, form)) for form in forms)
-                group.add_argument(*flags, dest=keyword, required=entry != keyword, **how)
-    commands.choices["demo"].set_defaults(config=False)  # a project's rules are not about the demo
+        if name in words:
+            for title, entries in groups.items():
+                group = command.add_argument_group(title) if title else command
+                for entry in entries.split():
+                    _add_argument(group, entry)
+    # A project's rules are not about the demo.
+    commands.choices["demo"].set_defaults(config=False)
     return main
+
+
+def _add_argument(group: argparse._ActionsContainer, entry: str) -> None:
+    """Add one entry of `_COMMANDS`, which is a keyword with a star in front if it is required."""
+    keyword = entry.lstrip("*")
+    if keyword in _POSITIONALS:
+        group.add_argument(keyword, nargs="+", metavar="FILE", help=_POSITIONALS[keyword])
+        return
+    settings: dict[str, Any] = {"action": _Once} | _OPTIONS[keyword]
+    values = (True, False) if settings.get("nargs") == 0 else (None,)
+    flags = (as_flag(Option(keyword, value)) for value in values)
+    group.add_argument(*flags, dest=keyword, required=entry != keyword, **settings)

@@ -26,28 +26,30 @@ def merge(json: bool, **options: Any) -> int:
 
 def evaluate(json: bool, **options: Any) -> int:
     with _progress_bar() as progress:
-        report = _quietly(tallymark.benchmark, _as_keywords(progress=progress, **options))
+        report = _call_quietly(tallymark.benchmark, _as_keywords(progress=progress, **options))
     return _show(report, json)
 
 
 def demo(json: bool, **options: Any) -> int:
-    return _show(_quietly(tallymark.demo, options), json)
+    return _show(_call_quietly(tallymark.demo, options), json)
 
 
 def fit(**options: Any) -> int:
-    rows = _quietly(tallymark.save_fitted, options)
-    dropped = f", {plural(rows.dropped, 'row')} dropped for a missing value" * bool(rows.dropped)
-    dropped += f", {rows.ignored:,} ignored" * bool(rows.ignored)
-    what = " for ".join(options[x] for x in ("model", "objective") if x in options)
+    rows = _call_quietly(tallymark.save_fitted, options)
     size = plural(rows.read, "row")
-    print(printable(f"Fitted {what} on a table of {size}{dropped}: {options['out']}"))
+    if rows.dropped:
+        size += f", {plural(rows.dropped, 'row')} dropped for a missing value"
+    if rows.ignored:
+        size += f", {rows.ignored:,} ignored"
+    model = " for ".join(options[key] for key in ("model", "objective") if key in options)
+    print(printable(f"Fitted {model} on a table of {size}: {options['out']}"))
     return 0
 
 
 def predict(**options: Any) -> int:
     with _progress_bar() as progress:
-        rows = _quietly(tallymark.save_predictions, options | {"progress": progress})
-    gaps = f", and left {rows.dropped:,} empty" * bool(rows.dropped)
+        rows = _call_quietly(tallymark.save_predictions, options | {"progress": progress})
+    gaps = f", and left {rows.dropped:,} empty" if rows.dropped else ""
     print(printable(f"Labelled {plural(rows.counted, 'row')}{gaps}: {options['out']}"))
     return 0
 
@@ -55,7 +57,8 @@ def predict(**options: Any) -> int:
 def models(json: bool) -> int:
     header = "name", "distribution", "version", "target"
     rows = [
-        [x, i.distribution, i.version, i.target] for x, i in tallymark.available_models().items()
+        [name, plugin.distribution, plugin.version, plugin.target]
+        for name, plugin in tallymark.available_models().items()
     ]
     if json:
         records = [dict(zip(header, row, strict=True)) for row in rows]
@@ -68,7 +71,7 @@ def models(json: bool) -> int:
 def _as_keywords(
     all_slices: bool = False, where: Sequence[str] = (), **options: Any
 ) -> dict[str, Any]:
-    """The options that the library takes in another form."""
+    """The options, with `--where` and `--all-slices` put in the form that the library takes."""
     for spec in where:
         column, equals, value = spec.partition("=")
         if not (column and equals) or column.endswith(("!", "<", ">")) or value.startswith("="):
@@ -80,7 +83,7 @@ def _as_keywords(
 
 
 def _score_columns(specs: Iterable[str], models: Sequence[str]) -> dict[str, Any]:
-    """Each class's columns: in a list or, where each starts with a model's name, by model."""
+    """Each class's score columns: a list, or a mapping by model if every `--score` names one."""
     columns: dict[str, list[tuple[str, str]]] = {}
     for spec in specs:
         label, _, column = spec.rpartition("=")
@@ -89,7 +92,9 @@ def _score_columns(specs: Iterable[str], models: Sequence[str]) -> dict[str, Any
                 f"--score takes LABEL=COLUMN, as in --score spam=p_spam, not {quoted(spec)}."
             )
         model = max((name for name in models if label.startswith(f"{name}:")), key=len, default="")
-        columns.setdefault(label.removeprefix(model and f"{model}:"), []).append((model, column))
+        if model:
+            label = label.removeprefix(f"{model}:")
+        columns.setdefault(label, []).append((model, column))
     owners = [model for pairs in columns.values() for model, _ in pairs]
     if not any(owners):
         return {label: [column for _, column in pairs] for label, pairs in columns.items()}
@@ -99,8 +104,8 @@ def _score_columns(specs: Iterable[str], models: Sequence[str]) -> dict[str, Any
     return by_model
 
 
-def _quietly(job: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """What a plugin prints must not get into the results."""
+def _call_quietly(job: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Call a job with its prints sent to standard error, so that no plugin spoils the results."""
     with redirect_stdout(sys.stderr):
         return job(**options)
 
@@ -110,8 +115,8 @@ def _show(report: "tallymark.Report", json: bool) -> int:
     if json:
         print(report.to_json())
         if failed:
-            said = f"tallymark: {failed:,} of {len(report.checks):,} checks failed."
-            print(said, file=sys.stderr)
+            summary = f"tallymark: {failed:,} of {len(report.checks):,} checks failed."
+            print(summary, file=sys.stderr)
     else:
         report._need_rows()
         _print(report._tables())
@@ -121,6 +126,7 @@ def _show(report: "tallymark.Report", json: bool) -> int:
 def _print(blocks: Iterable[Block]) -> None:
     """Print tables and paragraphs, in colour on a terminal."""
     width = max(60, shutil.get_terminal_size((120, 24)).columns)
+    # An empty line follows each block but the last.
     lines = [line for block in blocks for line in (*block.lines(width), [])][:-1]
     if not (sys.stdout.isatty() or os.environ.get("FORCE_COLOR")):
         print("\n".join("".join(text for text, _ in line).rstrip() for line in lines))

@@ -30,12 +30,13 @@ _NO_SAMPLE_SIZE = (
     "The size of this sample is not known. That is so for a gap or two samples, for over 15,000 "
     "clusters, for figures that 0.2 stored, and for a weighted matrix outside the report of score."
 )
-_LARGEST_Z, _HALVINGS = 37.5, 30
+_LARGEST_Z = 37.5  # past this, the normal tail underflows
+_HALVINGS = 30
 
 
 @attrs.frozen
 class Noise:
-    """How much an estimate varies, from which that of a sample of any other size follows.
+    """How much an estimate varies, in a form that scales to a sample of any other size.
 
     Attributes:
         units: How many rows the sample has, or clusters if it has those. 0 if that is not known.
@@ -48,9 +49,10 @@ class Noise:
     step: float = 0.0
 
     def reach(self, units: int, tail: float, power: float) -> float:
-        """The least true value that so many units would tell from zero, with this chance."""
+        """The least true value that a sample of `units` tells from zero with the chance `power`."""
         share = self.units / units
-        error, step = (self.error or self.step) * math.sqrt(share), self.step * share
+        error = (self.error or self.step) * math.sqrt(share)
+        step = self.step * share
         return step + z_value(tail) * math.hypot(error, step) + z_value(1 - power) * error
 
     def units_needed(self, distance: float, tail: float, power: float) -> int:
@@ -115,26 +117,29 @@ class Interval(Record):
         return self.noise.units_needed(margin, (1 - self.level) / 2, power=0.5)
 
     def _of_rows(self, rows: int) -> "Interval":
-        """The same, with the number of rows that sums of weights do not show."""
+        """A copy that knows the number of rows, which sums of weights do not show."""
         if self.clusters or not self.noise.error + self.noise.step:
             return self
         return attrs.evolve(self, noise=attrs.evolve(self.noise, units=rows))
 
     def _named(self, metric: str) -> "Interval":
-        """The same, which shows in Jupyter under the name of its metric."""
+        """A copy that shows in Jupyter under the name of its metric."""
         return attrs.evolve(self, metric=metric)
 
     def _tables(self) -> list[DisplayTable]:
         header = ["metric", "estimate", f"{self.level * 100:g}% interval", "method"]
         row = [self._metric, number(self.estimate), self.span, self.method]
-        note = self.clusters and f"From {self.clusters}. "
-        note += for_any_reader(UNSEEN_CLUSTER) * self.unseen_cluster
-        start = not self._metric
-        return [DisplayTable(header[start:], [row[start:]], note=note.strip(), labelled=1 - start)]
+        note = f"From {self.clusters}. " if self.clusters else ""
+        if self.unseen_cluster:
+            note += for_any_reader(UNSEEN_CLUSTER)
+        if self._metric:
+            return [DisplayTable(header, [row], note=note.strip(), labelled=1)]
+        return [DisplayTable(header[1:], [row[1:]], note=note.strip(), labelled=0)]
 
     def __str__(self) -> str:
         source = f", from {self.clusters}" if self.clusters else ""
-        source += " and an unseen one" * self.unseen_cluster
+        if self.unseen_cluster:
+            source += " and an unseen one"
         return f"{number(self.estimate)} ({self.level * 100:g}%: {self.span}{source})"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -154,7 +159,7 @@ class Interval(Record):
 
 
 class IntervalOptions(NamedTuple):
-    """What a user may choose of an interval or a test."""
+    """The options that every interval and test takes."""
 
     level: float
     seed: int
@@ -181,14 +186,23 @@ class ConfidenceCurve(NamedTuple):
     noise: Noise = Noise()
 
     def interval(self, level: float) -> Interval:
-        """Its ends always include the estimate."""
-        low, *_, high = sorted(map(float, (*self.ends((1 - level) / 2), self.estimate)))
+        """The interval at one level. It always includes the estimate."""
+        tail = (1 - level) / 2
+        low, *_, high = sorted(map(float, (*self.ends(tail), self.estimate)))
         noise = self.noise
         if noise.units and not noise.error + noise.step:
             # A classical interval has only its width to go by.
-            noise = Noise(noise.units, (high - low) / 2 / z_value((1 - level) / 2))
-        sampling = self.clusters, self.unseen_cluster
-        return Interval(self.estimate, low, high, self.method, level, *sampling, noise=noise)
+            noise = Noise(noise.units, (high - low) / 2 / z_value(tail))
+        return Interval(
+            self.estimate,
+            low,
+            high,
+            self.method,
+            level,
+            self.clusters,
+            self.unseen_cluster,
+            noise=noise,
+        )
 
     def p_value(self, level: float) -> float:
         """1 less the level at which the interval just reaches zero."""
@@ -197,16 +211,20 @@ class ConfidenceCurve(NamedTuple):
             return all(end * self.estimate > 0 for end in self.ends(tail))
 
         # The search starts from the verdict at this level, so that the two cannot disagree.
-        start = z_value(tail := (1 - level) / 2)
+        tail = (1 - level) / 2
+        start = z_value(tail)
         low, high = (start, _LARGEST_Z) if excludes_zero(tail) else (0, start)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
-            low, high = (middle, high) if excludes_zero(two_sided_p(middle) / 2) else (low, middle)
-        return two_sided_p(low and (low + high) / 2)
+            if excludes_zero(two_sided_p(middle) / 2):
+                low = middle
+            else:
+                high = middle
+        return two_sided_p((low + high) / 2) if low else 1.0
 
 
 def check_level(level: float, name: str = "level") -> None:
-    """Refuse a confidence that is no share."""
+    """Refuse a level that does not lie strictly between 0 and 1."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise InputError(f"{name} must lie between 0 and 1, such as 0.95, not {quoted(level)}.")
 

@@ -8,14 +8,21 @@ from tallymark.uncertainty.bounds import ConfidenceCurve, as_p_value, z_value
 
 def wilson(successes: float, trials: float, tail: float) -> tuple[float, float]:
     """Wilson's score interval for a proportion."""
-    z, failures = z_value(tail), max(trials - successes, 0)
+    z = z_value(tail)
+    failures = max(trials - successes, 0)
     middle = (successes + z**2 / 2) / (trials + z**2)
-    reach = z * (successes * failures / trials + z**2 / 4) ** 0.5 / (trials + z**2)
-    return middle - reach if successes else 0.0, middle + reach if failures else 1.0
+    margin = z * (successes * failures / trials + z**2 / 4) ** 0.5 / (trials + z**2)
+    low = middle - margin if successes else 0.0
+    high = middle + margin if failures else 1.0
+    return low, high
 
 
 def mcnemar(gains: Array, repeats: Array) -> tuple[str, float]:
-    """McNemar's exact test. A row gains 1 if only the candidate is right, or -1."""
+    """McNemar's exact test, as its name and its p-value.
+
+    A gain is 1 if only the candidate is right, and -1 if only the
+    baseline is.
+    """
     from scipy.special import betainc
 
     fewer, more = sorted(round(float(repeats @ (gains == gain))) for gain in (1, -1))
@@ -24,7 +31,8 @@ def mcnemar(gains: Array, repeats: Array) -> tuple[str, float]:
 
 def delong_error(without: Floats, positive: Array, repeats: Array) -> float:
     """DeLong's standard error of an AUC or of a difference: the jackknife within each class."""
-    rows, squares = (np.bincount(positive, x) for x in (repeats, repeats * without**2))
+    rows = np.bincount(positive, repeats)
+    squares = np.bincount(positive, repeats * without**2)
     return float(np.sqrt(squares @ (1 - 1 / rows)))
 
 
@@ -32,7 +40,7 @@ def delong_curve(area: float, error: float) -> ConfidenceCurve:
     """The intervals that pROC gives."""
 
     def ends(tail: float) -> tuple[float, float]:
-        reach = z_value(tail) * error
-        return max(area - reach, 0), min(area + reach, 1)
+        margin = z_value(tail) * error
+        return max(area - margin, 0), min(area + margin, 1)
 
     return ConfidenceCurve(area, ends, "delong")

@@ -151,8 +151,8 @@ def compare(
         truth: The true labels.
         baseline: Its predicted labels or, for a metric of scores, its scores: one column as for
             `curves`, or a column for each class as for `curves_by_class`.
-        candidate: The same of the candidate, or a mapping by name of several candidates, each in
-            the form of the baseline. Their p-values get Holm's correction.
+        candidate: The candidate's labels or scores, or a mapping by name of several candidates,
+            each in the form of the baseline. Their p-values get Holm's correction.
         metric: A name, a `Metric` or a `ScoreMetric`.
         level: The confidence of the interval and of the verdict.
         seed: For the resamples of a metric of your own.
@@ -179,7 +179,7 @@ def compare(
     >>> compare(truth, [0.5] * 40, [0.1, 0.9] * 20, "log_loss").verdict
     'better'
     """
-    chosen = IntervalOptions(level, seed, unseen).checked()
+    options = IntervalOptions(level, seed, unseen).checked()
     # These are read again for each candidate.
     truth, baseline, labels, ignore = map(reusable, (truth, baseline, labels, ignore))
     weights, clusters = reusable(weights), reusable(clusters)
@@ -190,55 +190,59 @@ def compare(
         if positive is not None or logits is not None:
             problem = " is not available for several labels a row. Leave it out."
             raise InputError(Option("logits" if positive is None else "positive"), problem)
-        of_sets = find_multilabel_metric("exact_match" if metric == "accuracy" else metric)
+        set_metric = find_multilabel_metric("exact_match" if metric == "accuracy" else metric)
         order = None if labels is None else as_labels(labels)
 
-        def against_sets(name: str, other: Any) -> Comparison:
-            sides = {"truth": truth, "baseline": baseline, name: other}
+        def against_sets(name: str, one_candidate: Any) -> Comparison:
+            sides = {"truth": truth, "baseline": baseline, name: one_candidate}
             rows = read_rows(sides, order, weights, cast(MissingScores, missing), ignore, clusters)
-            return compare_rows(rows, of_sets, chosen)
+            return compare_rows(rows, set_metric, options)
 
         several = isinstance(candidate, Mapping)
         if several and column_names(baseline) is not None:  # then it may be one model's columns
-            several = all(column_names(x) is not None for x in candidate.values())
-        return (
-            each_candidate(against_sets, candidate)
-            if several
-            else against_sets("candidate", candidate)
-        )
+            several = all(column_names(table) is not None for table in candidate.values())
+        if several:
+            return each_candidate(against_sets, candidate)
+        return against_sets("candidate", candidate)
 
-    found, several = find_metric(metric), isinstance(candidate, Mapping)
-    by_class = isinstance(found, ScoreMetric) and _has_class_columns(baseline, truth)
+    known_metric = find_metric(metric)
+    several = isinstance(candidate, Mapping)
+    by_class = isinstance(known_metric, ScoreMetric) and _has_class_columns(baseline, truth)
     if by_class and several:  # then a mapping of plain columns is one model's classes
         several = all(_has_class_columns(scores, truth) for scores in candidate.values())
-    if positive is not None and (by_class or isinstance(found, Metric)):
+    if positive is not None and (by_class or isinstance(known_metric, Metric)):
         raise InputError(
             Option("positive"),
             " is for a metric of scores with one column for each model. Leave it out or, for one "
             "class's metric, name the class in brackets, as in 'recall[cat]' or 'roc_auc[cat]'.",
         )
-    if logits and isinstance(found, Metric):
-        raise InputError(Option("logits", True), f" is for scores, and {found.name} takes labels.")
+    if logits and isinstance(known_metric, Metric):
+        raise InputError(
+            Option("logits", True), f" is for scores, and {known_metric.name} takes labels."
+        )
 
-    def against(name: str, other: Any) -> Difference:
-        if isinstance(found, Metric):
+    def against(name: str, one_candidate: Any) -> Difference:
+        if isinstance(known_metric, Metric):
             policy = Policy.of(labels, missing, ignore, unlisted)
-            named = {"truth": truth, "baseline": baseline, name: other}
+            named = {"truth": truth, "baseline": baseline, name: one_candidate}
             columns, row_weights, ids = read_columns(weights, clusters, **named)
             OneHotRows.of(*columns, void=policy.ignore).refuse()
             roles = dict(zip((TRUTH, *_MODELS), columns, strict=True))
             resolved = count_and_resolve(roles, row_weights, policy, ids, with_rows=True)
-            return compare_table(resolved.coded(*_MODELS), found, chosen)
-        options = weights, cast(MissingScores, missing), logits, ignore, clusters
+            return compare_table(resolved.coded(*_MODELS), known_metric, options)
+        reading = weights, cast(MissingScores, missing), logits, ignore, clusters
         if by_class:
-            tables = {"The baseline's": baseline, f"The {name}'s": other}
-            classes, rows, left_out = read_by_class(truth, tables, labels, *options)
+            tables = {"The baseline's": baseline, f"The {name}'s": one_candidate}
+            classes, rows, left_out = read_by_class(truth, tables, labels, *reading)
             old, new = (
-                LabelledScores(ScoreTable.of(x, logits), classes, left_out=left_out) for x in rows
+                LabelledScores(ScoreTable.of(model_rows, logits), classes, left_out=left_out)
+                for model_rows in rows
             )
         else:
-            old, new = _read_columns(truth, {"baseline": baseline, name: other}, positive, *options)
-        return compare_scores(old, new, found, chosen)
+            old, new = _read_score_columns(
+                truth, {"baseline": baseline, name: one_candidate}, positive, *reading
+            )
+        return compare_scores(old, new, known_metric, options)
 
     return each_candidate(against, candidate) if several else against("candidate", candidate)
 
@@ -252,16 +256,19 @@ def _implies_multilabel(truth: object, metric: object) -> bool:
 
 def _has_class_columns(scores: Any, truth: Truth) -> bool:
     """Whether a model's scores are a column for each class."""
-    if (names := column_names(scores)) is not None:
+    names = column_names(scores)
+    if names is not None:
         return len(names) > 1 or isinstance(scores, Mapping)
-    listed = isinstance(scores, list | tuple) and len(scores)
-    shape = (len(scores), *np.shape(scores[0])) if listed else getattr(scores, "shape", ())
+    if isinstance(scores, list | tuple) and len(scores):
+        shape = len(scores), *np.shape(scores[0])
+    else:
+        shape = getattr(scores, "shape", ())
     if len(shape) != 2 or shape[1] < 2:
         return False
     return not is_elementwise(read_labels(truth, "truth").shape)
 
 
-def _read_columns(
+def _read_score_columns(
     truth: Truth,
     columns: Mapping[str, Column],
     positive: object,
@@ -273,16 +280,21 @@ def _read_columns(
 ) -> list[LabelledScores]:
     """Each model's scores, of the rows that both scored."""
     check_logits(logits)
-    read = read_scored(truth, columns, weights, missing, ignore, clusters)
-    labels, chosen, is_positive = positive_rows(read.truth, positive)
-    orders, found = frozenset([Order(labels, declared=True)]), []
-    for scores, container in zip(read.scores, columns.values(), strict=True):
+    scored = read_scored(truth, columns, weights, missing, ignore, clusters)
+    labels, positive_class, is_positive = positive_rows(scored.truth, positive)
+    orders = frozenset([Order(labels, declared=True)])
+    models = []
+    for scores, container in zip(scored.scores, columns.values(), strict=True):
         precisions = [narrow_precision(container)]
-        rows = ScoreRows.of([scores], precisions, is_positive, read.weights, read.clusters, logits)
-        found.append(
-            LabelledScores(ScoreTable.of(rows, logits), labels, chosen, orders, read.left_out)
+        rows = ScoreRows.of(
+            [scores], precisions, is_positive, scored.weights, scored.clusters, logits
         )
-    return found
+        models.append(
+            LabelledScores(
+                ScoreTable.of(rows, logits), labels, positive_class, orders, scored.left_out
+            )
+        )
+    return models
 
 
 def compare_scores(
@@ -291,7 +303,7 @@ def compare_scores(
     metric: ScoreMetric,
     options: IntervalOptions,
 ) -> Difference:
-    """`compare` for two models' scores of the same rows, which are all held."""
+    """`compare` for two models' scores of the same rows, all of which are in memory."""
     models = fan_out(_paired_model, [baseline, candidate], pays=baseline.table.rows > 1 << 15)
     before, after = (metric(model.scores) for model in models)
     with refusing(metric.name, before, after):
@@ -301,7 +313,7 @@ def compare_scores(
 
 
 def _paired_model(scores: LabelledScores) -> ModelScores:
-    """A model's curves, in a form that says which of its rows are which of the other's."""
+    """A model's curves, with the row of each score, so that two models can be paired by row."""
     if scores.table.columns > 1:
         return ModelScores(scores.curves())
     rows = scores.table.held_rows()
@@ -309,7 +321,7 @@ def _paired_model(scores: LabelledScores) -> ModelScores:
         rows = rows.rows(np.flatnonzero(rows.weights))
     sides, order = sides_with_rows(rows.scores[0], rows.codes, rows.weights)
     reading = scores.left_out, scores.table.logits, rows.kind.precisions[0]
-    ids = rows.clusters and rows.clusters.rows(order)
+    ids = rows.clusters.rows(order) if rows.clusters else None
     labels, positive = scores.classes_and_positive()
     curves = one_against_rest(labels, positive, sides, *reading, squares_of(sides), ids)
     return ModelScores(curves, order)
@@ -327,32 +339,36 @@ def compare_table(
     """
     refuse_elements(table.elementwise and table.clusters is None)
     rows = table.rows_in()
-    table, models = table.filled(), table.of_kind("predicted")
+    models = table.of_kind("predicted")
+    table = table.filled()
     old, new = (matrix_of(table.only(TRUTH, model)) for model in models)
     form = metric._form(old)
     if not old.total:
         raise TooFewRowsError("There are no rows to compare the models on.")
     refuse_unlike_classes(old, new, metric, classes)
     values = metric(old), metric(new)
-    truth, before, after = (column.codes for column in table.columns.values())
+    truth, old_codes, new_codes = (column.codes for column in table.columns.values())
 
     def by_class(what: str, right: object, wrong: object) -> PerClass[Label]:
-        changed, support = (truth == right) & (truth != wrong), old.support.array
-        rows = np.bincount(truth[changed], table.counts[changed], len(support))
+        support = old.support.array
+        changed = (truth == right) & (truth != wrong)
+        counts = np.bincount(truth[changed], table.counts[changed], len(support))
         return PerClass(
-            what, old.labels, rows.astype(table.counts.dtype), support, np.sign(support)
+            what, old.labels, counts.astype(table.counts.dtype), support, np.sign(support)
         )
 
-    won, lost = by_class("won", after, before), by_class("lost", before, after)
+    won, lost = by_class("won", new_codes, old_codes), by_class("lost", old_codes, new_codes)
 
-    codes = [as_codes(x) for x in (truth, before, after)]
+    codes = [as_codes(column_codes) for column_codes in (truth, old_codes, new_codes)]
     with refusing(metric.name, *values):
         sample = CountSample.of(
             form, len(old.labels), codes, table.counts, table.squares, table.clusters
         )
         tested = paired_test(sample, metric, options, rows)
-    direction, left_out = metric.higher_is_better, (old.dropped, old.ignored)
-    return Comparison(metric.name, *values, *tested, direction, *left_out, won=won, lost=lost)
+    left_out = old.dropped, old.ignored
+    return Comparison(
+        metric.name, *values, *tested, metric.higher_is_better, *left_out, won=won, lost=lost
+    )
 
 
 def compare_rows(
@@ -362,25 +378,32 @@ def compare_rows(
     classes: Collection[Label] | None = None,
 ) -> Comparison:
     """`compare` for rows that have sets of labels: the truth, a baseline's and a candidate's."""
-    metric, (_, baseline, candidate) = find_multilabel_metric(name), rows.sides
+    metric = find_multilabel_metric(name)
+    _, baseline, candidate = rows.sides
     old, new = rows.result(baseline), rows.result(candidate)
     refuse_unlike_classes(old, new, metric, classes)
     values = metric(old), metric(new)
     with refusing(metric.name, *values):
-        tested = paired_test(
-            multilabel_sample(metric, [old, new], rows), metric, options, rows.rows
-        )
+        sample = multilabel_sample(metric, [old, new], rows)
+        tested = paired_test(sample, metric, options, rows.rows)
     # Where the models disagree on a label, just one of them is right.
     weights = None if rows.amounts is None else rows.amounts[0]
-    differ = rows.pair(candidate, baseline).by_label(weights)[1:].sum(axis=0)
+    disagreements = rows.pair(candidate, baseline).by_label(weights)[1:].sum(axis=0)
     gain = old.outcomes.fp + old.outcomes.fn - new.outcomes.fp - new.outcomes.fn
     won, lost = (
         PerClass(what, old.labels, old._as_counts((total / 2).clip(0)), *old._presence)
-        for what, total in (("won", differ + gain), ("lost", differ - gain))
+        for what, total in (("won", disagreements + gain), ("lost", disagreements - gain))
     )
-    direction, left_out = metric.higher_is_better, (old.dropped, old.ignored)
+    left_out = old.dropped, old.ignored
     return Comparison(
-        metric.name, *values, *tested, direction, *left_out, won=won, lost=lost, multilabel=True
+        metric.name,
+        *values,
+        *tested,
+        metric.higher_is_better,
+        *left_out,
+        won=won,
+        lost=lost,
+        multilabel=True,
     )
 
 
@@ -422,5 +445,7 @@ def compare_auc(
     """
     options = IntervalOptions(level, 0, unseen).checked()
     columns = {"baseline": baseline, "candidate": candidate}
-    old, new = _read_columns(truth, columns, positive, weights, missing, logits, ignore, clusters)
+    old, new = _read_score_columns(
+        truth, columns, positive, weights, missing, logits, ignore, clusters
+    )
     return compare_scores(old, new, find_score_metric("roc_auc"), options)

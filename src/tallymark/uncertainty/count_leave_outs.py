@@ -26,7 +26,14 @@ from tallymark.uncertainty.sampling import (
 
 
 class CountSample(NamedTuple):
-    """Distinct rows. Their `codes` are the truth's, and then those of each model."""
+    """The distinct rows of a sample, for a metric of counts.
+
+    Attributes:
+        form: How the metric is computed.
+        size: The number of classes.
+        codes: The codes of the truth, and then those of each model.
+        rows: How many rows each entry stands for, with their weights and clusters.
+    """
 
     form: Form
     size: int
@@ -47,23 +54,29 @@ class CountSample(NamedTuple):
             refuse_weights(clusters is None)
             squares = counts**2  # it was stored without them, so each entry is taken as one row
         rows = SampledRows.of(counts, squares, clusters)
-        if clusters and not rows.clusters:
+        if clusters and not rows.clusters:  # each cluster is one row, so equal rows can be summed
             codes, sums = Sums(codes, [counts] if squares is None else [counts, squares]).summed()
             return cls.of(form, size, codes, sums[0], None if squares is None else sums[1], None)
         return cls(form, size, codes, rows)
 
     def matrices(self) -> list[Cells]:
         """The cells of each model, which may repeat."""
-        return [Cells(self.size, self.codes[0], x, self.rows.counts) for x in self.codes[1:]]
+        return [
+            Cells(self.size, self.codes[0], predicted, self.rows.counts)
+            for predicted in self.codes[1:]
+        ]
 
     def wilson(self, estimate: float) -> ConfidenceCurve | None:
         """For plain rows, the intervals of a proportion or of what follows from proportions."""
         if not self.rows.is_plain:
             return None
-        outcomes, each = self.matrices()[0].outcomes(), float(self.rows.each[0])
+        outcomes = self.matrices()[0].outcomes()
+        weight = float(self.rows.row_weights[0])
 
         def ends(tail: float) -> tuple[float, float] | None:
-            return self.form.ends(outcomes, lambda x, y: wilson(x / each, y / each, tail))
+            return self.form.ends(
+                outcomes, lambda hits, trials: wilson(hits / weight, trials / weight, tail)
+            )
 
         noise = Noise(round(self.rows.repeats.sum()))
         curve = ConfidenceCurve(estimate, ends, "wilson", noise=noise)  # type: ignore[arg-type]
@@ -77,8 +90,9 @@ class CountSample(NamedTuple):
         return mcnemar((truth == new).astype(int) - (truth == old), self.rows.repeats)
 
     def leave_outs(self, limits: tuple[float, float], seed: int) -> list[LeaveOuts]:
-        """Those of each model."""
-        truth, code = self.codes[0], self.form.code
+        """The leave-outs of each model."""
+        truth = self.codes[0]
+        code = self.form.code
         weights = self.rows.unseen_weights(truth, self.size + 1)
         if code is None or self.size <= 2 or not isinstance(self.form, Summed):
             return self._leave_outs(weights, limits, seed)
@@ -87,66 +101,80 @@ class CountSample(NamedTuple):
         return self._against_the_rest()._leave_outs(weights, limits, seed)
 
     def _against_the_rest(self) -> "CountSample":
-        """For a metric of one class, two classes, with the true negatives of a cluster summed."""
-        counts, each, _, clusters = self.rows
-        sides = [as_codes(codes != self.form.code) for codes in self.codes]
-        kept_apart = ~np.logical_and.reduce(sides)
-        owners = clusters.codes if clusters else kept_apart.cumsum() * kept_apart
-        amounts = [counts] if counts.dtype.kind == "i" else [counts, counts * each]
-        (owners, *sides), (counts, *squares) = Sums([owners, *sides], amounts).summed()
-        clusters = clusters and clusters._replace(codes=owners)
+        """The sample as two classes: the metric's own, which gets code 0, and all the rest.
+
+        Equal rows of one cluster are summed. Without clusters, only the true negatives are.
+        """
+        counts, row_weights, _, clusters = self.rows
+        binary_codes = [as_codes(codes != self.form.code) for codes in self.codes]
+        kept_apart = ~np.logical_and.reduce(binary_codes)
+        unit_codes = clusters.codes if clusters else kept_apart.cumsum() * kept_apart
+        amounts = [counts] if counts.dtype.kind == "i" else [counts, counts * row_weights]
+        (unit_codes, *binary_codes), (counts, *squares) = Sums(
+            [unit_codes, *binary_codes], amounts
+        ).summed()
+        if clusters:
+            clusters = clusters._replace(codes=unit_codes)
         rows = SampledRows.of(counts, squares[0] if squares else None, clusters)
-        return CountSample(attrs.evolve(self.form, code=0), 2, sides, rows)
+        return CountSample(attrs.evolve(self.form, code=0), 2, binary_codes, rows)
 
     def _leave_outs(
         self, weights: Array, limits: tuple[float, float], seed: int
     ) -> list[LeaveOuts]:
-        """`weights` holds that of an unseen row of each class, and then of no class."""
+        """`weights` has an unseen row's weight for each class, and lastly for no class."""
         form, size, _, rows = self
         matrices = self.matrices()
-        each_outcomes = [cells.outcomes() for cells in matrices]
-        true, called = (
-            formulas.support(each_outcomes[0])[:size],
-            [(x.tp + x.fp)[:size] for x in each_outcomes],
+        outcomes_by_model = [cells.outcomes() for cells in matrices]
+        support = formulas.support(outcomes_by_model[0])[:size]
+        predicted_totals = [(outcomes.tp + outcomes.fp)[:size] for outcomes in outcomes_by_model]
+        new_truth, *new_predictions = unseen_rows(
+            weights[:size],
+            support,
+            predicted_totals,
+            form.costly_classes(size),
+            for_one_class=form.code is not None,
         )
-        costly, of_one = form.costly_classes(size), form.code is not None
-        new_truth, *new_predictions = unseen_rows(weights[:size], true, called, costly, of_one)
         weights = weights[new_truth]
         shares = weights / (rows.counts.sum() + weights)
         fewest = 2 if form.counts_right_rows else FEWEST  # a share holds at any size
         is_weighted = rows.counts.dtype.kind == "f"
 
-        found = []
+        by_model = []
         for cells, outcomes, predicted in zip(
-            matrices, each_outcomes, new_predictions, strict=True
+            matrices, outcomes_by_model, new_predictions, strict=True
         ):
-            units = rows.units(self._rests_on(cells), fewest)
-            form = for_class_sizes(
-                form, cells._replace(counts=rows.repeats).outcomes() if is_weighted else outcomes
-            )
+            units = rows.units(self._denominators(cells), fewest)
+            in_rows = cells._replace(counts=rows.repeats).outcomes() if is_weighted else outcomes
+            form = for_class_sizes(form, in_rows)
             estimate = float(form.of(cells, outcomes))
             new_rows = Cells(size, new_truth, predicted, weights)
             unseen = form.with_units(cells, outcomes, new_rows, np.arange(len(weights)))
             if form.recounts:
-                method, (without, copied) = "bootstrap", self._recounted(cells, seed)
+                method = "bootstrap"
+                without, copied = self._recounted(cells, seed)
             else:
                 method = "jackknife"
-                without, copied = form.without_and_with(cells, outcomes, *self._units(cells))
-            if np.allclose(np.append(without, unseen), estimate, 1e-14, 0):
+                without, copied = form.without_and_with(
+                    cells, outcomes, *self._cells_by_unit(cells)
+                )
+            if np.allclose(np.append(without, unseen), estimate, rtol=1e-14, atol=0):
                 raise TooFewRowsError("no one row moves it, so nothing shows how far off it may be")
             moves = without - estimate, copied - estimate, unseen - estimate
-            found.append(LeaveOuts(estimate, limits, units, *moves, shares, method))
-        return found
+            by_model.append(LeaveOuts(estimate, limits, units, *moves, shares, method))
+        return by_model
 
-    def _units(self, cells: Cells) -> tuple[Cells, Array]:
-        """One row of each entry, or else the entries in the order of their clusters, with those."""
+    def _cells_by_unit(self, cells: Cells) -> tuple[Cells, Array]:
+        """The cells to leave out, and the unit that each belongs to, in rising order of unit.
+
+        Without clusters, a unit is one row of an entry.
+        """
         if self.rows.clusters is None:
-            return cells._replace(counts=self.rows.each), np.arange(len(cells.counts))
-        owners = self.rows.clusters.codes.astype(np.int64)
-        if (owners[1:] < owners[:-1]).any():
-            owners, order = sorted_with_order(owners)
-            cells = Cells(self.size, *(part[order] for part in cells[1:]))
-        return cells, owners
+            return cells._replace(counts=self.rows.row_weights), np.arange(len(cells.counts))
+        unit_codes = self.rows.clusters.codes.astype(np.int64)
+        if (unit_codes[1:] < unit_codes[:-1]).any():
+            unit_codes, order = sorted_with_order(unit_codes)
+            cells = Cells(self.size, *(column[order] for column in cells[1:]))
+        return cells, unit_codes
 
     def _recounted(self, cells: Cells, seed: int) -> list[Floats]:
         """A user's metric on each resample, and with a copy of some units."""
@@ -155,11 +183,17 @@ class CountSample(NamedTuple):
             for samples in (self.rows.resampled(seed), self.rows.with_copies())
         ]
 
-    def _rests_on(self, cells: Cells) -> Array | int:
+    def _denominators(self, cells: Cells) -> Array | int:
         """For one class's rate, what each row adds to the denominator."""
         form = self.form
         if not (isinstance(form, Summed) and form.out_of):
             return 1
-        true, called = cells.truth == form.code, cells.predicted == form.code
-        kinds = true & called, ~true & called, true & ~called, ~true & ~called
+        is_true = cells.truth == form.code
+        is_predicted = cells.predicted == form.code
+        kinds = (
+            is_true & is_predicted,
+            ~is_true & is_predicted,
+            is_true & ~is_predicted,
+            ~is_true & ~is_predicted,
+        )
         return form.out_of(Outcomes(*np.array(kinds, float)))[1]

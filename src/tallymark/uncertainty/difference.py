@@ -17,7 +17,7 @@ K = TypeVar("K")
 
 Verdict: TypeAlias = Literal["better", "worse", "inconclusive"]
 """What a test shows of the candidate, against the baseline."""
-_SHOWN = 10
+_MOST_CLASSES_SHOWN = 10
 UNCORRECTED = "Intervals are uncorrected, and the verdict follows the p-value."
 
 
@@ -86,8 +86,8 @@ class Difference(Shown):
     def rows_needed(self, difference: float, power: float = 0.8) -> int:
         """How many rows like these would show a true difference of some size.
 
-        The answer rests on how much these two models disagree here. It is for the same level, and
-        allows for as many candidates.
+        The answer rests on how much these two models disagree here. It assumes the same level,
+        and the same number of candidates.
 
         Args:
             difference: The smallest difference in the metric that matters, such as 0.01.
@@ -111,10 +111,11 @@ class Difference(Shown):
         noise = self.difference.noise
         if self.verdict != "inconclusive" or not noise.units:
             return ""
-        reach = noise.reach(noise.units, self._tail, 0.8)
-        if reach > max(1, abs(self.baseline)):
+        detectable = noise.reach(noise.units, self._tail, 0.8)
+        if detectable > max(1, abs(self.baseline)):
             return "This sample is too small to show a difference."
-        return f"This sample would show a true difference of {number(reach)} or more, 4 times in 5."
+        smallest = number(detectable)
+        return f"This sample would show a true difference of {smallest} or more, 4 times in 5."
 
     def _tables(self) -> list[DisplayTable]:
         rows = [
@@ -155,13 +156,15 @@ class Comparison(Difference):
 
     def _tables(self) -> list[DisplayTable]:
         won, lost = self.won.array, self.lost.array
-        top = np.sort(np.argsort(-abs(won - lost), kind="stable")[:_SHOWN])
+        top = np.sort(np.argsort(-abs(won - lost), kind="stable")[:_MOST_CLASSES_SHOWN])
         rows = [[str(self.won.labels[i]), amount(won[i]), amount(lost[i])] for i in top]
         # With several labels a row, a model decides on each, so the sum is not of rows.
-        each, every, unit = (
-            ("label", "labels", "decisions") if self._multilabel else ("class", "classes", "rows")
-        )
-        unit = "weight" if self.won._values.dtype.kind == "f" else unit
+        if self._multilabel:
+            each, every, unit = "label", "labels", "decisions"
+        else:
+            each, every, unit = "class", "classes", "rows"
+        if self.won._values.dtype.kind == "f":
+            unit = "weight"
         footer = [[f"sum over {every}", amount(won.sum()), amount(lost.sum())]]
         changes = DisplayTable([each, f"{unit} won", f"{unit} lost"], rows, footer=footer)
         return [*Difference._tables(self), changes]
@@ -171,7 +174,7 @@ D = TypeVar("D", bound=Difference)
 
 
 def holm(results: Mapping[K, D]) -> dict[K, D]:
-    """The results, with p-values that allow for how many were tried."""
+    """The results, with Holm's correction of their p-values for how many were tested."""
     adjusted: dict[K, D] = {}
     floor = 0.0
     for rank, key in enumerate(sorted(results, key=lambda key: results[key].p_value)):
@@ -181,5 +184,8 @@ def holm(results: Mapping[K, D]) -> dict[K, D]:
 
 
 def each_candidate(test: Callable[[str, Any], D], candidates: Mapping[K, Any]) -> dict[K, D]:
-    """Holm's results of a `test` that takes a candidate and what an error should call it."""
-    return holm({key: test(f"candidate {quoted(key)}", x) for key, x in candidates.items()})
+    """Test each candidate, and apply Holm's correction.
+
+    `test` takes what an error should call a candidate, and then the candidate.
+    """
+    return holm({key: test(f"candidate {quoted(key)}", model) for key, model in candidates.items()})

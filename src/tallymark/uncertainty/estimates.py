@@ -44,7 +44,8 @@ class Estimate(NamedTuple):
         else:
             refuse_summed(result)
             metric = find_score_metric(name or "roc_auc")
-        with refusing(metric.name, value := metric(result)):
+        value = metric(result)
+        with refusing(metric.name, value):
             sample = _sample_of(result, metric)
             if curve := sample.wilson(value):
                 return cls(metric, sample, curve)
@@ -59,27 +60,32 @@ def _sample_of(result: Result, metric: Any) -> Sample:
         return ScoreSample.of(metric, [ModelScores(result)])
     cells, squares, clusters = result._sampling or (result.cells, None, None)
     refuse_elements(result.elementwise and not clusters)
-    return CountSample.of(
-        metric._form(result), cells.size, cells[1:3], cells.counts, squares, clusters
-    )
+    codes = cells.truth, cells.predicted
+    return CountSample.of(metric._form(result), cells.size, codes, cells.counts, squares, clusters)
 
 
 def paired_test(
     sample: Sample, metric: Metric | ScoreMetric, options: IntervalOptions, rows: int
 ) -> tuple[Interval, float]:
-    """The interval and the p-value of the second model's value less the first's, on `rows`."""
+    """The interval and the p-value of the second model's value minus the first's."""
     old, new = sample.leave_outs((metric.low, metric.high), options.seed)
-    curve = confidence_curve(difference := new.less(old), options.unseen)
-    found = curve.interval(options.level)._of_rows(rows)
-    if (test := sample.exact_test(difference)) is None:
-        return found, curve.p_value(options.level)
+    difference = new.minus(old)
+    curve = confidence_curve(difference, options.unseen)
+    interval = curve.interval(options.level)._of_rows(rows)
+    test = sample.exact_test(difference)
+    if test is None:
+        return interval, curve.p_value(options.level)
 
-    # That test has the last word on zero, so the nearer end goes to the side of it that it found.
+    # The exact test decides whether zero is excluded, so the end nearer to zero is moved to agree.
     method, p_value = test
-    ends = sorted((found.low, found.high), reverse=found.estimate < 0)
-    sign = -1 if found.estimate < 0 else 1
-    clear = p_value < 1 - options.level
-    ends[0] = sign * (max(sign * ends[0], _JUST_PAST_ZERO) if clear else min(sign * ends[0], 0))
+    near, far = sorted((interval.low, interval.high), reverse=interval.estimate < 0)
+    sign = -1 if interval.estimate < 0 else 1
+    if p_value < 1 - options.level:
+        near = sign * max(sign * near, _JUST_PAST_ZERO)
+    else:
+        near = sign * min(sign * near, 0)
     # McNemar's exact test costs about one row, as the rule does. DeLong's allows for no such row.
-    noise = attrs.evolve(found.noise, step=0.0) if method == "delong" else found.noise
-    return attrs.evolve(found, low=min(ends), high=max(ends), method=method, noise=noise), p_value
+    noise = attrs.evolve(interval.noise, step=0.0) if method == "delong" else interval.noise
+    return attrs.evolve(
+        interval, low=min(near, far), high=max(near, far), method=method, noise=noise
+    ), p_value

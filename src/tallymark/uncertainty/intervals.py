@@ -63,18 +63,16 @@ def interval(
             f"interval takes a matrix, curves, a Multilabel or groups, not a "
             f"{type(result).__name__}. Of multilabel curves, pass one label's, as in curves['cat']."
         )
-    found = Estimate.of(result, metric, options)
-    curve, sample = found.curve, found.sample
+    estimate = Estimate.of(result, metric, options)
+    curve, sample = estimate.curve, estimate.sample
     if method:
-        moves = found.leave_outs
-        error = (
-            sample.delong_error(moves.without)
-            if moves and isinstance(sample, ScoreSample)
-            else None
-        )
+        moves = estimate.leave_outs
+        error = None
+        if moves and isinstance(sample, ScoreSample):
+            error = sample.delong_error(moves.without)
         if error is None:
             problem = " is for the AUC of one class, on rows without weights or clusters."
             raise InputError(Option("method", method), problem)
         curve = delong_curve(curve.estimate, error)._replace(noise=Noise(curve.noise.units, error))
-    span = curve.interval(level)._named(found.metric.name)
-    return span._of_rows(result.rows) if isinstance(result, Multilabel) else span
+    bounds = curve.interval(level)._named(estimate.metric.name)
+    return bounds._of_rows(result.rows) if isinstance(result, Multilabel) else bounds

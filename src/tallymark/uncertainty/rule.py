@@ -56,9 +56,10 @@ class LeaveOuts(NamedTuple):
     unseen_shares: Array | float
     method: str = "jackknife"
 
-    def less(self, baseline: "LeaveOuts") -> "LeaveOuts":
+    def minus(self, baseline: "LeaveOuts") -> "LeaveOuts":
         """The leave-outs of the difference from a baseline that has the same units."""
-        span, units = self.limits[1] - self.limits[0], baseline.units
+        span = self.limits[1] - self.limits[0]
+        units = baseline.units
         return self._replace(
             estimate=self.estimate - baseline.estimate,
             limits=(-span, span),
@@ -73,67 +74,77 @@ def confidence_curve(moves: LeaveOuts, unseen: Unseen) -> ConfidenceCurve:
     """The intervals of a metric, or of a difference."""
     from scipy.special import stdtrit  # which is slow to import
 
-    (sizes, repeats, rows, clusters), limits = moves.units, moves.limits
-    equal_units = kish(sizes, repeats) if clusters else rows
+    sizes, repeats, rows, clusters = moves.units
+    limits = moves.limits
+    effective_units = kish(sizes, repeats) if clusters else rows
     bias, error = _bias_and_error(moves)
     centre = min(max(moves.estimate - bias, limits[0]), limits[1])
 
-    steps, unseen_cluster = [], False
+    steps = []  # how far one more unit could move the metric down, and up
+    unseen_cluster = False
     for sign, limit in zip((-1, 1), limits, strict=True):
         step = max(_largest(sign * moves.copied), _largest(sign * moves.unseen))
         room = abs(limit - centre)
         if clusters and unseen == "cluster":
             # Where the range has no end, the cluster is made of the worst unseen row.
             worst = room if room < inf else _largest(sign * moves.unseen / moves.unseen_shares)
-            whole_cluster = worst / (equal_units + 1)
+            whole_cluster = worst / (effective_units + 1)
             unseen_cluster |= whole_cluster > step * (1 + 1e-9) + 1e-12
             step = max(step, whole_cluster)
         steps.append(sign * min(step, room))
 
     def ends(tail: float) -> tuple[float, float]:
-        of_units, of_rows = stdtrit(np.maximum([equal_units - 1, rows - 1], 1), tail).tolist()
-        widened = error * min(of_units / of_rows, 1e100)
+        # Korn and Graubard's widening, for having fewer units than rows.
+        t_units, t_rows = stdtrit(np.maximum([effective_units - 1, rows - 1], 1), tail).tolist()
+        widened = error * min(t_units / t_rows, 1e100)
         return (
             _end(-1, centre, widened, steps[0], limits, tail),
             _end(1, centre, widened, steps[1], limits, tail),
         )
 
     described = clusters.described() if clusters else ""
-    # Weights that differ within an entry leave its number of rows unknown, and so no whole number.
-    units = clusters.count_ids() if clusters else round(repeats.sum()) * (not (repeats % 1).any())
+    if clusters:
+        units = clusters.count_ids()
+    elif (repeats % 1).any():
+        units = 0  # weights differ within an entry, so its number of rows is unknown
+    else:
+        units = round(repeats.sum())
     noise = Noise(int(units), error, float(steps[1] - steps[0]) / 2)
     return ConfidenceCurve(moves.estimate, ends, moves.method, described, unseen_cluster, noise)
 
 
 def kish(sizes: Array, repeats: Array) -> float:
-    """How many units of one size would say as much as these."""
-    return _total(repeats, sizes) ** 2 / _total(repeats, sizes**2)
+    """Kish's effective sample size: how many equal units would be as informative as these."""
+    return _dot(repeats, sizes) ** 2 / _dot(repeats, sizes**2)
 
 
-def _total(repeats: Array, values: Array) -> float:
+def _dot(repeats: Array, values: Array) -> float:
     """A dot product that wakes no threads of the linear algebra library."""
     return float(np.einsum("i,i", repeats, values))
 
 
 def _bias_and_error(moves: LeaveOuts) -> tuple[float, float]:
-    without, (sizes, repeats, *_) = moves.without, moves.units
-    shares, repeats = sizes / _total(repeats, sizes), repeats * (sizes > 0)
-    count, defined = float(repeats.sum()), np.isfinite(without)
+    """The bias and the standard error, by the jackknife or the bootstrap."""
+    without, units = moves.without, moves.units
+    shares = units.sizes / _dot(units.repeats, units.sizes)
+    repeats = units.repeats * (units.sizes > 0)
+    count = float(repeats.sum())
+    defined = np.isfinite(without)
     resampled = moves.method == "bootstrap"
     if count < 1.5 or defined.mean() < 1 - _MOST_UNDEFINED * resampled:
-        unit = "cluster" if moves.units.clusters else "row"
+        unit = "cluster" if units.clusters else "row"
         raise TooFewRowsError(f"it hangs on a single {unit}, and is undefined without that")
     if resampled:
         variance = without[defined].var() * count / (count - 1)
         return float(without[defined].mean()), float(variance) ** 0.5
-    mean = _total(repeats, without) / count
-    variance = _total(repeats, (without - mean) ** 2) * (count - 1) / count
-    bias = _total(repeats, without * (1 - shares)) if count < _MOST_UNITS_WITH_A_BIAS else 0
+    mean = _dot(repeats, without) / count
+    variance = _dot(repeats, (without - mean) ** 2) * (count - 1) / count
+    bias = _dot(repeats, without * (1 - shares)) if count < _MOST_UNITS_WITH_A_BIAS else 0
     return float(bias), float(variance) ** 0.5
 
 
 def _largest(moves: Array) -> float:
-    """One more unit that would leave a metric undefined is taken not to move it."""
+    """The largest upward move, or 0. A move that leaves the metric undefined counts as none."""
     return float(moves.max(initial=0, where=np.isfinite(moves)))
 
 
@@ -142,23 +153,29 @@ def _end(
 ) -> float:
     """The lower or upper end, after one more unit has moved the centre by a `step` that way.
 
-    The law is the beta on a range with two ends, the gamma with one, and the normal with none.
+    It is a quantile of the beta if the range has two ends, of the gamma if it has one, and of the
+    normal if it has none.
     """
     from scipy.special import betaincinv, gammainccinv, gammaincinv
 
     behind, ahead = limits[::sign]
-    span, mean = abs(ahead - behind), centre + step
+    span = abs(ahead - behind)
+    mean = centre + step
     share = step / (ahead - centre) if step and span < inf else 0
     variance = (1 - share) / (1 + share) * (max(1 - 2 * share, 0) * error**2 + step**2)
-    come, to_go = sign * (mean - behind), sign * (ahead - mean)
-    if min(variance, come, to_go) <= 0:
+    from_behind = sign * (mean - behind)
+    to_ahead = sign * (ahead - mean)
+    if min(variance, from_behind, to_ahead) <= 0:
         return mean
     if isfinite(span):
-        size = (come * to_go / variance - 1) / span
-        left = betaincinv(size * to_go, size * come, tail) if size > 0 else 0
-        return float(ahead - sign * span * left)
+        concentration = (from_behind * to_ahead / variance - 1) / span
+        alpha, beta = concentration * to_ahead, concentration * from_behind
+        quantile = betaincinv(alpha, beta, tail) if concentration > 0 else 0
+        return float(ahead - sign * span * quantile)
     if isfinite(ahead):
-        return float(ahead - sign * gammaincinv(to_go**2 / variance, tail) * variance / to_go)
+        quantile = gammaincinv(to_ahead**2 / variance, tail)
+        return float(ahead - sign * quantile * variance / to_ahead)
     if isfinite(behind):
-        return float(behind + sign * gammainccinv(come**2 / variance, tail) * variance / come)
+        quantile = gammainccinv(from_behind**2 / variance, tail)
+        return float(behind + sign * quantile * variance / from_behind)
     return float(mean + sign * z_value(tail) * variance**0.5)

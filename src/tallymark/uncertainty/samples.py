@@ -36,13 +36,13 @@ def compare_samples(
     """Test one sample against another on different rows, such as this week against last.
 
     The difference's interval combines the two samples' own, by Zou and Donner's method. The p-value
-    is 1 less the level at which that interval just reaches zero. For two
-    models on the same rows, `compare` is far more sensitive. Clusters that both samples have can
-    widen the interval, and never narrow it.
+    is 1 less the level at which that interval just reaches zero. For two models on the same rows,
+    `compare` is far more sensitive. Clusters that both samples have can widen the interval, and
+    never narrow it.
 
     Args:
         baseline: A matrix or curves, which may have weights and clusters, or a `Multilabel`.
-        candidate: The same of the other sample.
+        candidate: A result of the same kind, for the other sample.
         metric: By default `"accuracy"`, or `"roc_auc"` for curves.
         level: The confidence of the interval and of the verdict.
         seed: For the resamples of a metric of your own.
@@ -60,26 +60,26 @@ def compare_samples(
     options = IntervalOptions(level, seed, unseen).checked()
     _check_alike(baseline, candidate)
 
-    def of(name: str, result: Result) -> Estimate:
+    def estimate_of(name: str, result: Result) -> Estimate:
         try:
             return Estimate.of(result, metric, options)
         except TooFewRowsError as error:
             raise TooFewRowsError(f"In the {name}: ", error) from None
 
-    old, new = of("baseline", baseline), of("candidate", candidate)
-    _check_classes(baseline, candidate, found := old.metric)
-    curve = apart = mover(old.curve, new.curve)
+    old, new = estimate_of("baseline", baseline), estimate_of("candidate", candidate)
+    _check_classes(baseline, candidate, old.metric)
+    curve = independent = mover(old.curve, new.curve)
     # Two samples may give the same ids to different clusters, so sharing never narrows the result.
     if shared := _through_shared_clusters(old, new, unseen):
 
         def wider(tail: float) -> tuple[float, float]:
-            lows, highs = zip(apart.ends(tail), shared.ends(tail), strict=True)
+            lows, highs = zip(independent.ends(tail), shared.ends(tail), strict=True)
             return min(lows), max(highs)
 
-        curve = apart._replace(ends=wider)
+        curve = independent._replace(ends=wider)
     tested = old.curve.estimate, new.curve.estimate, curve.interval(level), curve.p_value(level)
     left_out = baseline.dropped + candidate.dropped, baseline.ignored + candidate.ignored
-    return Difference(found.name, *tested, found.higher_is_better, *left_out)
+    return Difference(old.metric.name, *tested, old.metric.higher_is_better, *left_out)
 
 
 def _check_alike(baseline: object, candidate: object) -> None:
@@ -98,15 +98,19 @@ def _check_alike(baseline: object, candidate: object) -> None:
 
 
 def _check_classes(baseline: Result, candidate: Result, metric: Metric | ScoreMetric) -> None:
+    """Refuse samples whose classes give the metric a different meaning in each."""
     for counts in (baseline, candidate):
         if isinstance(counts, ConfusionMatrix | Multilabel) and isinstance(metric, Metric):
             refuse_flattered(counts, metric)
     old, new = baseline.labels, candidate.labels
-    known = set(old) & set(new)
-    shared = [[label for label in labels if label in known] for labels in (old, new)]
-    of_matrices = isinstance(baseline, ConfusionMatrix) and isinstance(metric, Metric)
-    ordinal = of_matrices and isinstance(metric._form(baseline), WeightedKappa)  # type: ignore[union-attr]
-    if not known or (ordinal and shared[0] not in (shared[1], shared[1][::-1])):
+    shared = set(old) & set(new)
+    old_order, new_order = ([label for label in labels if label in shared] for labels in (old, new))
+    ordinal = (
+        isinstance(baseline, ConfusionMatrix)
+        and isinstance(metric, Metric)
+        and isinstance(metric._form(baseline), WeightedKappa)
+    )
+    if not shared or (ordinal and old_order not in (new_order, new_order[::-1])):
         raise InputError(
             f"The baseline's classes are {listed(old)} and the candidate's {listed(new)}, so "
             f"{metric.name} means another thing in each. Give both the same ",
@@ -126,47 +130,51 @@ def surest_gap(
         raise InputError(
             f"A gap's interval takes up to {MOST_GROUPS:,} groups, not {len(groups):,}."
         )
-    found, refusal = {}, ""
+    intervals = {}
+    refusal = ""
     for group, matrix in groups.items():
         try:
-            found[group] = Estimate.of(matrix, metric, options).curve.interval(options.level)
+            intervals[group] = Estimate.of(matrix, metric, options).curve.interval(options.level)
         except TooFewRowsError as error:
             refusal = f" In the group {quoted(group_name(group))}: {error}"
-    if len(found) < 2:
+    if len(intervals) < 2:
         raise TooFewRowsError(
             f"A gap needs two groups that have an interval of {metric.name}.{refusal}"
         )
 
-    value, low, high = np.array([(x.estimate, x.low, x.high) for x in found.values()]).T
-    reach = np.hypot((value - low)[:, None], high - value)
-    sureness = (value[:, None] - value) / np.maximum(reach, np.finfo(float).eps)
+    values, lows, highs = np.array(
+        [(span.estimate, span.low, span.high) for span in intervals.values()]
+    ).T
+    margins = np.hypot((values - lows)[:, None], highs - values)
+    sureness = (values[:, None] - values) / np.maximum(margins, np.finfo(float).eps)
     np.fill_diagonal(sureness, -np.inf)
-    between = tuple(list(found)[i] for i in divmod(int(sureness.argmax()), len(found)))
+    between = tuple(list(intervals)[i] for i in divmod(int(sureness.argmax()), len(intervals)))
     higher, lower = (Estimate.of(groups[group], metric, options) for group in between)
 
-    curve = _through_shared_clusters(lower, higher, options.unseen) or mover(
-        lower.curve, higher.curve
-    )
-    gap = curve._replace(noise=Noise()).interval(1 - (1 - options.level) / math.comb(len(found), 2))
+    curve = _through_shared_clusters(lower, higher, options.unseen)
+    if curve is None:
+        curve = mover(lower.curve, higher.curve)
+    corrected_level = 1 - (1 - options.level) / math.comb(len(intervals), 2)
+    gap = curve._replace(noise=Noise()).interval(corrected_level)
     return attrs.evolve(gap, level=options.level, between=between, metric=f"gap in {metric.name}")
 
 
 def mover(old: ConfidenceCurve, new: ConfidenceCurve, *, opposed: bool = False) -> ConfidenceCurve:
     """The intervals of a difference, from those of two samples, by Zou and Donner's method.
 
-    The samples are independent, or else taken to be as `opposed` as they can be.
+    The samples are taken as independent or, if `opposed`, as perfectly negatively correlated.
     """
     change = new.estimate - old.estimate
 
     def ends(tail: float) -> tuple[float, float]:
         (old_low, old_high), (new_low, new_high) = (
-            np.subtract(x.ends(tail), x.estimate) for x in (old, new)
+            np.subtract(curve.ends(tail), curve.estimate) for curve in (old, new)
         )
         arms = np.maximum([[-new_low, old_high], [new_high, -old_low]], 0)
         down, up = arms.sum(axis=1) if opposed else np.hypot(*arms.T)
         return change - down, change + up
 
-    units = [x.clusters or "independent rows" for x in (old, new)]
+    units = [curve.clusters or "independent rows" for curve in (old, new)]
     clusters = " and ".join(units) if old.clusters or new.clusters else ""
     return ConfidenceCurve(
         change, ends, "mover", clusters, old.unseen_cluster or new.unseen_cluster
@@ -181,17 +189,19 @@ def _through_shared_clusters(
     if not (before and after and before.units.clusters and after.units.clusters):
         return None
     keys = np.append(before.units.clusters.keys, after.units.clusters.keys)
-    every = Clusters.of_keys(keys, before.units.clusters.unit)
-    if (count := len(every.keys)) == len(keys):
+    all_clusters = Clusters.of_keys(keys, before.units.clusters.unit)
+    count = len(all_clusters.keys)
+    if count == len(keys):  # no cluster is in both
         return None
     if before.method == "bootstrap":  # resamples do not say what each cluster does
         return mover(old.curve, new.curve, opposed=True)
     rows = 4 / (1 / before.units.rows + 1 / after.units.rows)
-    clusters = every._replace(codes=np.arange(count))
+    clusters = all_clusters._replace(codes=np.arange(count))
 
     def over_all(moves: LeaveOuts, codes: Array, unseen_moves: list[Floats]) -> LeaveOuts:
-        own = moves.units.sizes / moves.units.sizes.sum(), moves.without, moves.copied
-        sizes, without, copied = (np.bincount(codes, x, count) for x in own)
+        """One sample's leave-outs, spread over the clusters of both."""
+        by_cluster = moves.units.sizes / moves.units.sizes.sum(), moves.without, moves.copied
+        sizes, without, copied = (np.bincount(codes, values, count) for values in by_cluster)
         units = Units(sizes, np.ones(count), rows, clusters)
         return moves._replace(
             units=units,
@@ -203,9 +213,10 @@ def _through_shared_clusters(
 
     # An unseen row is of one sample, and leaves the other as it is.
     shares = np.concatenate(
-        [np.broadcast_to(x.unseen_shares, x.unseen.shape) for x in (before, after)], None
+        [np.broadcast_to(sample.unseen_shares, sample.unseen.shape) for sample in (before, after)],
+        None,
     )
-    old_codes, new_codes = np.split(every.codes, [len(before.without)])
+    old_codes, new_codes = np.split(all_clusters.codes, [len(before.without)])
     before_all = over_all(before, old_codes, [before.unseen, 0 * after.unseen])
     after_all = over_all(after, new_codes, [0 * before.unseen, after.unseen])
-    return confidence_curve(after_all.less(before_all), unseen)
+    return confidence_curve(after_all.minus(before_all), unseen)

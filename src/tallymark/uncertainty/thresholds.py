@@ -12,8 +12,8 @@ from tallymark.scores.pooling import refuse_summed
 from tallymark.uncertainty.bounds import check_level
 from tallymark.uncertainty.sampling import refuse_elements
 
-_CANDIDATES = 4096
-_STARTS = 4
+_CANDIDATES = 4096  # the most thresholds that are tested for a precision
+_STARTS = 4  # how many starting points share the risk
 
 
 def safe_threshold(
@@ -88,13 +88,13 @@ def _for_recall(scores: Array, target: float, risk: float) -> float:
     def is_enough(hits: int) -> bool:
         return bool(_binomial_tail(np.array(hits), rows, target) <= risk)
 
-    found = bisect_left(range(rows + 1), True, key=is_enough)
-    if found > rows:
+    hits_needed = bisect_left(range(rows + 1), True, key=is_enough)
+    if hits_needed > rows:
         raise TooFewRowsError(
             f"Showing a recall of {target:g} with confidence {1 - risk:g} takes "
             f"{plural(_fewest_rows(target, risk), 'positive row')}, and there are {rows:,}."
         )
-    return float(scores[rows - found])
+    return float(scores[rows - hits_needed])
 
 
 def _for_precision(curves: Curves[L], target: float, risk: float) -> float:
@@ -105,19 +105,24 @@ def _for_precision(curves: Curves[L], target: float, risk: float) -> float:
     A walk that reaches the next start hands its share on.
     """
     thresholds, tp, fp = curves._steps
-    called = tp + fp
+    flagged = tp + fp
     fewest = _fewest_rows(target, risk / _STARTS)
-    if len(called) and called[-1] >= fewest:
-        sizes = np.geomspace(fewest, called[-1], _CANDIDATES).clip(fewest, called[-1])
-        chosen = np.unique(called.searchsorted(sizes))
-        p_values = _binomial_tail(tp[chosen], called[chosen], target)
-        starts = called[chosen].searchsorted(np.geomspace(fewest, called[-1], _STARTS + 1)[:-1])
-        allowed, best = 0.0, None
-        for first, stop in zip(starts, [*starts[1:], len(chosen)], strict=True):
-            allowed += risk / _STARTS
-            passed = int(np.append(p_values[first:stop] > allowed, True).argmax())
-            best = chosen[first + passed - 1] if passed else best
-            allowed *= passed == stop - first
+    if len(flagged) and flagged[-1] >= fewest:
+        sizes = np.geomspace(fewest, flagged[-1], _CANDIDATES).clip(fewest, flagged[-1])
+        candidates = np.unique(flagged.searchsorted(sizes))
+        p_values = _binomial_tail(tp[candidates], flagged[candidates], target)
+        starts = flagged[candidates].searchsorted(
+            np.geomspace(fewest, flagged[-1], _STARTS + 1)[:-1]
+        )
+        allowed_risk = 0.0
+        best = None
+        for first, stop in zip(starts, [*starts[1:], len(candidates)], strict=True):
+            allowed_risk += risk / _STARTS
+            passed = int(np.append(p_values[first:stop] > allowed_risk, True).argmax())
+            if passed:
+                best = candidates[first + passed - 1]
+            if first + passed < stop:  # a test failed, which uses up the risk so far
+                allowed_risk = 0.0
         if best is not None:
             return float(thresholds[best])
     raise TooFewRowsError(

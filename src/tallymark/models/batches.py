@@ -26,13 +26,14 @@ from tallymark.models.protocol import (
     own_features,
 )
 
-BATCH_OF_NUMBERS, BATCH_OF_OTHERS = 1 << 16, 1 << 10
+BATCH_OF_NUMBERS = 1 << 16
+BATCH_OF_OTHERS = 1 << 10  # for a model that reads text, bytes or vectors
 WARM_UP_ROWS = 256
 Labels = NDArray[np.object_ | np.int64 | np.bool_]
 
 
 class Answers(NamedTuple):
-    """What a model said of each row. One that it was not asked about has no label, and NaNs."""
+    """A model's label and scores for each row. A skipped row has no label, and NaN scores."""
 
     predicted: LabelColumn
     scores: Array | None = None
@@ -46,17 +47,25 @@ class Answers(NamedTuple):
         """The codes and, if there are any, the scores."""
         return [self.predicted.keys] if self.scores is None else [self.predicted.keys, self.scores]
 
-    def by_class(self, own: Sequence[Label], classes: Sequence[Label]) -> dict[Label, Array]:
-        """The scores of each class, which are 0 where it is not among the model's `own`."""
+    def by_class(
+        self, model_labels: Sequence[Label], classes: Sequence[Label]
+    ) -> dict[Label, Array]:
+        """The scores of each class, which are 0 where it is not among the `model_labels`."""
         if self.scores is None:
             return {}
-        columns = dict(zip(own, self.scores.T, strict=True))
-        return {x: columns[x] if x in columns else self.scores[:, 0] * 0 for x in classes}
+        columns = dict(zip(model_labels, self.scores.T, strict=True))
+        return {
+            label: columns[label] if label in columns else self.scores[:, 0] * 0
+            for label in classes
+        }
 
 
 @attrs.define
 class Clock:
-    """How fast a model predicts. Its first call, in which it may load, counts only if alone."""
+    """How fast a model predicts.
+
+    A model may load during its first call, so that call counts only if there is no other.
+    """
 
     first: tuple[int, float] | None = None
     rows: int = 0
@@ -66,11 +75,13 @@ class Clock:
         if self.first is None:
             self.first = rows, seconds
         else:
-            self.rows, self.seconds = self.rows + rows, self.seconds + seconds
+            self.rows += rows
+            self.seconds += seconds
 
     def absorb(self, other: "Clock") -> None:
         self.first = self.first or other.first
-        self.rows, self.seconds = self.rows + other.rows, self.seconds + other.seconds
+        self.rows += other.rows
+        self.seconds += other.seconds
 
     @property
     def rows_per_second(self) -> float | None:
@@ -101,14 +112,15 @@ class Asking:
     def reporting(
         self, progress: Callable[[int, int | None], None] | None, rows: int | None, models: int = 1
     ) -> "Asking":
-        """The same, reporting on so many rows. One is done when all the models have answered it."""
+        """A copy that reports progress. A row is done when all the `models` have answered it."""
         if progress is None:
             return self
         answered = 0
 
         def advance(more: int) -> None:
             nonlocal answered
-            before, answered = answered // models, answered + more
+            before = answered // models
+            answered += more
             progress(answered // models - before, rows)
 
         return attrs.evolve(self, progress=advance)
@@ -121,41 +133,47 @@ class Asking:
         void: Mask | None = None,
         clock: Clock | None = None,
     ) -> Answers:
-        """A model's answers, but for `void` rows and, under a lenient policy, incomplete ones."""
-        data, labels = inputs_of(model, features), describe(model)[1]
-        size, skipped = len(next(iter(data.values()))), void
+        """A model's answers. `void` rows are skipped, as are incomplete ones unless they raise."""
+        data = inputs_of(model, features)
+        _, labels = describe(model)
+        size = len(next(iter(data.values())))
+        skipped = void
         if missing != "raise":
             skipped = ~complete_rows(data) | (False if void is None else void)
         asked = None if skipped is None or not skipped.any() else np.flatnonzero(~skipped)
         count = size if asked is None else len(asked)
-        for name in (x for x, feature in data.items() if count and feature.shape[1:] == (0,)):
+        for name, feature in data.items():
             # With no vector to show their width, rows of NaN cannot be made.
-            raise RowError(f"{quoted(name)} is missing", count, 0, FILL_OR_DROP)
+            if count and feature.shape[1:] == (0,):
+                raise RowError(f"{quoted(name)} is missing", count, 0, FILL_OR_DROP)
+
         starts = list(range(0, count, self.batch_size or largest_batch(model)))
         if clock and not clock.first and len(starts) == 1 and count > 2 * WARM_UP_ROWS:
-            starts.append(WARM_UP_ROWS)
+            starts.append(WARM_UP_ROWS)  # a small first call lets the model load untimed
         codes: Array = np.empty(size, np.int8 if len(labels) < 128 else np.int32)
         if asked is not None:
             codes.fill(MISSING_KEY)
-        scored = self.scores and has_scores(model)
-        scores = np.full((size, len(labels)), np.nan, np.float32, "F") if scored else None
+        scores = None
+        if self.scores and has_scores(model):
+            scores = np.full((size, len(labels)), np.nan, np.float32, "F")
+
         with expecting(count):
             for start, stop in zip(starts, [*starts[1:], count], strict=False):
                 rows = slice(start, stop) if asked is None else asked[start:stop]
                 batch = {name: read_only(feature[rows]) for name, feature in data.items()}
                 try:
                     begun = time.perf_counter()
-                    found = call_predict(model, batch)
+                    batch_codes = call_predict(model, batch)
                     if clock:
                         clock.add(stop - start, time.perf_counter() - begun)
                     if self.borrows and stop - start == size:
-                        codes = found
+                        codes = batch_codes
                     else:
-                        codes[rows] = found
+                        codes[rows] = batch_codes
                     if scores is not None:
-                        found = call_scores(model, batch)
-                        scores = scores.astype(np.result_type(scores, found), copy=False)
-                        scores[rows] = found
+                        batch_scores = call_scores(model, batch)
+                        scores = scores.astype(np.result_type(scores, batch_scores), copy=False)
+                        scores[rows] = batch_scores
                 except RowError as error:
                     first = start + error.first
                     first = first if asked is None else int(asked[first])
@@ -169,7 +187,8 @@ class Asking:
 
 def largest_batch(model: Model) -> int:
     """The most rows that a model gets in one call, unless the user says otherwise."""
-    if (size := getattr(model, "batch_size", None)) is not None:
+    size = getattr(model, "batch_size", None)
+    if size is not None:
         check_whole(f"{name_of(model)}'s batch_size", size, 1)
         return int(size)
     heavy = any(feature.type not in (None, "number") for feature in own_features(model))

@@ -37,7 +37,8 @@ class Dataset:
     labels: tuple[Label, ...] = ()
     """Classes that the truth may hold although a model lacks them."""
     missing: Missing = "raise"
-    _whole: "Dataset | None" = None
+    _source: "Dataset | None" = None
+    """The user's whole table, if these are only some of its rows. Errors name rows of that."""
     clusters: Clusters | None = None
     ignore: frozenset[Label] = frozenset()
 
@@ -54,8 +55,9 @@ class Dataset:
         ignore: Ignore = None,
     ) -> "Dataset":
         """Take what is needed from a table. Truth, weights and clusters may be given by name."""
-        policy, features = Policy.of(labels, missing, ignore), list(features)
-        names = [x if isinstance(x, str) else x.name for x in features]
+        policy = Policy.of(labels, missing, ignore)
+        features = list(features)
+        names = [feature if isinstance(feature, str) else feature.name for feature in features]
         if isinstance(truth, str) and truth in names:
             raise InputError(
                 f"{quoted(truth)} is both the truth and a feature: the model could copy it."
@@ -71,9 +73,13 @@ class Dataset:
         size = next(iter(data.values())).shape[:1]
         check_shapes(**{quoted(names[0]): size, column.name: column.shape})
         listed_labels = policy.order.labels if policy.order else ()
-        keyed = read_clusters(ids, column.shape, clusters if isinstance(clusters, str) else None)
+        row_clusters = read_clusters(
+            ids, column.shape, clusters if isinstance(clusters, str) else None
+        )
         row_weights = read_weights(weight_column, column.shape)
-        return cls(data, column, row_weights, listed_labels, missing, None, keyed, policy.ignore)
+        return cls(
+            data, column, row_weights, listed_labels, missing, None, row_clusters, policy.ignore
+        )
 
     def __len__(self) -> int:
         return len(self.truth.keys)
@@ -85,13 +91,13 @@ class Dataset:
             features=_rows_of(self.features, chosen),
             truth=self.truth.rows(chosen),
             weights=None if self.weights is None else self.weights[chosen],
-            whole=self._whole or self,
-            clusters=self.clusters and self.clusters.rows(chosen)._replace(numbered=False),
+            source=self._source or self,
+            clusters=self.clusters.rows(chosen)._replace(numbered=False) if self.clusters else None,
         )
 
     def first(self, count: int) -> "Dataset":
         """The first rows, as a table of their own."""
-        return attrs.evolve(self.rows(np.arange(min(count, len(self)))), whole=None)
+        return attrs.evolve(self.rows(np.arange(min(count, len(self)))), source=None)
 
     def counts(self) -> tuple[int, int]:
         """How many rows fitting drops for a missing value, and how many it ignores."""
@@ -118,7 +124,7 @@ class Dataset:
             void = rows.void() if self.ignore else None
             return asking.answers(model, rows.features, self.missing, void, clock)
 
-        return self._naming_rows(ask)
+        return self._with_users_row_numbers(ask)
 
     def score(self, model: Model, predicted: LabelColumn) -> ConfusionMatrix[Label]:
         """The matrix of a model's predictions."""
@@ -127,13 +133,13 @@ class Dataset:
             policy = Policy.of(classes, self.missing, self.ignore or None)
             return count_columns(self.truth, predicted, self.weights, policy, self.clusters)
         except InputError:
-            (self._whole or self).known_truth(model)
+            (self._source or self).known_truth(model)
             raise
 
     def fit(self, model: M, objective: Objective | None) -> M:
-        """The model fitted on these rows, with the objective, or else its own, as row weights."""
-        aim = objective_of(model, objective)
-        return self._naming_rows(lambda rows: rows._fit(model, aim))
+        """The model fitted on these rows. The objective, or else its default, sets row weights."""
+        objective = objective_of(model, objective)
+        return self._with_users_row_numbers(lambda rows: rows._fit(model, objective))
 
     def classes(self, model: Model) -> tuple[Label, ...]:
         """The classes of a result: in the order of `labels` if that has all of the model's."""
@@ -144,10 +150,11 @@ class Dataset:
         truth = Distinct.of(self.truth)
         for model in models:
             classes = {None, *self.classes(model), *self.ignore}
-            if strangers := [x for x in dict.fromkeys(truth.labels) if x not in classes]:
+            unknown = [label for label in dict.fromkeys(truth.labels) if label not in classes]
+            if unknown:
                 raise refusal(
-                    self.truth.rows_with(set(strangers)),
-                    f"{self.truth.name} holds a label that the model lacks ({listed(strangers)})",
+                    self.truth.rows_with(set(unknown)),
+                    f"{self.truth.name} holds a label that the model lacks ({listed(unknown)})",
                     (
                         f"The model's labels are {listed(model.labels)}. Respell one or the "
                         "other, or list the extra classes in ",
@@ -160,7 +167,8 @@ class Dataset:
         return truth
 
     def _fit(self, model: M, objective: Objective | None) -> M:
-        codes, weights = self.known_truth(model).codes(describe(model)[1]), self.weights
+        codes = self.known_truth(model).codes(describe(model)[1])
+        weights = self.weights
         data = inputs_of(model, self.features)
         usable = codes >= 0  # no model can get a class right that it does not have
         if self.ignore:
@@ -180,26 +188,30 @@ class Dataset:
         except RowError as error:
             raise (error if rows is None else error.at(int(rows[error.first]))) from None
 
-    def _naming_rows(self, action: Callable[["Dataset"], R]) -> R:
+    def _with_users_row_numbers(self, action: Callable[["Dataset"], R]) -> R:
+        """Run an action. If it refuses a row, run it on the whole table for the right error."""
         try:
             return action(self)
         except RowError:
-            if self._whole is not None:  # so that the error counts and names the user's own rows
-                action(self._whole)
+            if self._source is not None:
+                action(self._source)
             raise
 
 
 def objective_of(model: Model, asked: Objective | None) -> Objective | None:
     """What a model is fitted for. With None, it gets the rows' own weights as they are."""
-    own: Objective | None = getattr(model, "default_objective", "balanced_accuracy")
-    objective = own if asked is None else asked
+    default: Objective | None = getattr(model, "default_objective", "balanced_accuracy")
+    objective = default if asked is None else asked
     if objective is not None:
         check_choice("objective", objective, get_args(Objective))
     return objective
 
 
 def _row_weights(codes: Array, weights: Array | None, objective: Objective | None) -> Array:
-    """For an objective they average 1, so that regularisation keeps its usual strength."""
+    """The weight of each row in fitting.
+
+    With an objective the weights average 1, so that regularisation keeps its usual strength.
+    """
     totals = np.bincount(codes, weights)
     if objective == "balanced_accuracy":
         each_class = 1 / np.count_nonzero(totals) * len(codes)

@@ -68,7 +68,7 @@ def from_estimator(
     names = (features,) if isinstance(features, str) else tuple(features)
     if feature_types is None and len(names) == 1 and _reads_documents(estimator):
         feature_types = {names[0]: "text"}
-    model = _kind_of(estimator)(estimator, names, as_labels(classes), feature_types or {})
+    model = _model_class(estimator)(estimator, names, as_labels(classes), feature_types or {})
     own_features(model)
     return model
 
@@ -86,23 +86,24 @@ class EstimatorModel:
     def predict_codes(self, data: Columns) -> NDArray[np.intp]:
         if not len(data[self.features[0]]):
             return np.zeros(0, np.intp)
-        return self._codes(self._called(self.estimator.predict, data))
+        return self._codes(self._call(self.estimator.predict, data))
 
     def _codes(self, labels: Any) -> NDArray[np.intp]:
-        found = Distinct.of(read_labels(labels, "predict's result"))
-        if strangers := [label for label in found.labels if label not in self.labels]:
+        predicted = Distinct.of(read_labels(labels, "predict's result"))
+        if unknown := [label for label in predicted.labels if label not in self.labels]:
             raise ModelError(
-                f"The {type(self.estimator).__name__} predicted {listed(strangers)}, but the "
+                f"The {type(self.estimator).__name__} predicted {listed(unknown)}, but the "
                 f"model's labels are {listed(self.labels)}."
             )
-        return found.codes(self.labels)
+        return predicted.codes(self.labels)
 
     def fitted(self, data: Columns, truth_codes: NDArray[np.intp], *, weights: Floats) -> Self:
         from sklearn import config_context, get_config
         from sklearn.base import clone
         from sklearn.utils.metadata_routing import get_routing_for_object
 
-        estimator, options = clone(self.estimator), {}
+        estimator = clone(self.estimator)
+        options = {}
         routing = get_config()["enable_metadata_routing"]
         if estimator is self.estimator:
             raise ModelError(
@@ -112,28 +113,31 @@ class EstimatorModel:
         if not np.allclose(weights, 1, rtol=1e-12, atol=0):
             # Where the user has routed no weights, they go where they would without routing.
             routing = routing and bool(get_routing_for_object(estimator).consumes("fit", [_WEIGHT]))
-            if name := _WEIGHT if routing else _weight_parameter(estimator):
-                options[name] = weights
+            parameter = _WEIGHT if routing else _weight_parameter(estimator)
+            if parameter:
+                options[parameter] = weights
             elif weights.min() < weights.max():
                 _refuse_inner_folds(estimator)
-                rows = _repeated(weights)
-                data, truth_codes = {name: x[rows] for name, x in data.items()}, truth_codes[rows]
-        truth, named = np.array(self.labels)[truth_codes], find_spec("pandas") is not None
+                rows = _rows_repeated_by_weight(weights)
+                data = {name: column[rows] for name, column in data.items()}
+                truth_codes = truth_codes[rows]
+        truth = np.array(self.labels)[truth_codes]
+        named = find_spec("pandas") is not None
         with config_context(enable_metadata_routing=routing):
-            self._called(lambda inputs: estimator.fit(inputs, truth, **options), data, named=named)
+            self._call(lambda inputs: estimator.fit(inputs, truth, **options), data, named=named)
         # A search or a stack may have probabilities only now.
-        kind = _kind_of(estimator)
+        kind = _model_class(estimator)
         return cast(Self, kind(estimator, self.features, self.labels, self.feature_types))
 
-    def _called(self, method: Callable[[Any], Any], data: Columns, *, named: bool = False) -> Any:
-        """What a method makes of the features.
+    def _call(self, method: Callable[[Any], Any], data: Columns, *, named: bool = False) -> Any:
+        """Call a method of the estimator on the features, as a data frame if `named`.
 
-        Only its own code knows whether a pipeline takes one text flat or as a table, so both are
-        tried, the likelier first.
+        Nothing says for sure whether a pipeline takes a lone text feature flat or as a table, so
+        both are tried, the likelier first.
         """
         named = named or hasattr(self.estimator, "feature_names_in_")
         first = data[self.features[0]]
-        if self.features[1:] or first.dtype.kind not in "OUT":
+        if len(self.features) > 1 or first.dtype.kind not in "OUT":
             return method(self._table(data, named=named))
         forms = [partial(_flat, first, self.features[0]), partial(self._table, data, named=named)]
         likelier, other = forms if _reads_documents(self.estimator) else reversed(forms)
@@ -145,7 +149,7 @@ class EstimatorModel:
             raise
 
     def _table(self, data: Columns, *, named: bool) -> object:
-        columns = [_plain(data[name]) for name in self.features]
+        columns = [_with_nan_for_missing(data[name]) for name in self.features]
         if named and all(column.ndim == 1 for column in columns):
             import pandas as pd
 
@@ -164,32 +168,28 @@ class ProbabilisticEstimatorModel(EstimatorModel):
         """A class that the training rows lacked has no column in scikit-learn, and here has 0."""
         scores = np.zeros((len(data[self.features[0]]), len(self.labels)))
         if len(scores):
-            found = self._called(self.estimator.predict_proba, data)
-            scores[:, self._codes(self.estimator.classes_)] = found
+            probabilities = self._call(self.estimator.predict_proba, data)
+            scores[:, self._codes(self.estimator.classes_)] = probabilities
         return scores
 
 
-def _kind_of(estimator: object) -> type[EstimatorModel]:
+def _model_class(estimator: object) -> type[EstimatorModel]:
     return ProbabilisticEstimatorModel if hasattr(estimator, "predict_proba") else EstimatorModel
 
 
-def _plain(column: Array) -> Array:
-    """A feature with NaN for a missing text, which is the only gap that scikit-learn knows."""
+def _with_nan_for_missing(column: Array) -> Array:
+    """A feature with NaN for a missing text, since scikit-learn knows no other missing value."""
     column = column.astype(column.dtype.str) if column.dtype.metadata else column
     return np.where(missing_rows(column), np.nan, column) if column.dtype == object else column
 
 
 def _flat(column: Array, name: str) -> object:
-    """One text, as a series where pandas is installed, for transformers that use its `.str`."""
+    """A lone text feature. With pandas it is a series, for transformers that use its `.str`."""
     if find_spec("pandas") is None:
-        return _plain(column)
+        return _with_nan_for_missing(column)
     import pandas as pd
 
-    return pd.Series(_plain(column), name=name)
-
-
-def _is_search(estimator: Any) -> bool:
-    return hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
+    return pd.Series(_with_nan_for_missing(column), name=name)
 
 
 def _reads_documents(estimator: Any) -> bool:
@@ -209,13 +209,13 @@ def _weight_parameter(estimator: Any) -> str | None:
     if hasattr(estimator, "steps"):
         step, last = estimator.steps[-1]
         name = _weight_parameter(last)
-        return name and f"{step}__{name}"
-    if _is_search(estimator):
+        return f"{step}__{name}" if name else None
+    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):  # a search
         return _weight_parameter(estimator.estimator)
     if is_a(estimator, "sklearn.ensemble", "StackingClassifier", "VotingClassifier"):
         # These pass the weights on to all their parts.
         parts = [*dict(estimator.estimators).values(), getattr(estimator, "final_estimator", None)]
-        takes = (x in (None, "drop") or _weight_parameter(x) == _WEIGHT for x in parts)
+        takes = (part in (None, "drop") or _weight_parameter(part) == _WEIGHT for part in parts)
         return _WEIGHT if all(takes) else None
     return _WEIGHT if _WEIGHT in inspect.signature(estimator.fit).parameters else None
 
@@ -229,7 +229,7 @@ def _refuse_inner_folds(estimator: Any) -> None:
         )
 
 
-def _repeated(weights: Floats) -> Array:
+def _rows_repeated_by_weight(weights: Floats) -> Array:
     """Row numbers, each repeated in proportion to its weight, up to 10x the rows."""
     unit = max(weights[weights > 0].min(), weights.mean() / 10)
     times = np.diff((weights / unit).cumsum().round(), prepend=0).astype(np.intp)

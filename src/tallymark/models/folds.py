@@ -20,8 +20,7 @@ from tallymark.models.batches import WARM_UP_ROWS, Answers, Asking, Clock, Label
 from tallymark.models.dataset import Dataset, Objective
 from tallymark.models.protocol import Fittable, Model
 from tallymark.models.splits import TEST, TRAIN, UNUSED, VALIDATION, deal, split_shares
-from tallymark.render.tables import DisplayTable as TextTable
-from tallymark.render.tables import Shown, number
+from tallymark.render.tables import DisplayTable, Shown, number
 
 UNFITTED = "Scored on all rows, without fitting."
 NO_REFITTING = (
@@ -36,7 +35,8 @@ class Plan(NamedTuple):
     Attributes:
         turns: The masks of the rows to fit on and to predict.
         reported: The rows to score.
-        dropped: The rows that are in no part, for lack of a truth or a group. Nor are void rows.
+        dropped: The rows that are in no part for lack of a truth or a group. Void rows are in no
+            part either, but are not counted here.
         note: The plan in words.
         validation: The rows to choose among models on.
     """
@@ -50,7 +50,8 @@ class Plan(NamedTuple):
     def set_aside(self, void: Mask) -> dict[str, int]:
         """How many rows are neither scored, dropped nor void, by what becomes of them."""
         train = self.turns[0][0] if len(self.turns) == 1 else None
-        fitted, validation = (0 if x is None else int(x.sum()) for x in (train, self.validation))
+        fitted = 0 if train is None else int(train.sum())
+        validation = 0 if self.validation is None else int(self.validation.sum())
         aside = int((~(self.reported | self.dropped | void)).sum())
         return {"fitted": fitted, "validation": validation, "unused": aside - fitted - validation}
 
@@ -85,30 +86,41 @@ class Plan(NamedTuple):
         if groups is not None:
             check_shapes(truth=rows.truth.shape, groups=groups.shape)
         lacks = map(Lack.of, filter(None, (rows.truth, groups)))
-        dropped = Policy(missing=rows.missing).dropped(void := rows.void(), lacks)
-        parts, known = np.full(len(rows), UNUSED, np.int32), ~(dropped | void)
-        parts[known] = deal(
-            rows.truth.rows(known), shares, groups and groups.rows(known), seed, balance=balance
-        )
+        void = rows.void()
+        dropped = Policy(missing=rows.missing).dropped(void, lacks)
+        known = ~(dropped | void)
+        known_groups = groups.rows(known) if groups else None
+        parts = np.full(len(rows), UNUSED, np.int32)
+        parts[known] = deal(rows.truth.rows(known), shares, known_groups, seed, balance=balance)
         used = parts != UNUSED
-        how = ["balanced" if balance else "stratified"]
-        how += [f"grouped by {groups.name}"] if groups else []
-        how += [f"seed {seed}"]
-        how += [f"{spare:,} rows unused"] if (spare := (known & ~used).sum()) else []
+        details = ["balanced" if balance else "stratified"]
+        if groups:
+            details.append(f"grouped by {groups.name}")
+        details.append(f"seed {seed}")
+        if unused := (known & ~used).sum():
+            details.append(f"{unused:,} rows unused")
         if folds is not None:
             note = (
                 f"Scored on {used.sum():,} out-of-fold rows: each of {folds} folds is held out of "
-                f"the fitting in turn ({', '.join(how)})."
+                f"the fitting in turn ({', '.join(details)})."
             )
             held_out = (parts == fold for fold in range(folds))
-            return cls([(used & ~some, some) for some in held_out], used, dropped, note)
-        train, tested, chosen = (parts == part for part in (TRAIN, TEST, VALIDATION))
-        more = f", with {chosen.sum():,} more for validation" if chosen.any() else ""
+            return cls([(used & ~in_fold, in_fold) for in_fold in held_out], used, dropped, note)
+        train, tested, validating = (parts == part for part in (TRAIN, TEST, VALIDATION))
+        validation_note = (
+            f", with {validating.sum():,} more for validation" if validating.any() else ""
+        )
         note = (
             f"Scored on {tested.sum():,} held-out test rows, after fitting on {train.sum():,} "
-            f"others{more} ({', '.join(how)})."
+            f"others{validation_note} ({', '.join(details)})."
         )
-        return cls([(train, tested | chosen)], tested, dropped, note, chosen if more else None)
+        return cls(
+            [(train, tested | validating)],
+            tested,
+            dropped,
+            note,
+            validating if validation_note else None,
+        )
 
 
 class Turns(NamedTuple):
@@ -124,7 +136,7 @@ class Turns(NamedTuple):
 
 
 class HeldRun(NamedTuple):
-    """Rows that were held, and what each model did on them, from which pictures are drawn."""
+    """The rows of a run, kept in memory with what each model did on them, to draw pictures of."""
 
     rows: Dataset
     reported: Mask
@@ -141,26 +153,28 @@ def take_turns(
     clock: Clock | None = None,
 ) -> Turns:
     """Fit and predict as the plan says. With a `clock`, a warm-up keeps loading untimed."""
-    codes, scores = np.full(len(rows), MISSING_KEY, np.int32), None
-    fitting: list[float] = []
+    codes = np.full(len(rows), MISSING_KEY, np.int32)
+    scores = None
+    fit_seconds: list[float] = []
     for train, held_out in plan.turns:
-        fitted, some = model, rows if held_out.all() else rows.rows(held_out)
+        fitted = model
+        held_out_rows = rows if held_out.all() else rows.rows(held_out)
         if train is not None and isinstance(model, Fittable):
             training = rows.rows(train)
-            if clock and not fitting:
+            if clock and not fit_seconds:
                 with suppress(TallymarkError):
                     training.first(WARM_UP_ROWS).fit(model, objective)
             start = time.perf_counter()
             fitted = training.fit(model, objective)
-            fitting.append(time.perf_counter() - start)
-        answers = some.answers(fitted, asking, clock)
+            fit_seconds.append(time.perf_counter() - start)
+        answers = held_out_rows.answers(fitted, asking, clock)
         codes[held_out] = answers.predicted.keys
         if answers.scores is not None:
             if scores is None:
                 scores = np.full((len(rows), len(model.labels)), np.nan, answers.scores.dtype, "F")
             scores[held_out] = answers.scores
     answers = Answers(answers.predicted.with_keys(codes), scores)
-    return Turns(fitted, answers, float(np.mean(fitting)) if fitting else None)
+    return Turns(fitted, answers, float(np.mean(fit_seconds)) if fit_seconds else None)
 
 
 @attrs.frozen(repr=False, unsafe_hash=False)
@@ -185,10 +199,10 @@ class CrossValidation(Shown, ReadOnlyArrays):
     fold_of_row: NDArray[np.int32] = attrs.field(eq=attrs.cmp_using(eq=np.array_equal))
     scores: NDArray[np.floating[Any]] | None = attrs.field(default=None, eq=False)
 
-    def _tables(self) -> list[TextTable]:
+    def _tables(self) -> list[DisplayTable]:
         rows = [
             [str(i), number(fold.accuracy), number(fold.balanced_accuracy)]
             for i, fold in enumerate(self.folds)
         ]
         header = ["fold", "accuracy", "balanced_accuracy"]
-        return [*self.matrix._tables(), TextTable(header, rows, note=NO_REFITTING)]
+        return [*self.matrix._tables(), DisplayTable(header, rows, note=NO_REFITTING)]

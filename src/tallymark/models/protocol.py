@@ -86,7 +86,7 @@ def name_of(model: object) -> str:
 
 
 def kind_of(model: object) -> str:
-    """The name of a model's class or, for one that wraps an estimator, of that one's."""
+    """The name of a model's class or, if it wraps an estimator, of the estimator's class."""
     wraps = type(model).__module__ == f"{__package__}.estimator"
     return type(cast(Any, model).estimator if wraps else model).__name__
 
@@ -97,15 +97,19 @@ def describe(model: object) -> tuple[tuple[str, ...], tuple[Label, ...]]:
         remedy = "Call it first." if isinstance(model, type) else "Use tallymark.load_model."
         raise ModelError(f"Expected a model, not {quoted(model)}. {remedy}")
     with _blaming(model, "describe itself"):
-        absent = [x for x in ("features", "labels", "predict_codes") if not hasattr(model, x)]
+        absent = [
+            name for name in ("features", "labels", "predict_codes") if not hasattr(model, name)
+        ]
         if absent:
-            wrap = " Wrap an estimator with tallymark.from_estimator." * hasattr(model, "fit")
+            hint = (
+                " Wrap an estimator with tallymark.from_estimator." if hasattr(model, "fit") else ""
+            )
             raise ModelError(
-                f"{name_of(model)} is not a tallymark Model: it lacks {listed(absent)}.{wrap}"
+                f"{name_of(model)} is not a tallymark Model: it lacks {listed(absent)}.{hint}"
             )
         features, labels = cast(Model, model).features, cast(Model, model).labels
-        several = features and not isinstance(features, str)
-        if not (several and all(isinstance(name, str) for name in features)):
+        is_collection = features and not isinstance(features, str)
+        if not (is_collection and all(isinstance(name, str) for name in features)):
             raise ModelError(f"{name_of(model)} must have a tuple of column names as its features.")
     try:
         return tuple(features), as_labels(labels)
@@ -115,7 +119,8 @@ def describe(model: object) -> tuple[tuple[str, ...], tuple[Label, ...]]:
 
 def own_features(model: Model) -> list[Feature]:
     """What a model reads, with the types that it declares."""
-    names, types = describe(model)[0], getattr(model, "feature_types", None) or {}
+    names, _ = describe(model)
+    types = getattr(model, "feature_types", None) or {}
     choices = get_args(FeatureType)
     if not isinstance(types, Mapping) or any(
         name not in names or kind not in choices for name, kind in types.items()
@@ -129,16 +134,19 @@ def own_features(model: Model) -> list[Feature]:
 
 def features_of(models: Iterable[Model]) -> list[Feature]:
     """What some models read, each feature once."""
-    found: dict[str, Feature] = {}
+    by_key: dict[str, Feature] = {}
     for feature in chain.from_iterable(map(own_features, models)):
-        if feature.type or feature.key not in found:
-            found[feature.key] = feature
-    return list(found.values())
+        if feature.type or feature.key not in by_key:
+            by_key[feature.key] = feature
+    return list(by_key.values())
 
 
 def inputs_of(model: Model, features: Mapping[str, Array]) -> dict[str, Array]:
     """One model's data, out of the arrays of `features_of`."""
-    return {x.name: features[x.key if x.key in features else x.name] for x in own_features(model)}
+    return {
+        feature.name: features[feature.key if feature.key in features else feature.name]
+        for feature in own_features(model)
+    }
 
 
 def has_scores(model: Model) -> bool:
@@ -158,30 +166,34 @@ def call_scores(model: Model, data: Columns) -> Array:
 
     shape = len(next(iter(data.values()))), len(model.labels)
     with _blaming(model, "give scores"):
-        given = cast(Probabilistic, model).predict_scores(dict(data))
-        scores = _as_array(given)
+        output = cast(Probabilistic, model).predict_scores(dict(data))
+        scores = _as_array(output)
     if scores.shape != shape or scores.dtype.kind not in "fiu":
         raise ModelError(
             f"{name_of(model)} returned {scores.dtype} scores of shape {scores.shape}. They must "
             f"be numbers of shape {shape}: rows by labels."
         )
-    for score in (scores.min(), scores.max()) if scores.size else ():
-        if not -ROUNDING <= float(score) <= 1 + ROUNDING:
-            raise ModelError(
-                f"{name_of(model)} returned the score {score:g}. Scores must be probabilities, "
-                "from 0 to 1, so take the softmax of logits."
-            )
+    if scores.size:
+        for score in (scores.min(), scores.max()):
+            if not -ROUNDING <= float(score) <= 1 + ROUNDING:
+                raise ModelError(
+                    f"{name_of(model)} returned the score {score:g}. Scores must be probabilities, "
+                    "from 0 to 1, so take the softmax of logits."
+                )
     # Columns that are named after the labels go by name. A frame's default numbers are no names.
-    if (named := column_names(given)) and list(named) != [*range(len(named))]:
-        names, labels = [*map(str, named)], [*map(str, describe(model)[1])]
+    columns = column_names(output)
+    if columns and list(columns) != list(range(len(columns))):
+        names = [str(column) for column in columns]
+        labels = [str(label) for label in describe(model)[1]]
         if sorted(names) == sorted(labels):
-            return scores[:, [*map(names.index, labels)]]
+            return scores[:, [names.index(label) for label in labels]]
     return scores
 
 
 def _as_array(output: object) -> Array:
     """A model's output. NumPy alone would read the values that lie under a mask."""
-    if is_a(output := stacked(output), "numpy.ma", "MaskedArray") and np.ma.is_masked(output):
+    output = stacked(output)
+    if is_a(output, "numpy.ma", "MaskedArray") and np.ma.is_masked(output):
         raise ValueError("its output has masked entries, and every row needs an answer")
     return np.asarray(output)
 
@@ -195,14 +207,16 @@ def call_predict(model: Model, data: Columns) -> Codes:
         raise ModelError(
             f"{name_of(model)} returned codes of shape {codes.shape} for {rows:,} rows."
         )
-    if codes.dtype.kind not in "iu" and rows:
+    if not rows:
+        return native(codes.astype(np.int64))
+    if codes.dtype.kind not in "iu":
         raise ModelError(
             f"{name_of(model)} returned {codes.dtype} values. Codes must be integers: positions in "
             "its labels."
         )
     classes = len(model.labels)
-    codes = native(codes if rows and codes.dtype != np.uint64 else codes.astype(np.int64))
-    for code in value_range(codes) if rows else ():
+    codes = native(codes.astype(np.int64) if codes.dtype == np.uint64 else codes)
+    for code in value_range(codes):
         if not 0 <= code < classes:
             raise ModelError(
                 f"{name_of(model)} returned the code {code}, but with {classes} labels its codes "
@@ -233,6 +247,7 @@ def call_fit(model: M, data: Columns, truth_codes: Array, weights: Array) -> M:
 
 @contextmanager
 def _blaming(model: object, action: str) -> Iterator[None]:
+    """Turn an exception from a model's own code into a `ModelError` that names the model."""
     try:
         yield
     except TallymarkError:

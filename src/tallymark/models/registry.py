@@ -54,13 +54,16 @@ def available_models() -> Mapping[str, ModelInfo]:
     """
     from importlib.metadata import entry_points
 
-    found = [
+    installed = [
         ModelInfo(entry.name, entry.dist.name, entry.dist.version, entry.value, entry)
         for entry in entry_points(group=GROUP)
         if entry.dist is not None
     ]
-    uses = Counter(info.name for info in found)
-    return dict(sorted((i.name if uses[i.name] == 1 else i.full_name, i) for i in set(found)))
+    uses = Counter(info.name for info in installed)
+    named = (
+        (info.name if uses[info.name] == 1 else info.full_name, info) for info in set(installed)
+    )
+    return dict(sorted(named))
 
 
 def entries_for(kind: type) -> list[str]:

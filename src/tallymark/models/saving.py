@@ -34,8 +34,8 @@ class Training(NamedTuple):
 
 
 # A model is the user's own object and may be frozen, so what we know of it is kept beside it.
-_entries: dict[type, str] = {}
-_trainings: dict[int, Training] = {}
+_entry_by_class: dict[type, str] = {}
+_training_by_id: dict[int, Training] = {}
 _kept_alive: list[Model] = []
 
 
@@ -56,19 +56,19 @@ def load_model(name: str | os.PathLike[str], /, **parameters: object) -> Model:
     spec = os.fspath(name)
     entry, _, settings = spec.partition(":")
     if not is_saved(name):
-        return _built(entry, _parsed(spec, settings) | parameters)
+        return _build_and_remember(entry, _parse_parameters(spec, settings) | parameters)
     if parameters:
         raise InputError(f"{spec} has its parameters already. Pass no more.")
-    with reading_json(spec) as found:
-        document = checked_document(found, "a saved model", "model", "parameters")
-        saved_entry, saved = document["model"], document["parameters"]
-        if not (isinstance(saved_entry, str) and isinstance(saved, dict)):
+    with reading_json(spec) as content:
+        document = checked_document(content, "a saved model", "model", "parameters")
+        saved_entry, saved_parameters = document["model"], document["parameters"]
+        if not (isinstance(saved_entry, str) and isinstance(saved_parameters, dict)):
             raise InputError('"model" must be a name, and "parameters" an object.')
-        model = _built(saved_entry, saved)
+        model = _build_and_remember(saved_entry, saved_parameters)
     if "fingerprint" in document:
-        _trainings[id(model)] = Training(document.get("rows"), document["fingerprint"])
+        _training_by_id[id(model)] = Training(document.get("rows"), document["fingerprint"])
         try:
-            weakref.finalize(model, _trainings.pop, id(model), None)
+            weakref.finalize(model, _training_by_id.pop, id(model), None)
         except TypeError:  # it takes no weak reference, and its id must not pass to another object
             _kept_alive.append(model)
     return model
@@ -82,32 +82,36 @@ def is_saved(name: str | os.PathLike[str]) -> bool:
     return is_json or ("." in name and Path(name[:4000]).is_file())
 
 
-def _built(entry: str, parameters: dict[str, object]) -> Model:
+def _build_and_remember(entry: str, parameters: dict[str, object]) -> Model:
+    """Build a model, and remember its entry point for when it is saved."""
     model = build_model(entry, parameters)
-    _entries[type(model)] = entry
+    _entry_by_class[type(model)] = entry
     return model
 
 
-def _parsed(spec: str, settings: str) -> dict[str, object]:
-    given: dict[str, object] = {}
-    for setting in re.split(r",\s*(?=\w+\s*=)", settings) if settings else ():
+def _parse_parameters(spec: str, settings: str) -> dict[str, object]:
+    """The parameters in the `settings`, which are the part of the `spec` after its colon."""
+    parameters: dict[str, object] = {}
+    if not settings:
+        return parameters
+    for setting in re.split(r",\s*(?=\w+\s*=)", settings):
         key, equals, value = (part.strip() for part in setting.partition("="))
-        if not equals or key in given:
+        if not equals or key in parameters:
             raise InputError(
                 f"In {quoted(spec)}, write each parameter once, as in "
                 "ratio:t_land=0.85,t_port=1.15."
             )
-        given[key] = _value(value)
-    return given
+        parameters[key] = _parse_value(value)
+    return parameters
 
 
-def _value(text: str) -> object:
-    """JSON where it is that, and else text, or a list of texts in brackets."""
+def _parse_value(text: str) -> object:
+    """A parameter's value: JSON if it parses, or else a list of texts in brackets, or text."""
     words = {"True": "true", "False": "false", "None": "null"}
     with suppress(InputError):
         return parse_json(words.get(text, re.sub(r"^\.(?=\d+$)", "0.", text)))
-    listed = re.fullmatch(r"\[(.*)\]", text)
-    return [item.strip() for item in listed[1].split(",")] if listed else text
+    bracketed = re.fullmatch(r"\[(.*)\]", text)
+    return [item.strip() for item in bracketed[1].split(",")] if bracketed else text
 
 
 def save_model(model: Model, path: str | os.PathLike[str], name: str | None = None) -> None:
@@ -135,7 +139,9 @@ def check_can_be_saved(model: Model) -> None:
 
 def entry_of(model: Model) -> str:
     """The name by which a model is built again."""
-    if names := [_entries[type(model)]] if type(model) in _entries else entries_for(type(model)):
+    if type(model) in _entry_by_class:
+        return _entry_by_class[type(model)]
+    if names := entries_for(type(model)):
         return names[0]
     raise ModelError(
         f"{name_of(model)} cannot be saved: no entry point of 'tallymark.models' is known to build "
@@ -162,8 +168,8 @@ def write_model(
     if rows is None:
         alike = type(rebuilt) is type(model)
     else:
-        some = rows.first(_ROWS_TO_TRY)
-        alike = np.array_equal(some.predict(rebuilt).keys, some.predict(model).keys)
+        sample = rows.first(_ROWS_TO_TRY)
+        alike = np.array_equal(sample.predict(rebuilt).keys, sample.predict(model).keys)
     if not alike or describe(rebuilt) != describe(model):
         raise ModelError(
             f"{quoted(entry)} predicts otherwise when it is rebuilt from its parameters."
@@ -173,7 +179,7 @@ def write_model(
 
 def training_of(model: Model) -> Training | None:
     """What a saved model knows of the rows that it was fitted on."""
-    return _trainings.get(id(model))
+    return _training_by_id.get(id(model))
 
 
 def was_fitted_on(model: Model, digests: Sequence[Array]) -> bool:
@@ -192,9 +198,11 @@ def row_digests(rows: Dataset, model: Model) -> Array:
     digests = _text_digests(Distinct.of(rows.truth))
     for feature in inputs_of(model, rows.features).values():
         if feature.dtype.kind in "biuf":
+            # Equal values must have equal bits, so -0.0 becomes 0.0 and every NaN the same NaN.
             numbers = feature.astype(np.float64) + 0.0
             words = np.where(np.isnan(numbers), np.nan, numbers).view(np.uint64)
-            words = words if words.ndim == 1 else _digests(row.tobytes() for row in words)
+            if words.ndim != 1:
+                words = _digests(row.tobytes() for row in words)
         elif any(isinstance(cell, bytes) for cell in feature):
             words = _digests(cell or b"None" for cell in feature)
         else:
@@ -204,8 +212,8 @@ def row_digests(rows: Dataset, model: Model) -> Array:
     return digests
 
 
-def _text_digests(found: Distinct) -> Array:
-    return found.spread(_digests(str(label).encode(errors="replace") for label in found.labels))
+def _text_digests(column: Distinct) -> Array:
+    return column.spread(_digests(str(label).encode(errors="replace") for label in column.labels))
 
 
 def _digests(cells: Iterable[bytes]) -> Array:

@@ -78,14 +78,15 @@ def split(
 
 
 def split_shares(test: float, validation: float) -> list[float]:
-    """The share of each part."""
+    """The shares of the training part, the test part and, if there is one, the validation part."""
     numbers = isinstance(test, Real) and isinstance(validation, Real)
     if not (numbers and test > 0 and validation >= 0 and test + validation < 1):
         raise InputError(
             f"test ({test}) and validation ({validation}) are shares of the rows: test must be "
             "above 0, and together they must stay below 1."
         )
-    return [1 - test - validation, test, validation][: 3 if validation else 2]
+    train = 1 - test - validation
+    return [train, test, validation] if validation else [train, test]
 
 
 def deal(
@@ -102,7 +103,7 @@ def deal(
     column = read_labels(truth, "truth")
     if column.shape[0] != len(column.keys):
         raise InputError(f"A split needs one label for each row, not the shape {column.shape}.")
-    labels, codes = _coded(column)
+    labels, codes = _labels_and_codes(column)
     if not labels:
         raise InputError("There are no rows to split.")
     sizes = np.bincount(codes)
@@ -110,9 +111,11 @@ def deal(
     if groups is None:
         quotas = _quotas(sizes.min(keepdims=True) if balance else sizes, np.array(shares))
         return _draw(codes, np.broadcast_to(quotas, (len(sizes), len(shares))), random)
-    by = read_labels(groups, "groups")
-    check_shapes(truth=column.shape, groups=by.shape)
-    parts = _deal_groups(labels, codes, _coded(by)[1], np.array(shares), random)
+    group_column = read_labels(groups, "groups")
+    check_shapes(truth=column.shape, groups=group_column.shape)
+    parts = _deal_groups(
+        labels, codes, _labels_and_codes(group_column)[1], np.array(shares), random
+    )
     if balance:
         cells = codes * len(shares) + parts
         fewest = np.bincount(cells).reshape(len(labels), -1).min(axis=0)
@@ -120,15 +123,15 @@ def deal(
     return parts
 
 
-def _coded(column: LabelColumn) -> tuple[list[Label], Array]:
+def _labels_and_codes(column: LabelColumn) -> tuple[list[Label], Array]:
     """Codes by sorted label, so that a split does not depend on the container."""
-    found = Distinct.of(column).complete()
-    labels = sorted(set(found.order().labels).intersection(found.labels))
-    return labels, found.codes(labels)
+    distinct = Distinct.of(column).complete()
+    labels = sorted(set(distinct.order().labels).intersection(distinct.labels))
+    return labels, distinct.codes(labels)
 
 
 def _quotas(sizes: Array, shares: Floats) -> Array:
-    """Rows by class and part. What rounding owes a part is carried on to the next class."""
+    """How many rows of each class each part gets. Rounding errors carry on to the next class."""
     quotas = np.maximum(1, np.outer(sizes, shares) + 1e-9).astype(np.int64)
     owed = np.zeros(len(shares))
     for size, quota in zip(sizes, quotas, strict=True):
@@ -151,22 +154,28 @@ def _draw(codes: Array, quotas: Array, random: "np.random.Generator") -> Array:
 
 
 def _draw_plainly(codes: Array, left: Array, totals: Array, draws: Array, parts: Array) -> None:
+    """The same draws as the kernel makes, a class at a time."""
     order = sorted_with_order(codes.astype(np.int64))[1]
     for rows, quotas in zip(np.split(order, totals.cumsum()[:-1]), left, strict=True):
         remaining = np.arange(len(rows), 0, -1)
         places = np.minimum((draws[rows] * remaining).astype(np.int64), remaining - 1)
-        found, each = np.zeros(len(rows), np.int32), places.tolist()
-        for quota in quotas.cumsum().tolist():  # a row lies beyond as many parts as it misses
-            if quota < len(rows):
-                room = [quota, *[quota := quota - (place < quota) for place in each]]
-                found += places >= np.fromiter(room, np.int64, len(rows))
-        parts[rows] = found
+        place_list = places.tolist()
+        # A row's part is the number of boundaries between parts that its place lies beyond. A
+        # boundary moves down by one for each row that lands before it.
+        row_parts = np.zeros(len(rows), np.int32)
+        for boundary in quotas.cumsum().tolist():
+            if boundary < len(rows):
+                boundaries = [boundary]
+                boundaries += [boundary := boundary - (place < boundary) for place in place_list]
+                row_parts += places >= np.fromiter(boundaries, np.int64, len(rows))
+        parts[rows] = row_parts
 
 
 @kernel(_draw_plainly, nanoseconds=120)
 def _draw_without_replacement(
     codes: Array, left: Array, totals: Array, draws: Array, parts: Array
 ) -> None:
+    """Draw each row's part from the places that are `left`, by code and part."""
     for row in range(len(codes)):
         code = codes[row]
         place, part = min(int(draws[row] * totals[code]), totals[code] - 1), 0
@@ -179,6 +188,7 @@ def _draw_without_replacement(
 
 
 def _check_reach(labels: Sequence[Label], sizes: Array, unit: str, parts: int) -> None:
+    """Refuse a class with too few rows or groups to be in every part."""
     if sizes.min() < parts:
         problem = f"has only {plural(sizes.min(), unit)}, too few"
         raise _out_of_reach(labels[int(sizes.argmin())], problem, parts)
@@ -198,27 +208,30 @@ def _deal_groups(
     shares: Floats,
     random: "np.random.Generator",
 ) -> Array:
+    """The part of each row, with each group kept whole and every class in every part."""
     (group_axis, class_axis), counts = count_joint([groups, codes], None)
-    owners, order = sorted_with_order(group_axis.keys[group_axis.positions])
-    classes, counts = class_axis.keys[class_axis.positions][order], counts[order]
-    starts = owners.searchsorted(np.arange(owners[-1] + 2))
+    cell_groups, order = sorted_with_order(group_axis.keys[group_axis.positions])
+    classes = class_axis.keys[class_axis.positions][order]
+    counts = counts[order]
+    starts = cell_groups.searchsorted(np.arange(cell_groups[-1] + 2))
     _check_reach(labels, np.bincount(classes), "group", len(shares))
     sizes = np.bincount(codes)
     targets = np.outer(sizes, shares)
     # Groups that hold much of some class go first, and small ones then even the parts out.
-    bulk = np.maximum.reduceat(counts / sizes[classes], starts[:-1])
+    largest_shares = np.maximum.reduceat(counts / sizes[classes], starts[:-1])
     for _ in range(_ATTEMPTS):
-        turns = np.argsort(-bulk * random.lognormal(0, 1, len(bulk)))
-        dealt, parts = np.zeros((len(sizes), len(shares))), np.empty(len(bulk), np.int32)
+        group_order = np.argsort(-largest_shares * random.lognormal(0, 1, len(largest_shares)))
+        dealt = np.zeros((len(sizes), len(shares)))
+        parts = np.empty(len(largest_shares), np.int32)
         place = _place.tuned if _place.pays(len(classes) * len(shares)) else _place.plain
-        place(turns, starts, classes, counts, targets, np.bincount(classes), dealt, parts)
+        place(group_order, starts, classes, counts, targets, np.bincount(classes), dealt, parts)
         if dealt.all():
             return parts[groups]
     raise _out_of_reach(labels[dealt.min(axis=1).argmin()], "lies in too few groups", len(shares))
 
 
 def _place_groups(
-    turns: Array,
+    group_order: Array,
     starts: Array,
     classes: Array,
     counts: Array,
@@ -228,7 +241,7 @@ def _place_groups(
     parts: Array,
 ) -> None:
     """Put each group in the part that is furthest from its target for the group's classes."""
-    for group in turns:
+    for group in group_order:
         best, lowest = 0, np.inf
         for part in range(len(targets[0])):
             cost = 0.0
@@ -258,7 +271,8 @@ def _place_plainly(*arrays: Array) -> None:
     """Each choice follows from the last, so the same loop runs in Python, on lists."""
     lists = [array.tolist() for array in arrays]
     _place_groups(*lists)
-    arrays[-2][:], arrays[-1][:] = lists[-2:]
+    *_, dealt, parts = arrays
+    dealt[:], parts[:] = lists[-2:]
 
 
 _place = kernel(_place_plainly, nanoseconds=400)(cast(Callable[..., None], _place_groups))

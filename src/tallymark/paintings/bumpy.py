@@ -27,17 +27,17 @@ from tallymark.paintings.geometry import (
 )
 
 MOST_KNOTS = 256
-_BLOCK = 512
-_AT_ONCE = 1 << 15
+_BLOCK = 512  # the rows whose thresholds the kernel holds at a time
+_ROWS_PER_CALL = 1 << 15
 _ROWS_PER_KNOT = 100
 _RATIO_BINS = 256
-_BINS_PER_LEVEL = 4
+_BINS_PER_LEVEL = 4  # a level is a value that fitting may give a threshold
 _BLUR = 0.5
 _SLICES = 8
 """Each stretch between two knots is cut into this many, and a boundary is level across each."""
 
 
-def _numbers(values: float | Iterable[float]) -> tuple[float, ...]:
+def _positive_numbers(values: float | Iterable[float]) -> tuple[float, ...]:
     several = isinstance(values, Iterable) and not isinstance(values, str)
     return tuple(map(positive_number, values if several else [values]))  # type: ignore[arg-type]
 
@@ -54,9 +54,9 @@ class BumpyModel:
         smoothing: What a change of level must gain in fitting, in units of the gain's noise.
     """
 
-    t_land: tuple[float, ...] = attrs.field(default=(0.8,), converter=_numbers)
-    t_port: tuple[float, ...] = attrs.field(default=(1.2,), converter=_numbers)
-    widths: tuple[float, ...] = attrs.field(default=(1.0,), converter=_numbers)
+    t_land: tuple[float, ...] = attrs.field(default=(0.8,), converter=_positive_numbers)
+    t_port: tuple[float, ...] = attrs.field(default=(1.2,), converter=_positive_numbers)
+    widths: tuple[float, ...] = attrs.field(default=(1.0,), converter=_positive_numbers)
     knots: int = 30
     smoothing: float = 0.5
     labels: tuple[Label, ...] = attrs.field(
@@ -87,7 +87,10 @@ class BumpyModel:
     def parameters(self) -> dict[str, Json]:
         """What `load_model("bumpy", **parameters)` needs to rebuild this model."""
         fields = attrs.asdict(self)
-        return {name: list(x) if isinstance(x, tuple) else x for name, x in fields.items()}
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in fields.items()
+        }
 
     def predict_codes(self, data: Columns) -> NDArray[np.int8]:
         """0 for landscape, 1 for portrait, 2 for other."""
@@ -95,8 +98,8 @@ class BumpyModel:
 
         def classify(width: Array, height: Array, codes: Array) -> bool:
             proper = True
-            for start in range(0, len(codes), _AT_ONCE):
-                rows = slice(start, start + _AT_ONCE)
+            for start in range(0, len(codes), _ROWS_PER_CALL):
+                rows = slice(start, start + _ROWS_PER_CALL)
                 with np.errstate(all="ignore"):  # NumPy's logarithm is vectorised; numba's is not
                     logs = np.log(np.ascontiguousarray(width[rows], np.float64))
                 proper &= _classify(width[rows], height[rows], logs, knots, codes[rows])
@@ -119,12 +122,16 @@ class BumpyModel:
 
 
 def _classify_plainly(width: Array, height: Array, logs: Array, knots: Array, codes: Array) -> bool:
+    """Write each row's code. The rows of `knots` are the log widths, `t_land` and `t_port`."""
     positions = knots[0]
     stretch = positions[1:].searchsorted(logs, "right")
     scales = np.append(1 / np.diff(positions), 0.0)
     with np.errstate(invalid="ignore"):  # the logarithm of an improper width
         along = np.maximum((logs - positions[stretch]) * scales[stretch], 0.0)
-        low, high = (t[stretch] + np.diff(t, append=t[-1])[stretch] * along for t in knots[1:])
+        low, high = (
+            levels[stretch] + np.diff(levels, append=levels[-1])[stretch] * along
+            for levels in knots[1:]
+        )
     return write_codes(low, high, width, height, codes)
 
 
@@ -134,23 +141,23 @@ def _classify(width: Array, height: Array, logs: Array, knots: Array, codes: Arr
     low, high = np.empty(_BLOCK), np.empty(_BLOCK)
     proper = True
     for start in range(0, len(codes), _BLOCK):
-        x = logs[start : start + _BLOCK]
+        block_logs = logs[start : start + _BLOCK]
         low[:], high[:] = t_land[0], t_port[0]
         # Each stretch overwrites the rows that have reached it: vectorised, with no search.
         for k in range(len(positions) - 1):
             left, scale = positions[k], 1 / (positions[k + 1] - positions[k])
             land, land_rise = t_land[k], t_land[k + 1] - t_land[k]
             port, port_rise = t_port[k], t_port[k + 1] - t_port[k]
-            for i in range(len(x)):
-                along = (x[i] - left) * scale
+            for i in range(len(block_logs)):
+                along = (block_logs[i] - left) * scale
                 low[i] = land + land_rise * along if along >= 0 else low[i]
                 high[i] = port + port_rise * along if along >= 0 else high[i]
         end, last_land, last_port = positions[-1], t_land[-1], t_port[-1]
         widths, heights, out = width[start:], height[start:], codes[start:]
-        for i in range(len(x)):
+        for i in range(len(block_logs)):
             w, h = np.float64(widths[i]), np.float64(heights[i])
             proper &= is_size(w) & is_size(h)
-            beyond = x[i] >= end
+            beyond = block_logs[i] >= end
             out[i] = shape_code(
                 h / w, last_land if beyond else low[i], last_port if beyond else high[i]
             )
@@ -172,18 +179,15 @@ def _fit_levels(
     positions = _quantiles(np.sort(log_widths), np.linspace(0.02, 0.98, count))
     positions = positions[np.diff(positions, prepend=-np.inf) > 1e-9]
     edges = _edges(np.sort(ratios))
-    levels = np.append(
-        edges[: -1 : _BINS_PER_LEVEL if len(edges) > _RATIO_BINS // 4 else 1], edges[-1]
-    )
+    stride = _BINS_PER_LEVEL if len(edges) > _RATIO_BINS // 4 else 1
+    levels = np.append(edges[:-1:stride], edges[-1])
 
     # Slice 0 lies before the first knot, and the last slice beyond the last knot.
     along = np.interp(log_widths, positions, np.arange(len(positions)) * _SLICES + 1.0, left=0)
-    shape = 3, (len(positions) - 1) * _SLICES + 2, len(edges)
-    bins = (
-        (codes * np.intp(shape[1]) + along.astype(np.intp)) * shape[2]
-        + edges[1:-1].searchsorted(ratios)
-        + 1
-    )
+    slices = (len(positions) - 1) * _SLICES + 2
+    shape = 3, slices, len(edges)
+    bins = (codes * np.intp(slices) + along.astype(np.intp)) * len(edges)
+    bins += edges[1:-1].searchsorted(ratios) + 1
     known = (codes >= 0) & (codes <= OTHER)
     binned: Array = np.bincount(bins * known, weights * known, prod(shape)).reshape(shape)
     below = _blurred(binned, _BLUR / np.cbrt(effective_rows)).cumsum(axis=2)
@@ -193,7 +197,8 @@ def _fit_levels(
     penalty = smoothing * noise * np.abs(shares[:, None] - shares)
     low, high = _best_path(gains, edges, levels, penalty)
     moves = (np.diff(low) != 0) | (np.diff(high) != 0)
-    needed = np.append(moves, False) | np.append(False, moves)  # a knot on a level stretch is not
+    # A knot is needed only if a boundary moves on one side of it. At least one is kept.
+    needed = np.append(moves, False) | np.append(False, moves)
     needed[0] |= not needed.any()
     return positions[needed], levels[low[needed]], levels[high[needed]]
 
@@ -237,7 +242,8 @@ def _best_path(
         return both
 
     crossed = np.where(levels[:, None] > levels, -np.inf, 0.0)
-    best, choices = at_end(0) + crossed, []  # by landscape level, then portrait level
+    best = at_end(0) + crossed  # by landscape level, then portrait level
+    choices = []
     for first in range(1, gains.shape[1] - 1, _SLICES):
         land, port = -penalty + sum(
             gain(first + i, levels[:, None] + (levels - levels[:, None]) * (i + 0.5) / _SLICES)
@@ -251,6 +257,7 @@ def _best_path(
     path = [np.unravel_index((best + at_end(-1)).argmax(), best.shape)]
     for land_from, port_from in reversed(choices):
         low, high = path[-1]
-        path.append((land_from[low, port_from[low, high]], port_from[low, high]))
+        previous_high = port_from[low, high]
+        path.append((land_from[low, previous_high], previous_high))
     lows, highs = np.array(path[::-1]).T
     return lows, highs

@@ -88,9 +88,10 @@ def draw_paintings(
     width, ratios = widths_and_ratios(rows.features)
     sizes = np.array([width, width * ratios])
     low, high = sizes.min() / 1.15, sizes.max() * 1.15
-    found = Distinct.of(column)
-    labels = list(dict.fromkeys((*model.labels, *found.order().labels)))
-    codes, colours = found.codes(labels), _colours(labels, model)
+    distinct = Distinct.of(column)
+    labels = list(dict.fromkeys((*model.labels, *distinct.order().labels)))
+    codes = distinct.codes(labels)
+    colours = _colours(labels, model)
     sizes, codes = sizes[:, codes >= 0], codes[codes >= 0]
     if len(codes) <= _MOST_DOTS:
         area = float(np.clip(30_000 / max(len(codes), 1), 3, 24))
@@ -107,29 +108,37 @@ def draw_paintings(
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
         if high > 30 * low:
             axis.set_minor_formatter(NullFormatter())
-    dots = [Line2D([], [], marker="o", linestyle="", color=x) for x in colours[:_MOST_NAMED]]
-    part = f"{len(dots)} of {len(labels):,} classes" if len(dots) < len(labels) else None
-    ax.legend(dots, literals(labels[: len(dots)]), title=part, loc="upper left", frameon=False)
+    dots = [
+        Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours[:_MOST_NAMED]
+    ]
+    legend_title = f"{len(dots)} of {len(labels):,} classes" if len(dots) < len(labels) else None
+    ax.legend(
+        dots, literals(labels[: len(dots)]), title=legend_title, loc="upper left", frameon=False
+    )
     add_fonts(ax)
 
 
 class LivePicture:
     """The truth beside a ratio model's predictions, quick enough to follow a slider.
 
-    Axes and text take most of the time, so they are drawn once, and only the rest anew.
+    Axes and text take most of the time, so they are drawn once. Only dots and lines are redrawn.
     """
 
     def __init__(self, rows: Dataset, model: RatioModel) -> None:
         self._shown = sized_rows(rows)
         self._shown &= np.random.default_rng(0).random(len(rows)) * len(rows) < _MOST_LIVE_DOTS
-        some, self._colours = rows.rows(self._shown), _colours(model.labels, model)
-        part = f": a sample of {len(some):,} of {len(rows):,} rows" * (len(some) < len(rows))
+        sample = rows.rows(self._shown)
+        self._colours = _colours(model.labels, model)
+        title = "truth"
+        if len(sample) < len(rows):
+            title += f": a sample of {len(sample):,} of {len(rows):,} rows"
         self._canvas = cast(Any, FigureCanvasAgg(Figure((9, 4.4))))
         self._canvas.figure.subplots_adjust(0.08, 0.12, 0.99, 0.93)
         left, right = axes = self._canvas.figure.subplots(1, 2)
-        draw_paintings(left, some, some.truth, model, f"truth{part}", boundaries=False)
-        draw_paintings(right, some, some.predict(model), model, "predicted", boundaries=False)
-        self._dots, self._ends = right.collections[0], np.array(right.get_xlim())
+        draw_paintings(left, sample, sample.truth, model, title, boundaries=False)
+        draw_paintings(right, sample, sample.predict(model), model, "predicted", boundaries=False)
+        self._dots = right.collections[0]
+        self._ends = np.array(right.get_xlim())
         self._lines = [ax.plot([], [], "k", linewidth=0.9)[0] for ax in axes for _ in range(2)]
         self._dots.set_animated(True)
         self._canvas.draw()
@@ -144,7 +153,8 @@ class LivePicture:
         self._canvas.restore_region(self._background)
         for artist in (self._dots, *self._lines):
             self._canvas.figure.draw_artist(artist)
-        pixels, png = np.asarray(self._canvas.buffer_rgba()), io.BytesIO()
+        pixels = np.asarray(self._canvas.buffer_rgba())
+        png = io.BytesIO()
         imsave(png, pixels, format="png", pil_kwargs={"compress_level": 1})
         return png.getvalue()
 
@@ -158,7 +168,9 @@ def _colours(labels: Sequence[Label], model: Model) -> Floats:
     named = [_COLOURS.get(str(label).lower()) for label in labels]
     if not any(named) and len(model.labels) == len(_COLOURS):  # the three classes, respelled
         named[: len(_COLOURS)] = _COLOURS.values()
-    return to_rgba_array([c or _MORE_COLOURS[i % len(_MORE_COLOURS)] for i, c in enumerate(named)])
+    return to_rgba_array(
+        [colour or _MORE_COLOURS[i % len(_MORE_COLOURS)] for i, colour in enumerate(named)]
+    )
 
 
 def _shade(ax: Axes, sizes: Floats, codes: Array, colours: Floats, low: float, high: float) -> None:
@@ -214,28 +226,29 @@ def threshold_map(
     return draw_threshold_map(axes_or_new(ax, (5.8, 4.4)), rows, metric, model)
 
 
-def _counts_at(
+def _cells_at(
     t_land: Floats, t_port: Floats, rows: Dataset, model: Model, classes: Sequence[Label]
 ) -> Cells:
     """The ratio model's cells at every pair of thresholds."""
-    codes, size = rows.known_truth(model).codes(classes), len(classes)
+    codes = rows.known_truth(model).codes(classes)
+    size = len(classes)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     sized = sized_rows(rows)
     missed = ~sized & (codes >= 0) & (rows.missing == "wrong")
     unanswered = np.bincount(codes[missed], weights[missed], size)
     ratios = widths_and_ratios(rows.rows(sized).features)[1]
     # A prediction that is no class, such as a void label, counts as none.
-    answers = [classes.index(x) if x in classes else size for x in model.labels]
-    columns, places = np.unique([*answers, size], return_inverse=True)
+    predicted_codes = [classes.index(label) if label in classes else size for label in model.labels]
+    columns, places = np.unique([*predicted_codes, size], return_inverse=True)
     counts = np.zeros((len(t_port), len(t_land), size, len(columns)))
     # Two searches in each class's sorted ratios give its row of the matrix for any pair.
-    for code, (own, amounts) in enumerate(
-        rank_by_class(ratios, codes[sized], size, weights[sized])
-    ):
-        below = np.append(0, cast(Array, amounts).cumsum())
-        wide = below[own.searchsorted(t_land, "right")]
-        not_tall = np.maximum(below[own.searchsorted(t_port), None], wide)
-        parts = wide, below[-1] - not_tall, not_tall - wide, unanswered[code]
+    by_class = rank_by_class(ratios, codes[sized], size, weights[sized])
+    for code, (class_ratios, class_weights) in enumerate(by_class):
+        below = np.append(0, cast(Array, class_weights).cumsum())
+        wide = below[class_ratios.searchsorted(t_land, "right")]
+        not_tall = np.maximum(below[class_ratios.searchsorted(t_port), None], wide)
+        tall = below[-1] - not_tall
+        parts = wide, tall, not_tall - wide, unanswered[code]
         for place, part in zip(places, parts, strict=True):
             counts[:, :, code, place] += part
     truth, predicted = np.array(np.meshgrid(range(size), columns, indexing="ij"), np.int32)
@@ -255,7 +268,7 @@ def draw_threshold_map(
     ratio_model = RatioModel() if model is None else RatioModel(labels=model.labels)
     classes = classes or ratio_model.labels
     t_land, t_port = np.linspace(0.4, 1, 121), np.linspace(1, 1.9, 121)
-    cells = _counts_at(t_land, t_port, rows, ratio_model, classes)
+    cells = _cells_at(t_land, t_port, rows, ratio_model, classes)
     metric = find_count_metric(spec)
     form = metric._form(ConfusionMatrix.from_counts(np.eye(len(classes)), classes))
     values = form.of(cells, cells.outcomes()).reshape(len(t_port), len(t_land))

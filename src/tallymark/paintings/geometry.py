@@ -20,7 +20,7 @@ FEATURE_TYPES = dict.fromkeys(FEATURES, "number")
 BATCH_SIZE = 1 << 25  # these models need a byte for each row, and large batches suit threads
 LABELS = ("landscape", "portrait", "other")
 LANDSCAPE, PORTRAIT, OTHER = range(3)
-_AS_THEY_ARE = frozenset(map(np.dtype, ["i4", "i8", "f4", "f8"]))
+_KERNEL_DTYPES = frozenset(map(np.dtype, ["i4", "i8", "f4", "f8"]))
 
 
 def three_labels(labels: Iterable[object]) -> tuple[Label, ...]:
@@ -42,7 +42,10 @@ def positive_number(value: object) -> float:
 
 @inlined
 def shape_code(ratio: float, t_land: float, t_port: float) -> int:
-    """Ratios are compared, not their logarithms, so a painting exactly on a threshold is right."""
+    """`LANDSCAPE`, `PORTRAIT` or `OTHER`, computed without a branch.
+
+    Ratios are compared, not their logarithms, so a painting exactly on a threshold is right.
+    """
     return (ratio > t_land) * (OTHER - (ratio >= t_port))
 
 
@@ -68,39 +71,41 @@ def _are_sizes(sizes: Array) -> bool:
 
 
 def classify(data: Columns, kernel: Callable[[Array, Array, Array], bool]) -> NDArray[np.int8]:
-    """Run a kernel that writes codes, and says whether it met only proper sizes, over all rows."""
-    width, height = _sizes(data)
+    """Run a kernel over all rows. It writes codes, and returns whether all sizes were proper."""
+    width, height = _read_sizes(data)
     codes = np.empty(len(width), np.int8)
-    if not all(
-        over_rows(lambda rows: kernel(width[rows], height[rows], codes[rows]), len(codes), 1 << 17)
-    ):
-        _check(width, height)
+    proper = over_rows(
+        lambda rows: kernel(width[rows], height[rows], codes[rows]), len(codes), 1 << 17
+    )
+    if not all(proper):
+        _check_sizes(width, height)
     return codes
 
 
 def widths_and_ratios(data: Columns) -> tuple[Array, Floats]:
     """Each row's width, and its height over its width."""
-    width, height = _sizes(data)
-    _check(width, height)
+    width, height = _read_sizes(data)
+    _check_sizes(width, height)
     return width, np.divide(height, width, dtype=np.float64)
 
 
-def _sizes(data: Columns) -> tuple[Array, Array]:
-    width, height = (_size(column_of(data, name), quoted(name)) for name in FEATURES)
+def _read_sizes(data: Columns) -> tuple[Array, Array]:
+    width, height = (_read_size(column_of(data, name), quoted(name)) for name in FEATURES)
     check_shapes(width=width.shape, height=height.shape)
     return width, height
 
 
-def _size(column: object, name: str) -> Array:
-    if type(column) is np.ndarray and column.dtype in _AS_THEY_ARE:
+def _read_size(column: object, name: str) -> Array:
+    if type(column) is np.ndarray and column.dtype in _KERNEL_DTYPES:
         return native(column)
     return native(read_numbers(column, name))  # type: ignore[arg-type]
 
 
-def _check(*sizes: Array) -> None:
+def _check_sizes(*sizes: Array) -> None:
     for name, size in zip(FEATURES, sizes, strict=True):
         if not _are_sizes(size):
-            if (empty := np.isnan(size)).any():
+            empty = np.isnan(size)
+            if empty.any():
                 raise refusal(empty, f"'{name}' is missing", FILL_OR_DROP)
             problem = f"'{name}' is zero, negative or infinite"
             raise refusal(

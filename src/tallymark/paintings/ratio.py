@@ -54,8 +54,9 @@ class RatioModel:
         _, ratios = geometry.widths_and_ratios(data)
         classes = rank_by_class(ratios, truth_codes, len(geometry.LABELS), weights)
         landscapes, portraits, others = classes
-        # Against calling everything "other", each threshold gains its own class's rows and loses
-        # the others'. Negated, the landscape threshold is one from above, like the portrait one.
+        # Compared with calling every row "other", a threshold gains the rows of its own class that
+        # it takes in, and loses the "other" rows. Negating the landscapes' ratios makes both
+        # searches run from the top down.
         searches = [
             (_up_to_1(landscapes).negated(), _up_to_1(others).negated(), -1.0),
             (_from_1(portraits), _from_1(others), 1.0),
@@ -108,7 +109,10 @@ class _Gains(NamedTuple):
         """The largest gain, and the innermost value that it takes in, if any."""
         reaches_square = len(self.values) and self.values[-1] == self.square
         gains = self.gains[:-1] if reaches_square and not squares else self.gains
-        if not len(gains) or gains[best := gains.argmax()] <= 0:
+        if not len(gains):
+            return 0.0, None
+        best = gains.argmax()
+        if gains[best] <= 0:
             return 0.0, None
         return float(gains[best]), float(self.values[best])
 
@@ -123,8 +127,11 @@ def _from_1(rows: Ranked) -> Ranked:
 
 def _just_above(ratio: float, classes: list[Ranked]) -> float:
     """Halfway from a ratio to the next one up, or to 1 if that comes first."""
-    ahead = [v[i] for v, _ in classes if (i := v.searchsorted(ratio, "right")) < len(v)]
-    following = min([1.0, *ahead])
+    following = 1.0
+    for values, _ in classes:
+        place = values.searchsorted(ratio, "right")
+        if place < len(values):
+            following = min(following, values[place])
     middle = float(ratio + following) / 2
     return middle if middle < following else ratio
 
@@ -133,6 +140,10 @@ def _just_below(ratio: float | None, classes: list[Ranked]) -> float:
     """Halfway from a ratio to the next one down, or to 1. With no ratio, clear of them all."""
     if ratio is None:
         return 2 * float(max([1.0, *(values[-1] for values, _ in classes if len(values))]))
-    previous = max([1.0, *(v[i - 1] for v, _ in classes if (i := v.searchsorted(ratio)))])
+    previous = 1.0
+    for values, _ in classes:
+        place = values.searchsorted(ratio)
+        if place > 0:
+            previous = max(previous, values[place - 1])
     middle = float(ratio + previous) / 2
     return middle if middle > previous else ratio

@@ -29,7 +29,7 @@ def sample_paintings(rows: int = 5000, seed: int = 0) -> Columns:
 
     Args:
         rows: How many paintings to make.
-        seed: What decides them.
+        seed: The same seed gives the same paintings.
 
     Returns:
         A table of `width` and `height` in whole millimetres, and `label`.
@@ -41,11 +41,11 @@ def sample_paintings(rows: int = 5000, seed: int = 0) -> Columns:
     check_whole("rows", rows, 0, MOST_ROWS)
     random = seeded(seed)
     codes = random.choice(len(LABELS), rows, p=_SHARES)
-    chance, limits = random.random(rows), _SHAPES.cumsum(axis=1).T
+    chance = random.random(rows)
+    limits = _SHAPES.cumsum(axis=1).T
     log_width = random.normal(*_LOG_WIDTH, rows)
-    low, high = (
-        np.interp(log_width, np.log(_WIDTHS), np.log(x)) for x in (_WIDE_UP_TO, _TALL_FROM)
-    )
+    low = np.interp(log_width, np.log(_WIDTHS), np.log(_WIDE_UP_TO))
+    high = np.interp(log_width, np.log(_WIDTHS), np.log(_TALL_FROM))
     beyond = np.abs(random.normal(0, _SPREAD, rows))
     log_ratio = np.select(
         [chance < limits[0, codes], chance < limits[1, codes]],

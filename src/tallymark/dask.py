@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
-from math import prod
+from math import isnan, prod
 from typing import TYPE_CHECKING, Any, cast
 
 import attrs
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from tallymark.sources.options import Path
 
 __all__ = ["benchmark", "confusion", "evaluate", "predict"]
-_ONE_FRAME = (
+_ONE_FRAME_ADVICE = (
     "Pass columns of one frame, as series: merge frames on an id first, persist the frame and not "
     "its columns, and leave out .values and .to_dask_array()."
 )
@@ -80,7 +80,7 @@ def confusion(
     """
     policy = Policy.of(labels, missing, ignore)
     options = {
-        "labels": policy.order and policy.order.labels,
+        "labels": policy.order.labels if policy.order else None,
         "missing": missing,
         "ignore": policy.ignore,
     }
@@ -122,7 +122,7 @@ def evaluate(
     >>> tallymark.dask.evaluate(tallymark.load_model("ratio"), frame).total
     1000
     """
-    return single_model.evaluate(model, _checked(frame), truth, **options)
+    return single_model.evaluate(model, _checked_frame(frame), truth, **options)
 
 
 def benchmark(models: "Models", frame: Any, truth: str | None = None, **options: Any) -> "Report":
@@ -146,7 +146,7 @@ def benchmark(models: "Models", frame: Any, truth: str | None = None, **options:
     """
     from tallymark.pipeline.benchmark import benchmark as run
 
-    return run(models, _checked(frame), truth, **options)
+    return run(models, _checked_frame(frame), truth, **options)
 
 
 def predict(
@@ -175,7 +175,9 @@ def predict(
     model_set = ModelSet.of(model)
     features, labels = describe(model_set.only)
     for name in features:
-        column_of(_checked(frame)._meta, name)
+        column_of(
+            _checked_frame(frame)._meta, name
+        )  # which refuses a missing column before any work
     if column in frame.columns:
         raise InputError(
             f"There is a column {quoted(column)} already. Name the new one with ",
@@ -184,10 +186,14 @@ def predict(
         )
     meta = _with_labels(frame._meta, column, as_labels_array(labels, np.zeros(0, np.int8)))
     shared = dask.delayed(model_set, traverse=False)
-    return planned_once(frame).map_partitions(_predicted, shared, column, batch_size, meta=meta)
+    return planned_once(frame).map_partitions(
+        _predict_partition, shared, column, batch_size, meta=meta
+    )
 
 
-def _predicted(table: Any, model_set: "ModelSet", column: str, batch_size: int | None) -> Any:
+def _predict_partition(
+    table: Any, model_set: "ModelSet", column: str, batch_size: int | None
+) -> Any:
     with model_set.lock:
         labels = single_model.predict(model_set.only, table, batch_size=batch_size)
     return _with_labels(table, column, labels)
@@ -199,7 +205,7 @@ def _with_labels(table: Any, column: str, labels: Any) -> Any:
     return table.assign(**{column: pd.Series(labels, table.index, labels.dtype)})
 
 
-def _checked(frame: Any) -> Any:
+def _checked_frame(frame: Any) -> Any:
     if not is_a(frame, "dask.dataframe", "DataFrame"):
         raise InputError(f"Expected a Dask data frame, not a {type(frame).__name__}.")
     return frame
@@ -213,6 +219,7 @@ def _count_partition(
     flatten: bool,
     id_axes: int,
 ) -> ConfusionMatrix[Label]:
+    """The matrix of one partition, on a worker. The ids vary along the first `id_axes` axes."""
     columns = dict(zip(names, pieces, strict=True))
     ids = columns.pop("clusters", None)
     try:
@@ -220,6 +227,7 @@ def _count_partition(
             shape = columns["truth"].shape
             columns = {name: piece.ravel() for name, piece in columns.items()}
             if ids is not None:
+                # The ids were broadcast along the later axes, so one of each is enough.
                 once = (slice(None),) * id_axes + (slice(1),) * (len(shape) - id_axes)
                 ids = read_clusters(ids[once], shape) if prod(shape) else None
         return cast(ConfusionMatrix[Label], count(**columns, clusters=ids, **options))
@@ -228,17 +236,22 @@ def _count_partition(
 
 
 def _chunked_alike(columns: dict[str, Any]) -> tuple[dict[str, Any], tuple[int, ...]]:
-    """Arrays with the truth's shape and chunks, and that shape. Others as they are, and ()."""
+    """The arrays with the truth's shape and chunks, and that shape.
+
+    Series, bags and flat arrays of unknown length are returned as they are, with the shape `()`.
+    """
     if not all(map(_is_array, columns.values())):
         return columns, ()
-    if any(column.size != column.size for column in columns.values()):  # some size is unknown
+    if any(isnan(column.size) for column in columns.values()):  # Dask's unknown size is NaN
         if all(size == 1 for size in columns["truth"].shape[1:]):
             return columns, ()
         columns = {name: column.copy().compute_chunk_sizes() for name, column in columns.items()}
     check_shapes(**{name: column.shape for name, column in columns.items()})
-    first = columns["truth"]
-    alike = {name: c.reshape(first.shape).rechunk(first.chunks) for name, c in columns.items()}
-    return alike, first.shape
+    truth = columns["truth"]
+    alike = {
+        name: column.reshape(truth.shape).rechunk(truth.chunks) for name, column in columns.items()
+    }
+    return alike, truth.shape
 
 
 def _ids_like(truth: Any, ids: Any, shape: tuple[int, ...]) -> tuple[Any, int]:
@@ -250,28 +263,32 @@ def _ids_like(truth: Any, ids: Any, shape: tuple[int, ...]) -> tuple[Any, int]:
     if not _is_array(ids):
         items = as_array_or_list(ids, "clusters")
         ids = da.from_array(np.array(items, object) if isinstance(items, list) else items, -1)
-    elif ids.size != ids.size:
+    elif isnan(ids.size):
         ids = ids.copy().compute_chunk_sizes()
-    each = rows_per_id(ids.shape, shape)
-    axes = next(i for i in range(1, len(shape) + 1) if each == prod(shape[i:]))
-    spare = (1,) * (len(shape) - axes)
-    ids = ids.reshape(shape[:axes] + spare).rechunk(truth.chunks[:axes] + spare)
+    rows_each = rows_per_id(ids.shape, shape)
+    axes = next(i for i in range(1, len(shape) + 1) if rows_each == prod(shape[i:]))
+    unit_axes = (1,) * (len(shape) - axes)
+    ids = ids.reshape(shape[:axes] + unit_axes).rechunk(truth.chunks[:axes] + unit_axes)
     return da.broadcast_to(ids, shape, truth.chunks), axes
 
 
 def _refuse_one_hot(truth: Any, predicted: Any, void: Collection[Label]) -> None:
-    """Refuse arrays that are one-hot as wholes. The first chunk clears nearly all others."""
+    """Refuse one-hot arrays. The first chunk nearly always shows that they are not one-hot."""
 
     def of_chunk(axis: int, *pieces: Any) -> OneHotRows:
-        found = OneHotRows.of(*map(read_labels, pieces, ("truth", "predicted")), void=void)
-        return found._replace(axes={x: lines for x, lines in found.axes.items() if x == axis})
+        one_hot = OneHotRows.of(*map(read_labels, pieces, ("truth", "predicted")), void=void)
+        return one_hot._replace(
+            axes={key: lines for key, lines in one_hot.axes.items() if key == axis}
+        )
 
     for axis in class_axes(truth.shape):
         arrays = (array.rechunk({axis % truth.ndim: -1}) for array in (truth, predicted))
         chunks = (array.to_delayed(optimize_graph=False).ravel() for array in arrays)
         first, *rest = (dask.delayed(of_chunk)(axis, *pair) for pair in zip(*chunks, strict=True))
-        if not (found := first.compute()).cleared:
-            reduce(OneHotRows.plus, dask.compute(*rest), found)._replace(shape=truth.shape).refuse()
+        one_hot = first.compute()
+        if not one_hot.cleared:
+            one_hot = reduce(OneHotRows.plus, dask.compute(*rest), one_hot)
+            one_hot._replace(shape=truth.shape).refuse()
 
 
 def _partitions(columns: dict[str, Any]) -> Sequence[Any]:
@@ -290,7 +307,7 @@ def _partitions(columns: dict[str, Any]) -> Sequence[Any]:
     ]
     _check_partitioned_alike(columns.values(), map(len, pieces))
     # An array that was made from a series has had its own shuffle planned, and has no index.
-    if len({shuffles_in(some[0].dask) for some in pieces}) > 1:
+    if len({shuffles_in(column_pieces[0].dask) for column_pieces in pieces}) > 1:
         raise _shuffled_apart()
     return list(zip(*pieces, strict=True))
 
@@ -304,7 +321,9 @@ def _is_series(column: object) -> bool:
 
 
 def _check_partitioned_alike(columns: Iterable[Any], partitions: Iterable[int]) -> None:
-    divisions = {c.divisions for c in columns if _is_series(c) and c.known_divisions}
+    divisions = {
+        column.divisions for column in columns if _is_series(column) and column.known_divisions
+    }
     if len(set(partitions)) > 1 or len(divisions) > 1:
         raise InputError(
             "The columns are partitioned differently, so their rows cannot be paired. Take them "
@@ -315,7 +334,7 @@ def _check_partitioned_alike(columns: Iterable[Any], partitions: Iterable[int]) 
 def _shuffled_apart() -> InputError:
     return InputError(
         "Dask shuffles or persists these columns separately, so their rows may come in different "
-        f"orders and cannot be paired. {_ONE_FRAME}"
+        f"orders and cannot be paired. {_ONE_FRAME_ADVICE}"
     )
 
 
@@ -353,14 +372,15 @@ def _in_one_order(plan: Any) -> bool:
 
 
 def _paired(*pieces: Any, by_index: bool) -> tuple[Any, ...]:
-    """The pieces of one partition, unless their indexes show or leave open that rows differ."""
+    """The pieces of one partition. They are refused if their indexes put the pairing in doubt."""
     indexes = [getattr(piece, "index", piece) for piece in pieces]
     if not by_index:  # an index that only counts from 0, as a model's output has, names no rows
         indexes = [index for index in indexes if not _counts_from_zero(index)]
-    if not all(index.equals(indexes[0]) for index in indexes[1:]) or (
-        by_index and not indexes[0].is_unique
-    ):
-        raise InputError(f"The columns' indexes do not show that their rows pair up. {_ONE_FRAME}")
+    same_rows = all(index.equals(indexes[0]) for index in indexes[1:])
+    if not same_rows or (by_index and not indexes[0].is_unique):
+        raise InputError(
+            f"The columns' indexes do not show that their rows pair up. {_ONE_FRAME_ADVICE}"
+        )
     return pieces
 
 

@@ -47,14 +47,15 @@ class Explorer:
         self.model = RatioModel()
         self._fitted = rows.fit(self.model, objective)
         # The ranges hold the fitted pair from the start, or a browser would clip the jump to it.
-        lowest, highest = min(0.2, self._fitted.t_land), max(2.5, self._fitted.t_port)
+        lowest = min(0.2, self._fitted.t_land)
+        highest = max(2.5, self._fitted.t_port)
         self._drawing = LivePicture(rows, self.model)
-        common = {"step": _STEP, "readout_format": ".3f", "continuous_update": True}
+        slider_options = {"step": _STEP, "readout_format": ".3f", "continuous_update": True}
         self.t_land = ipywidgets.FloatSlider(
-            self.model.t_land, min=lowest, max=1, description="t_land", **common
+            self.model.t_land, min=lowest, max=1, description="t_land", **slider_options
         )
         self.t_port = ipywidgets.FloatSlider(
-            self.model.t_port, min=1, max=highest, description="t_port", **common
+            self.model.t_port, min=1, max=highest, description="t_port", **slider_options
         )
         self.fit_button = ipywidgets.Button(
             description="Jump to fitted", tooltip=f"The best {objective} on these rows"
@@ -69,10 +70,10 @@ class Explorer:
         self.widget = ipywidgets.VBox([controls, self.picture, self.tables])
         for slider in (self.t_land, self.t_port):
             slider.observe(self._follow_sliders, "value")
-        self.fit_button.on_click(self._jump)
+        self.fit_button.on_click(self._jump_to_fitted)
         self._redraw()
 
-    def _jump(self, _: object) -> None:
+    def _jump_to_fitted(self, _: object) -> None:
         self.model = self._fitted
         self.t_land.value, self.t_port.value = self._fitted.t_land, self._fitted.t_port
         self._redraw()

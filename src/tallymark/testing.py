@@ -40,6 +40,8 @@ class ConformanceError(ModelError, AssertionError):
 
 
 class _Trial(NamedTuple):
+    """A model and the rows to check it on. Each call gets its own copy of the rows."""
+
     model: Model
     data: dict[str, Array]
     size: int
@@ -51,7 +53,8 @@ class _Trial(NamedTuple):
         return np.array(call_predict(self.model, self.copy(rows)))
 
     def scores(self, rows: Array | slice = slice(None)) -> Array:
-        call_predict(self.model, data := self.copy(rows))  # as in any job, the codes come first
+        data = self.copy(rows)
+        call_predict(self.model, data)  # as in any job, the codes come first
         return np.array(call_scores(self.model, data), np.float64)
 
     @property
@@ -66,7 +69,10 @@ class _Trial(NamedTuple):
         return call_fit(self.model, data, truth.astype(np.intp), np.ones(self.size))
 
     def is_untouched(self, data: dict[str, Array]) -> bool:
-        return all(repr(data[name].tolist()) == repr(x.tolist()) for name, x in self.data.items())
+        """Whether a copy of the rows is unchanged. Comparing text makes NaN equal to NaN."""
+        return all(
+            repr(data[name].tolist()) == repr(column.tolist()) for name, column in self.data.items()
+        )
 
 
 def _require(holds: object, reason: str) -> None:
@@ -116,19 +122,21 @@ def _scores_are_probabilities(trial: _Trial) -> None:
 
 
 def _scores_independent_of_other_rows(trial: _Trial) -> None:
-    order, whole = np.random.default_rng(0).permutation(trial.size), trial.scores()
-    for how, found in (
+    order = np.random.default_rng(0).permutation(trial.size)
+    expected = trial.scores()
+    for how, scores in (
         ("shuffling the rows", trial.scores(order)[order.argsort()]),
         ("predicting in batches", np.concatenate(list(map(trial.scores, trial.batches)))),
     ):
-        _require(np.abs(found - whole).max() <= _ROUNDING, f"{how} changed their scores")
+        _require(np.abs(scores - expected).max() <= _ROUNDING, f"{how} changed their scores")
 
 
 def _scores_agree_with_codes(trial: _Trial) -> None:
     """A threshold may pick a class that is not the likeliest, but only where it is likelier."""
     codes, scores = trial.codes(), trial.scores()
     for code, (label, column) in enumerate(zip(trial.model.labels, scores.T, strict=True)):
-        if 0 < np.count_nonzero(chosen := codes == code) < trial.size:
+        chosen = codes == code
+        if 0 < np.count_nonzero(chosen) < trial.size:
             _require(
                 column[chosen].mean() >= column[~chosen].mean() - _ROUNDING,
                 f"{quoted(label)} scores lower where it is predicted than elsewhere. Are the "
@@ -138,13 +146,14 @@ def _scores_agree_with_codes(trial: _Trial) -> None:
 
 def _fitting_returns_a_new_model(trial: _Trial) -> None:
     if isinstance(trial.model, Fittable):
-        before, data = _behaviour(trial), trial.copy()
+        before = _codes_or_none(trial)
+        data = trial.copy()
         trial.fit(data)
         _require(trial.is_untouched(data), "fitted changed its input")
-        _require(_behaviour(trial) == before, "fitted changed the model that it was called on")
+        _require(_codes_or_none(trial) == before, "fitted changed the model that it was called on")
 
 
-def _behaviour(trial: _Trial) -> list[int] | None:
+def _codes_or_none(trial: _Trial) -> list[int] | None:
     try:
         return list(trial.codes())
     except ModelError:
@@ -152,7 +161,7 @@ def _behaviour(trial: _Trial) -> list[int] | None:
 
 
 _CHECKS: dict[str, Callable[[_Trial], None]] = {
-    check.__name__[1:]: check
+    check.__name__.removeprefix("_"): check
     for check in (
         _codes_in_range,
         _deterministic,
@@ -195,11 +204,12 @@ def check_model(model: Model, table: Table) -> tuple[str, ...]:
     rows = np.linspace(0, size - 1, used).astype(np.intp)
     trial = _Trial(model, {name: column[rows] for name, column in data.items()}, used)
     failures: dict[str, str] = {}
-    names = tuple(x for x in _CHECKS if has_scores(model) or not x.startswith("scores_"))
+    names = tuple(name for name in _CHECKS if has_scores(model) or not name.startswith("scores_"))
     for name in names:
         check = _CHECKS[name]
         try:
-            trial = _ready(trial) if check is _codes_in_range else trial
+            if check is _codes_in_range:
+                trial = _fitted_if_needed(trial)
             check(trial)
         except TallymarkError as error:
             failures[name] = str(error)
@@ -210,7 +220,7 @@ def check_model(model: Model, table: Table) -> tuple[str, ...]:
     return names
 
 
-def _ready(trial: _Trial) -> _Trial:
+def _fitted_if_needed(trial: _Trial) -> _Trial:
     """The trial, with its model fitted if it cannot predict as it is."""
     try:
         trial.codes()

@@ -28,7 +28,7 @@ from tallymark.inputs.values import Label
 from tallymark.models.batches import as_labels_array
 from tallymark.models.protocol import Model, describe
 from tallymark.pipeline import single_model
-from tallymark.sources.dask_tasks import in_a_tree, lowered, planned_once
+from tallymark.sources.dask_tasks import lowered, tree_reduce, with_fixed_plan
 
 with needs_extra("dask"):
     import dask
@@ -99,7 +99,7 @@ def confusion(
         dask.delayed(_count_partition)(number, shared, [*columns], pieces, len(shape) > 1, id_axes)
         for number, pieces in enumerate(partitions)
     ]
-    matrix = cast(ConfusionMatrix[Label], in_a_tree(ConfusionMatrix.merged, parts).compute())
+    matrix = cast(ConfusionMatrix[Label], tree_reduce(ConfusionMatrix.merged, parts).compute())
     return attrs.evolve(matrix, elementwise=True) if is_elementwise(shape) else matrix
 
 
@@ -186,7 +186,7 @@ def predict(
         )
     meta = _with_labels(frame._meta, column, as_labels_array(labels, np.zeros(0, np.int8)))
     shared = dask.delayed(model_set, traverse=False)
-    return planned_once(frame).map_partitions(
+    return with_fixed_plan(frame).map_partitions(
         _predict_partition, shared, column, batch_size, meta=meta
     )
 

@@ -40,7 +40,7 @@ def spelled(wording: Wording, spell: Callable[[Option], str] = str) -> str:
     return str(wording)
 
 
-def for_any_reader(wording: Wording) -> str:
+def spelled_for_report(wording: Wording) -> str:
     """A message for a report, with options named in words that suit both Python and the command."""
 
     def spell(option: Option) -> str:
@@ -209,7 +209,7 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise InputError(f"{name} must be one of {listed(choices)}, not {quoted(value)}.")
 
 
-def check_whole(name: str | Option, value: object, least: int, most: int | None = None) -> None:
+def check_integer(name: str | Option, value: object, least: int, most: int | None = None) -> None:
     """Refuse an option's value that is not a whole number within its limits."""
     if not (isinstance(value, int | Integral) and least <= int(value) <= (most or int(value))):
         limits = f"from {least} up" if most is None else f"from {least} to {most:,}"

@@ -16,10 +16,10 @@ from tallymark.models.protocol import (
     call_fit,
     call_predict,
     call_scores,
+    declared_features,
     has_scores,
     inputs_of,
     name_of,
-    own_features,
 )
 
 __all__ = ["ConformanceError", "check_model"]
@@ -196,7 +196,7 @@ def check_model(model: Model, table: Table) -> tuple[str, ...]:
     >>> check_model(tallymark.load_model("ratio"), tallymark.sample_paintings(100))[:2]
     ('codes_in_range', 'deterministic')
     """
-    data = inputs_of(model, read_features(table, own_features(model)))
+    data = inputs_of(model, read_features(table, declared_features(model)))
     size = len(next(iter(data.values())))
     if size < 2:
         raise InputError("check_model needs a table of two rows or more, as varied as possible.")

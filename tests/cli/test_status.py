@@ -18,7 +18,7 @@ def test_an_unforeseen_failure_is_no_verdict(failure, cli, write, monkeypatch):
     def fail(*_):
         raise failure
 
-    monkeypatch.setattr("tallymark.files.source.ByteSource.head", fail)
+    monkeypatch.setattr("tallymark.files.byte_source.ByteSource.head", fail)
     ran = cli("score", write("f.csv", ROWS))
     assert (ran.status, type(failure).__name__ in ran.err) == (3, True)
 

@@ -3,6 +3,8 @@
 import csv
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tallymark
@@ -35,3 +37,14 @@ def test_float_labels_are_spelled_alike_whatever_is_read_beside_them(write):
     report = tallymark.score(write("f.jsonl", right + wrong), weights="doc.w", errors="e.jsonl")
     assert report.results["predicted"].matrix.accuracy == 3 / 4
     assert Path("e.jsonl").read_text() == wrong
+
+
+def test_long_shared_texts_are_written_a_few_rows_at_a_time(write):
+    """Decoded at once, the wrong rows would take 90 MB."""
+    prompts = pa.DictionaryArray.from_arrays([0, 1] * 5000, ["a" * 9000, "b" * 9000])
+    table = pa.table({"truth": [0, 1] * 5000, "predicted": [1, 0] * 5000, "prompt": prompts})
+    pq.write_table(table, "t.parquet", store_schema=False)
+    tallymark.score("t.parquet", errors="wrong.parquet")
+    written = pq.ParquetFile("wrong.parquet")
+    assert written.read()["prompt"].to_pylist() == prompts.to_pylist()
+    assert written.metadata.row_group(0).num_rows < 2000

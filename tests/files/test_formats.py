@@ -245,7 +245,7 @@ def test_a_label_may_be_the_number_of_its_column(cli, write):
 
 def test_a_json_document_may_be_longer_than_a_row_up_to_its_own_limit(cli, write, monkeypatch):
     for name, size in {"BLOCK_BYTES": 64, "LONGEST_ROW": 200, "MOST_BYTES": 2000}.items():
-        monkeypatch.setattr(f"tallymark.files.source.{name}", size)
+        monkeypatch.setattr(f"tallymark.files.byte_source.{name}", size)
     assert cli("score", write("f", json.dumps(RECORDS * 9)), "--json").matrix.total == 27
     assert "JSON Lines" in cli("score", write("f", json.dumps(RECORDS * 99))).refusal
 

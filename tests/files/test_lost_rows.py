@@ -191,7 +191,7 @@ def test_parsing_keeps_to_the_thread_cap(cap, cli, write, monkeypatch):
         return read(data, options, *more)
 
     monkeypatch.setattr(pyarrow.csv, "read_csv", spy)
-    monkeypatch.setattr("tallymark.files.source.BLOCK_BYTES", 100)
+    monkeypatch.setattr("tallymark.files.byte_source.BLOCK_BYTES", 100)
     monkeypatch.setenv("TALLYMARK_THREADS", str(cap))
     assert cli("score", write("f", HEAD + "a,a\n" * 999), "--json").matrix.total == 999
     assert threads == {threading.get_ident()} if cap == 1 else len(threads) <= cap

@@ -63,7 +63,7 @@ def test_an_encoding_holds_for_a_truth_file_that_is_not_unicode(write):
 
 @pytest.mark.parametrize("rows", [1, 2000])
 def test_a_cut_character_in_an_unread_column_garbles_no_label(rows, write, monkeypatch):
-    monkeypatch.setattr("tallymark.files.source.BLOCK_BYTES", 4096)
+    monkeypatch.setattr("tallymark.files.byte_source.BLOCK_BYTES", 4096)
     write("t.csv", "truth\n" + "café\n" * rows + "dog\n")
     write("p.csv", ("predicted,text\n" + "café,\n" * rows).encode() + b"dog,so\xe2\x80\n")
     paired = {"truth_file": "t.csv", "pair_by_row": True}
@@ -86,7 +86,7 @@ def test_shards_in_two_encodings_make_no_second_class(write):
 def test_utf_16_is_read_wherever_a_block_cuts_an_emoji(encoding, write, monkeypatch):
     write("f.csv", ("truth,predicted,text\na,a," + "😊" * 300 + "\nb,a,\n").encode(encoding))
     for size in range(996, 1004):
-        monkeypatch.setattr("tallymark.files.source.BLOCK_BYTES", size)
+        monkeypatch.setattr("tallymark.files.byte_source.BLOCK_BYTES", size)
         assert accuracy("f.csv") == 0.5
 
 

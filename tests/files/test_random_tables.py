@@ -145,7 +145,9 @@ def check(path, seed, size=None):
 
 def test_small_tables_cut_into_small_blocks(tmp_path, monkeypatch):
     for seed in range(TABLES):
-        monkeypatch.setattr("tallymark.files.source.BLOCK_BYTES", [700, 1 << 22][seed // 6 % 2])
+        monkeypatch.setattr(
+            "tallymark.files.byte_source.BLOCK_BYTES", [700, 1 << 22][seed // 6 % 2]
+        )
         check(tmp_path / "table", seed)
 
 

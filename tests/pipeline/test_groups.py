@@ -234,3 +234,9 @@ def test_pickles_that_lack_the_later_attributes_open(table):
     older = object.__new__(type(check))
     older.__setstate__({x: getattr(check, x) for x in ("rule", "subject", "passed", "detail")})
     assert older == check == pickle.loads(pickle.dumps(check))
+
+
+def test_an_impossible_date_is_the_one_that_the_error_quotes(write):
+    write("t.csv", "truth,predicted,day\na,a,2024-01-31\nb,a,2024-02-30\n")
+    with pytest.raises(tallymark.InputError, match="it holds '2024-02-30'"):
+        tallymark.score("t.csv", by="day:month")

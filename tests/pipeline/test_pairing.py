@@ -33,7 +33,7 @@ def matrices(report):
 
 @pytest.fixture(autouse=True)
 def _small_blocks(monkeypatch, write):
-    monkeypatch.setattr("tallymark.files.source.BLOCK_BYTES", 32)
+    monkeypatch.setattr("tallymark.files.byte_source.BLOCK_BYTES", 32)
 
 
 @given(st.dictionaries(IDS, st.tuples(LABELS, LABELS, st.none() | LABELS), max_size=20), st.data())

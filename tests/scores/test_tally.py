@@ -390,3 +390,10 @@ def test_rows_whose_class_is_settled_last_can_wait_in_a_tally_for_each_reading()
     curves = attrs.evolve((sure + readings[3]).curves, labels=tuple("abcd"), dropped=5)
     assert curves["d"].roc_auc == filled(truth, logits, **options).curves[3].roc_auc
     assert curves["d"].dropped == 5
+
+
+def test_a_one_hot_truth_is_refused_in_a_sum_of_small_tallies():
+    tally = ScoreTally()
+    tally.update(np.eye(3, dtype=int), np.eye(3))
+    with pytest.raises(InputError, match="looks one-hot"):
+        sum([tally] * 4)

@@ -83,7 +83,7 @@ class Pools(NamedTuple):
         widened = Pools(self.table, max(self.level, other.level))
         return widened.including(Ranked(low, positive), Ranked(high, negative), most)
 
-    def is_sound(self) -> bool:
+    def is_valid(self) -> bool:
         """Whether some set of scores could give these pools. Stored pools are checked with it."""
         low, high, positive, negative = self.table
         total = positive + negative

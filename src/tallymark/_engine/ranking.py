@@ -294,7 +294,7 @@ def _sweep(
     return count, tp, fp, pairs, precisions
 
 
-def rank_two(scores: Array, positive: Array, weights: Array | None) -> list[Ranked]:
+def rank_binary(scores: Array, positive: Array, weights: Array | None) -> list[Ranked]:
     """`rank_by_class` for codes 0 and 1. Tied scores may come back once, with their total."""
     if len(scores) >= _FEWEST_ROWS:
         sample = np.sort(scores[:: len(scores) // _SAMPLE_SIZE | 1])

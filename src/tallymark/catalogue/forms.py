@@ -58,7 +58,7 @@ class Form:
 
     recounts: bool = False
     """Whether every value takes a call of a user's function, which expects whole counts."""
-    classes_count_alike: bool = False
+    weighs_classes_equally: bool = False
     """Whether a tiny class weighs as much as a large one, and so can bias the value."""
     jumping: Callable[[Outcomes], Terms] | None = None
     """For an average in which a class with no denominator jumps to the worst value, the fraction
@@ -79,7 +79,7 @@ class Form:
         """
         raise NotImplementedError
 
-    def without_and_with(
+    def leave_out_and_duplicate(
         self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array
     ) -> list[Floats]:
         """The metric without each of some units, and with a copy of each."""
@@ -190,11 +190,11 @@ class Summed(Form):
         changes = np.where(is_hit, hit.take(units.truth, 1), as_errors)
         return self._with_changes(outcomes, size, changes)
 
-    def without_and_with(
+    def leave_out_and_duplicate(
         self, cells: Cells, outcomes: Outcomes, units: Cells, owners: Array
     ) -> list[Floats]:
         if owners[-1] + 1 == len(owners):  # each unit is one entry
-            return Form.without_and_with(self, cells, outcomes, units, owners)
+            return Form.leave_out_and_duplicate(self, cells, outcomes, units, owners)
         pair_units, classes, tp_fp_fn, sizes = _unit_outcomes(units, owners)
         return [
             self.with_outcomes(outcomes, pair_units, classes, sign * tp_fp_fn, sign * sizes)

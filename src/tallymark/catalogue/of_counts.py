@@ -120,7 +120,7 @@ class Rate:
             averaged=True,
             jumping=None if is_smooth or denominators.all() else self.fraction,
             through=None if average == "macro" else partial(self._through_accuracy, average),
-            classes_count_alike=average == "macro",
+            weighs_classes_equally=average == "macro",
         )
         return self._metric(f"{average}_{self.name}", lambda _: form)
 
@@ -297,17 +297,17 @@ OVERALL = (
     _overall(
         "balanced_accuracy",
         "mean recall of classes with true rows",
-        Summed(formulas.balanced_accuracy, classes_count_alike=True),
+        Summed(formulas.balanced_accuracy, weighs_classes_equally=True),
     ),
     _overall(
         "geometric_mean",
         "geometric mean of those recalls",
-        Summed(_log_recalls, _geometric_mean, rational=False, classes_count_alike=True),
+        Summed(_log_recalls, _geometric_mean, rational=False, weighs_classes_equally=True),
     ),
     _overall(
         "youden_j",
         "(sum of those K recalls - 1) / (K - 1)",
-        Summed(formulas.balanced_accuracy, _above_chance, classes_count_alike=True),
+        Summed(formulas.balanced_accuracy, _above_chance, weighs_classes_equally=True),
         low=-1,
     ),
     _overall(
@@ -337,7 +337,7 @@ def find_rate(name: str) -> Rate | None:
     return RATES.get(name) or UNAVERAGED.get(name)
 
 
-def leaving_out(metric: KnownMetric, texts: Iterable[str]) -> KnownMetric:
+def excluding_classes(metric: KnownMetric, texts: Iterable[str]) -> KnownMetric:
     """A macro, micro or weighted average without some classes. Other metrics stay as they are."""
 
     def bind(matrix: AnyMatrix) -> Form:

@@ -203,8 +203,8 @@ _OPTIONS = {
     "junit": _option("FILE", "write the requirements as JUnit XML"),
     "metric": _option(
         "NAME",
-        "what models and groups are compared on (default accuracy, or the objective when "
-        "fitting); repeat to show more",
+        "what models and groups are compared on (default accuracy; micro_f1 for sets of labels; "
+        "the objective when fitting); repeat to show more",
         action="append",
     ),
     "level": _option("SHARE", "the intervals' confidence (default 0.95)", type=float),

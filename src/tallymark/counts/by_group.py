@@ -25,7 +25,7 @@ from tallymark.inputs.policy import Ignore, Missing, Policy, Unlisted
 from tallymark.inputs.tables import column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels
 from tallymark.metrics.cells import Cells, as_codes
-from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.frames import DataFrameMixin, FrameColumns
 from tallymark.render.tables import DisplayTable, Record, Shown, amount, number
 
 V = TypeVar("V")
@@ -43,7 +43,7 @@ def group_name(group: Group | None) -> str:
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
-class _Grouped(Mapping[Group, V], Shown, Framed):
+class _Grouped(Mapping[Group, V], Shown, DataFrameMixin):
     """A read-only mapping whose keys are groups: what `PerGroup` and `ByGroup` share."""
 
     by: tuple[str, ...]

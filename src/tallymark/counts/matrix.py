@@ -118,7 +118,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         >>> ConfusionMatrix.from_json(matrix.to_json()) == matrix
         True
         """
-        return matrix_in(parse_json(text))
+        return matrix_from_document(parse_json(text))
 
     def to_json(self) -> str:
         """All that the matrix knows, as JSON with a format number.
@@ -423,7 +423,7 @@ class ConfusionMatrix(Rated[L_co, PerClassRate[L_co]], Generic[L_co]):
         return document_of(self, packed=True)
 
     def __setstate__(self, document: dict[str, object]) -> None:
-        vars(self).update(vars(matrix_in(document)))
+        vars(self).update(vars(matrix_from_document(document)))
 
     def _tables(self) -> list[DisplayTable]:
         return display.matrix_tables(self)
@@ -485,7 +485,7 @@ def document_of(matrix: ConfusionMatrix[Any], *, packed: bool = False) -> dict[s
     return stored.matrix_document(order, matrix.cells, table_of(matrix), packed=packed)
 
 
-def matrix_in(document: object) -> ConfusionMatrix[Label]:
+def matrix_from_document(document: object) -> ConfusionMatrix[Label]:
     """The matrix that `document_of` described."""
     from tallymark.counts import stored
 

@@ -18,7 +18,7 @@ from tallymark.counts.label_sums import ClusterSums, Counted, with_true_negative
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.per_class import PerClass, PerClassRate, Rated, code_of
 from tallymark.errors import InputError, UnknownKeyError, plural, quoted
-from tallymark.evidence.clusters import Clusters, example_of
+from tallymark.evidence.clusters import Clusters, example_clusters
 from tallymark.evidence.count_table import CountTable
 from tallymark.inputs.column import Order
 from tallymark.inputs.documents import parse_json, to_json
@@ -322,7 +322,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         >>> Multilabel.from_json(tags.to_json()) == tags
         True
         """
-        return multilabel_in(parse_json(text))
+        return multilabel_from_document(parse_json(text))
 
     @staticmethod
     def merged(results: "Iterable[Multilabel[L]]") -> "Multilabel[L]":
@@ -355,7 +355,9 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
             parts.append(result._counted.moved(new_codes, len(labels)))
 
         filled = [result for result in both if result.rows]
-        example_of([result._clusters for result in filled])  # refuses clusters that cannot be added
+        example_clusters(
+            [result._clusters for result in filled]
+        )  # refuses clusters that cannot be added
         tables = [result._by_cluster for result in filled if result._by_cluster]
         by_cluster = None
         if tables:
@@ -395,7 +397,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
         )
 
     def __setstate__(self, document: dict[str, object]) -> None:
-        vars(self).update(vars(multilabel_in(document)))
+        vars(self).update(vars(multilabel_from_document(document)))
 
     @property
     def _clusters(self) -> Clusters | None:
@@ -484,7 +486,7 @@ class Multilabel(Rated[L_co, MultilabelRate[L_co]], Generic[L_co]):
 Multilabel.__module__ = "tallymark"
 
 
-def multilabel_in(document: object) -> Multilabel[Label]:
+def multilabel_from_document(document: object) -> Multilabel[Label]:
     """The result that a JSON object describes."""
     from tallymark.counts.stored import read_multilabel
 

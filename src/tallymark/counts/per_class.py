@@ -16,7 +16,7 @@ from tallymark.catalogue.forms import Average, ClassValues
 from tallymark.catalogue.of_counts import Rate, fbeta_rate
 from tallymark.errors import InputError, UnknownKeyError, listed, quoted
 from tallymark.inputs.values import L, L_co, Label, as_label, codes_by_label
-from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.frames import DataFrameMixin, FrameColumns
 from tallymark.render.tables import DisplayTable, Shown, number
 
 _CLASSES_SHOWN = 30
@@ -32,7 +32,7 @@ def code_of(label: object, codes: Mapping[Label, int]) -> int:
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
-class PerClass(Mapping[L, float], Shown, Framed, Generic[L]):
+class PerClass(Mapping[L, float], Shown, DataFrameMixin, Generic[L]):
     """A read-only mapping from each label to its value, which is NaN where undefined.
 
     An average leaves out a class that occurs nowhere, and counts an undefined value of a class
@@ -195,7 +195,7 @@ class PerClassRate(PerClass[L]):
 R_co = TypeVar("R_co", bound=PerClassRate[Any], default=PerClassRate[Any], covariant=True)
 
 
-class Rated(Shown, Framed, Generic[L_co, R_co]):
+class Rated(Shown, DataFrameMixin, Generic[L_co, R_co]):
     """The base of `ConfusionMatrix` and `Multilabel`: each label's rates against all the others."""
 
     labels: tuple[L_co, ...]

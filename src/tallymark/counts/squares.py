@@ -9,7 +9,7 @@ from tallymark._engine.arrays import Array
 from tallymark.errors import InputError, listed
 from tallymark.evidence.count_table import MOST_ROWS
 from tallymark.inputs.containers import Column, as_array_or_list, is_a
-from tallymark.inputs.numbers import HEAVIEST
+from tallymark.inputs.numbers import MAX_WEIGHT
 from tallymark.inputs.values import Label, as_labels
 from tallymark.metrics.cells import Cells
 
@@ -51,7 +51,7 @@ def _align_crosstab(
 def checked_counts(counts: Array, weighted: bool) -> Array:
     """Check counts, and return them as integers unless they are weights, as fractions must be."""
     floats = counts.astype(np.float64) if counts.dtype.kind in "iuf" else np.array(np.nan)
-    if not ((floats >= 0) & (floats <= HEAVIEST * 1e12)).all():
+    if not ((floats >= 0) & (floats <= MAX_WEIGHT * 1e12)).all():
         raise InputError("Counts must be finite numbers from 0 up, and whole ones below 2**62.")
     if weighted or (floats != np.floor(floats)).any():
         return floats

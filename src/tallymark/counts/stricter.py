@@ -124,7 +124,7 @@ def _restricted_to(counts: Any, classes: Collection[Label]) -> Any:
     return attrs.evolve(counts, counted=counted, strays=int((~kept).sum()))
 
 
-def two_readings(counts: Counts, strict: Counts, metric: Metric) -> Wording:
+def stricter_reading_message(counts: Counts, strict: Counts, metric: Metric) -> Wording:
     """What to say of a metric that is worse on the stricter reading."""
     shown, other = f"{metric(counts):.3g}", f"{metric(strict):.3g}"
     if isinstance(counts, ConfusionMatrix) and counts.labels == strict.labels:
@@ -146,12 +146,12 @@ def two_readings(counts: Counts, strict: Counts, metric: Metric) -> Wording:
     )
 
 
-def refuse_flattered(
+def refuse_if_stricter_is_worse(
     counts: Counts, metric: Metric, classes: Collection[Label] | None = None
 ) -> None:
     """Refuse to compare a figure that has a worse reading."""
     if (strict := stricter(counts, metric, classes)) is not None:
-        raise TooFewRowsError(two_readings(counts, strict, metric))
+        raise TooFewRowsError(stricter_reading_message(counts, strict, metric))
 
 
 def refuse_unlike_classes(
@@ -159,7 +159,7 @@ def refuse_unlike_classes(
 ) -> None:
     """Refuse a comparison in which a label that only one model has would move a figure."""
     for counts, other in ((old, new), (new, old)):
-        refuse_flattered(counts, metric, classes)
+        refuse_if_stricter_is_worse(counts, metric, classes)
         _, occurs_here = counts._presence
         _, occurs_there = other._presence
         only_there = np.flatnonzero((occurs_there > 0) & (occurs_here == 0))

@@ -10,7 +10,7 @@ from tallymark._engine.arrays import Array
 from tallymark._engine.sums import Total
 from tallymark.counts.confusion import count_small, read_columns
 from tallymark.counts.matrix import ConfusionMatrix, matrix_of
-from tallymark.evidence.clusters import Clusters, example_of
+from tallymark.evidence.clusters import Clusters, example_clusters
 from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
 from tallymark.evidence.resolve import count_and_resolve, resolve
 from tallymark.inputs.arrays import read_array
@@ -48,7 +48,7 @@ class _State(NamedTuple):
     def admitting(self, labels: Sequence[Label], clusters: Clusters | None) -> "_State":
         """Note a batch's kind of labels and of clusters, and refuse it if it could not be added."""
         example = of_one_kind([*self.example, *labels])[:1]
-        return self._replace(example=example, clusters=example_of([*self.clusters, clusters]))
+        return self._replace(example=example, clusters=example_clusters([*self.clusters, clusters]))
 
     def with_held_counted(self) -> "_State":
         """The state after counting all the held batches in one go."""

@@ -13,7 +13,7 @@ from tallymark.evidence.clusters import Clusters, read_clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import Role
 from tallymark.evidence.covariates import Covariate, Cut
-from tallymark.evidence.marks import Wanted
+from tallymark.evidence.marks import WhereFilter
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.tables import Feature, joined_feature
 
@@ -39,7 +39,7 @@ class Selection(NamedTuple):
     features: Sequence[Feature] = ()
     cuts: Mapping[Role, Cut] = {}
     covariates: Sequence[str] = ()
-    where: Mapping[str, Wanted] = {}
+    where: Mapping[str, WhereFilter] = {}
     counts: str | None = None
 
     @property

@@ -404,8 +404,13 @@ def _lists_of_one(written: WrittenValues) -> Doubts:
     beside_plain = written.job.spelling and len(lists) < len(written.columns)
     if beside_plain and all((cells.sizes <= 1).all() for cells in lists.values()):
         name = next(iter(lists))
-        advice = f"Name that label as {quoted(name + '[0]')}."
-        yield Doubt(f"{quoted(name)} holds a list of one label in each row", advice)
+        column = dict(written.by_name())[name]
+        as_lists = column.mapped(is_set_text).holding([True])
+        if all(is_set_text(value) for value in column.values if value):
+            advice = f"Name that label as {quoted(name + '[0]')}."
+            yield Doubt(f"{quoted(name)} holds a list of one label in each row", advice)
+        problem = f"{quoted(name)} holds a list among plain labels"
+        yield Doubt(problem, "Write every row in one form.", as_lists)
 
 
 def _lists_of_marks(written: WrittenValues) -> Doubts:

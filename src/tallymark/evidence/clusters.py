@@ -142,7 +142,7 @@ class Clusters(NamedTuple):
         return f"{'about' if count else 'over'} {counted(count or _SURELY_OVER, self.unit)}"
 
 
-def example_of(parts: Sequence[Clusters | None]) -> tuple[Clusters | None, ...]:
+def example_clusters(parts: Sequence[Clusters | None]) -> tuple[Clusters | None, ...]:
     """Join one row of each part, and keep the first as an example of them all.
 
     That refuses parts that cannot be joined, and lets later parts be checked without the rows.

@@ -127,12 +127,12 @@ class Covariate(NamedTuple):
         if self.missing().all() or self.kind == "blanks":
             return np.full(len(self.values), np.nan, np.float32)
         texts = filter(None, self.as_text().values)
-        usual = _DATE if kind == "times" else re.compile(f"{_NUMBER}$")
-        example = min(texts, key=lambda text: bool(usual.match(text) or NO_VALUE.fullmatch(text)))
+        misfits = (text for text in texts if not (NO_VALUE.fullmatch(text) or _fits(text, kind)))
+        example = next(misfits, "")
         wanted = "dates in the form 2026-01-31" if kind == "times" else kind
         raise InputError(f"{quoted(name)} must hold {wanted}, and it holds {quoted(example)}.")
 
-    def looks_measured(self) -> bool:
+    def looks_like_numbers_or_dates(self) -> bool:
         """Whether the column is text, most of which looks like numbers or dates."""
         alike = sum(bool(_NUMBER_OR_DATE.match(text or "")) for text in self.texts)
         return alike > max(len(self.texts) / 2, _FEW_TEXTS)
@@ -149,6 +149,11 @@ class Covariate(NamedTuple):
         spell = time_text if self.kind == "times" else number_text
         texts = [spell(value) if value == value else None for value in values.tolist()]  # not NaN
         return CodedColumn("", codes, texts)
+
+
+def _fits(text: str, kind: Kind) -> bool:
+    """Whether a text, read on its own, is a number or a time."""
+    return Covariate.of_labels(read_groups([text], "")).kind == kind
 
 
 def _as_written(narrow: Array) -> Array:

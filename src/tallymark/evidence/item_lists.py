@@ -8,7 +8,7 @@ import numpy as np
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.sums import distinct, run_starts
-from tallymark.inputs.set_text import ITEM_BREAK, SET_MARK, item_of
+from tallymark.inputs.set_text import ITEM_BREAK, NULL_PIECE, SET_MARK, item_of
 from tallymark.inputs.values import numbered
 
 
@@ -21,7 +21,7 @@ class ItemLists:
     Attributes:
         sizes: How many items each cell has.
         codes: The position of each item among the distinct `items`.
-        missing: Which cells are missing, as opposed to empty.
+        missing: Which cells are missing or hold a null, as opposed to being empty.
     """
 
     sizes: Array
@@ -44,7 +44,9 @@ class ItemLists:
             else:
                 pieces += cell.split(separator or ITEM_BREAK)
             ends.append(len(pieces))
-        return cls(np.diff(ends), *numbered([pieces]), missing).mapped(item_of)
+        split = cls(np.diff(ends), *numbered([pieces]), missing)
+        missing |= split.holding(lambda piece: piece == NULL_PIECE)
+        return split.mapped(item_of)
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -28,7 +28,7 @@ def is_partial_credit(value: object) -> bool:
     return is_fraction(text) or text.lower() in ("p", "partial")
 
 
-class Wanted(NamedTuple):
+class WhereFilter(NamedTuple):
     """The values that `where` keeps in one column. They match as spellings of a label do."""
 
     values: Iterable[object]

@@ -17,6 +17,7 @@ from tallymark.evidence.count_table import GROUP, LACKING_SCORE, TRUTH, CountTab
 from tallymark.inputs.column import LabelColumn, Order
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.policy import DEFAULTS, Lack, Policy
+from tallymark.inputs.set_text import is_set_text
 from tallymark.inputs.values import Label, codes_by_label, of_one_kind
 
 Group: TypeAlias = Label | tuple[Label, ...]
@@ -281,7 +282,8 @@ def _lacks(raw: CountTable, table: CountTable, policy: Policy) -> Iterator[Lack]
             problem = f"{column.name} is missing"
             rows = column.holding([None])
             written = raw.columns[role]._replace(codes=column.codes[rows]).pruned().values
-            markers = {str(value or "").strip() for value in written} - {""}
+            markers = {str(value or "").strip() for value in written if not is_set_text(value)}
+            markers.discard("")
             if markers:
                 problem += f" (written {listed(sorted(markers))})"
             if kind == "group":

@@ -9,10 +9,10 @@ import numpy as np
 
 from tallymark._engine import fan_out, over_rows
 from tallymark._engine.arrays import FLOAT32, Array, Precision
-from tallymark._engine.ranking import rank_two
+from tallymark._engine.ranking import rank_binary
 from tallymark._engine.rows import blocks
 from tallymark.errors import InputError, Option
-from tallymark.evidence.clusters import Clusters, example_of
+from tallymark.evidence.clusters import Clusters, example_clusters
 from tallymark.evidence.summaries import CalibrationSums, ClassSums, Summary
 from tallymark.metrics.class_scores import ClassScores, softmax_log_odds
 from tallymark.metrics.losses import outside_probabilities
@@ -135,7 +135,7 @@ class PooledScores(NamedTuple):
         columns = []
         for code, precision in enumerate(rows.kind.precisions):
             is_positive = (rows.codes == code).view(np.int8) if several else rows.codes
-            negatives, positives = rank_two(rows.scores[code], is_positive, rows.weights)
+            negatives, positives = rank_binary(rows.scores[code], is_positive, rows.weights)
             columns.append(
                 self.columns[code].including((positives, negatives), logits, precision, most_pools)
             )
@@ -199,7 +199,7 @@ class ScoreTable(NamedTuple):
             joined = self.joined
             loose = self.loose + other.loose
         clusters = self.clusters + other.clusters
-        clusters = example_of(clusters) if any(clusters) else clusters[:1]
+        clusters = example_clusters(clusters) if any(clusters) else clusters[:1]
         if len(loose) >= _MOST_LOOSE:
             joined += tuple(in_runs(loose))
             loose = ()

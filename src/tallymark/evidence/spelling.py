@@ -73,8 +73,7 @@ class Speller:
         columns = {role: self.columns[role].mapped(spell) for role, spell in self.spellings.items()}
         for role, written in self.lists.items():
             cells = written.mapped(lambda item: item if item is None else self._of_item(item))
-            # A cell that holds only `NaN` or the like is missing, and an empty one is no labels.
-            missing = cells.missing | ((cells.sizes == 0) & (written.sizes > 0))
+            missing = cells.missing | written.holding(self._marks_a_gap)
             cells = attrs.evolve(cells, missing=missing)
             columns[role] = self.columns[role]._replace(values=cells, orders=())
         return columns
@@ -145,6 +144,10 @@ class Speller:
         present = set().union(*(texts - missing for texts, missing in pairs))
         labels = tidy(sorted(present), job.known, policy, named=named)
         return [_by_text(labels, missing) for missing in markers]
+
+    def _marks_a_gap(self, item: object) -> bool:
+        """Whether an item is `NaN` or the like. A blank one, as a last separator leaves, is not."""
+        return bool(as_text(item).strip()) and self._of_item(item) is None
 
     def _of_item(self, item: object) -> Label | None:
         label = _as_item(item)

@@ -232,7 +232,7 @@ def read_scores(stored: StoredScores, columns: int, logits: bool) -> ScoreTable:
     summaries = []
     for column in summed.columns:
         pools = Pools(_unpacked(column.pools, 4, -1), column.level)
-        need(pools.is_sound(), "a pool")
+        need(pools.is_valid(), "a pool")
         need(facts.weighted or pools.table[2:].sum() == facts.rows, "the number of rows")
         summaries.append(Summary(pools, _read_sums(column)))
     classes = ClassSums(

@@ -14,9 +14,9 @@ from numpy.lib import format as npy
 
 from tallymark._engine.arrays import Array
 from tallymark.errors import quoted
+from tallymark.files.byte_source import LONGEST_ROW, ByteSource
 from tallymark.files.fields import TypedTable
 from tallymark.files.layout import Layout
-from tallymark.files.source import LONGEST_ROW, ByteSource
 from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, UNNAMED, Batch, arrays_of_one_length
 
 _MOST_FORTRAN_BYTES = 1 << 31

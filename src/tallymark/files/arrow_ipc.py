@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from tallymark.files.byte_source import ByteSource
 from tallymark.files.fields import TypedTable
 from tallymark.files.layout import Layout
-from tallymark.files.source import ByteSource
 from tallymark.files.table import BATCH_ROWS, Batch
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"

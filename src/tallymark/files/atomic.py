@@ -35,7 +35,7 @@ class OutputFiles:
     @contextmanager
     def open(self, name: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         """Open a file for writing. Its content is synced to disk when this block ends."""
-        if is_added_to(name):
+        if is_written_directly(name):
             descriptor = _descriptor(name)
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()
@@ -58,7 +58,7 @@ class OutputFiles:
             file.write(text.encode(errors="backslashreplace"))
 
 
-def is_added_to(name: str | os.PathLike[str]) -> bool:
+def is_written_directly(name: str | os.PathLike[str]) -> bool:
     """Whether an output is written to directly, so that a write cannot be taken back."""
     return _descriptor(name) is not None or (Path(name).exists() and not Path(name).is_file())
 
@@ -91,7 +91,7 @@ def check_outputs(
             raise InputError(f"{name} is also {taken[path]} of this command. Choose another name.")
         if path.is_dir():
             raise InputError(f"{name} is a folder. Name a file.")
-        if is_added_to(name):
+        if is_written_directly(name):
             continue
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             raise InputError(f"{name} cannot be written: its folder is missing or read-only.")

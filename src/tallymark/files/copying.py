@@ -124,7 +124,7 @@ def copy_rows(
         inputs = [table.find(column) for column in change.columns]
         if as_objects and isinstance(table, JsonLines):
             return _objects(table, inputs, new_names)
-        refuse_taken(table, (column for column in table.header if column in new_names))
+        refuse_existing_columns(table, (column for column in table.header if column in new_names))
         if isinstance(table, JsonLines):
             return table.with_objects(inputs)
         return table.verbatim([*inputs, *range(len(place))], needed)
@@ -165,7 +165,7 @@ def copy_rows(
     return written
 
 
-def refuse_taken(table: FileTable, names: Iterable[str]) -> None:
+def refuse_existing_columns(table: FileTable, names: Iterable[str]) -> None:
     """Refuse new columns whose `names`, if there are any, the table has already."""
     if (name := next(iter(names), None)) is not None:
         problem = f"there is a column {quoted(name)} already. Name the new one with "
@@ -183,7 +183,7 @@ def _objects(table: JsonLines, columns: Sequence[int], new_names: Sequence[str])
             # Few lines hold the name, and only those are parsed.
             lines = objects.filter(pc.match_substring(objects, json.dumps(name)))
             keys = (key for line in lines.to_pylist() for key in json.loads(line))
-            refuse_taken(table, (key for key in keys if key in new_names))
+            refuse_existing_columns(table, (key for key in keys if key in new_names))
         yield batch
 
 

@@ -15,9 +15,9 @@ from pyarrow import csv
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark.errors import Wording, plural
+from tallymark.files.byte_source import LONGEST_ROW, ByteSource, LineFault, Rewritten, too_long
 from tallymark.files.header import FirstLines, with_tabs
 from tallymark.files.layout import Layout
-from tallymark.files.source import LONGEST_ROW, ByteSource, LineFault, Rewritten, too_long
 from tallymark.files.table import MOST_COLUMNS, Batch, Remarks
 from tallymark.files.text import Block, TextTable, byte_set, starts_and_octets
 from tallymark.inputs.arrow import joined

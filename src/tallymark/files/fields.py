@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from tallymark.files.source import FileError
+from tallymark.files.byte_source import FileError
 from tallymark.files.table import Batch, FileTable
 from tallymark.inputs.arrow import period_frequency, periods_as_text, raw_numbers, retyped
 from tallymark.inputs.tables import matches

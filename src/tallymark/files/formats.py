@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tallymark.errors import InputError, needs_extra
+from tallymark.files.byte_source import ByteSource, FileError, naming_lines
 from tallymark.files.layout import FileFormat, Request
 from tallymark.files.paths import STANDARD_INPUT
-from tallymark.files.source import ByteSource, FileError, naming_lines
 from tallymark.files.table import FileTable
 from tallymark.inputs.documents import MOST_BYTES, parse_json
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tallymark.errors import Option, quoted
+from tallymark.files.byte_source import ByteSource, FileError, Rewritten, naming_lines, too_large
 from tallymark.files.json_lines import JsonLines
 from tallymark.files.layout import Layout
-from tallymark.files.source import ByteSource, FileError, Rewritten, naming_lines, too_large
 from tallymark.files.table import UNNAMED, FileTable, arrays_of_one_length, choose_part
 from tallymark.inputs.documents import MOST_BYTES
 from tallymark.inputs.tables import matches

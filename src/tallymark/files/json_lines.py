@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.json
 
 from tallymark.errors import listed, quoted
+from tallymark.files.byte_source import ByteSource, LineFault, naming_lines
 from tallymark.files.fields import NestedTable, Steps, leaves, value_at
 from tallymark.files.layout import Layout
-from tallymark.files.source import ByteSource, LineFault, naming_lines
 from tallymark.files.table import NOT_ONE_LABEL, Batch
 from tallymark.files.text import Block, TextTable
 from tallymark.inputs.arrow import joined, raw_numbers

@@ -7,9 +7,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tallymark.files.byte_source import ByteSource
 from tallymark.files.fields import TypedTable
 from tallymark.files.layout import Layout
-from tallymark.files.source import ByteSource
 from tallymark.files.table import BATCH_BYTES, BATCH_ROWS, Batch, refuse_repeated_names
 
 _LONGEST_CODED = 256

@@ -8,8 +8,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from tallymark.errors import InputError, listed, plural
+from tallymark.files.byte_source import ByteSource
 from tallymark.files.layout import Request
-from tallymark.files.source import ByteSource
 
 STANDARD_INPUT = "-"
 _PART = re.compile(r"_SUCCESS$|part-\d|\d{6}_\d")

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from tallymark.errors import Wording, listed
+from tallymark.files.byte_source import ByteSource, LineFault
 from tallymark.files.delimited import Delimited
 from tallymark.files.header import MOST_TITLE_LINES, FirstLines, Header
 from tallymark.files.layout import Layout, Request, WantedColumns, wanted_columns
-from tallymark.files.source import ByteSource, LineFault
 from tallymark.files.text import Block, byte_set
 
 _NO_DELIMITER = "\x1f"

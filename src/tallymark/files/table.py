@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from tallymark.errors import InputError, ModelError, Option, RowError, Wording, listed, quoted
+from tallymark.files.byte_source import ByteSource, FileError
 from tallymark.files.layout import Layout
-from tallymark.files.source import ByteSource, FileError
 from tallymark.inputs.tables import matches
 
 Batch: TypeAlias = list[Any]

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from tallymark._engine.arrays import Array, Mask
 from tallymark._engine.threads import read_ahead
+from tallymark.files.byte_source import LONGEST_ROW, ByteSource, LineFault, naming_lines, too_long
 from tallymark.files.layout import Layout
-from tallymark.files.source import LONGEST_ROW, ByteSource, LineFault, naming_lines, too_long
 from tallymark.files.table import Batch, FileTable
 
 _NO_QUOTES = np.zeros(0, np.intp)

@@ -14,9 +14,9 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 import python_calamine as calamine
 
 from tallymark.errors import Option
+from tallymark.files.byte_source import ByteSource, FileError, Rewritten, naming_lines
 from tallymark.files.layout import Layout, Request
 from tallymark.files.sniffing import open_text
-from tallymark.files.source import ByteSource, FileError, Rewritten, naming_lines
 from tallymark.files.table import FileTable, choose_part
 from tallymark.inputs.tables import matches
 

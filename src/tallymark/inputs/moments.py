@@ -58,10 +58,10 @@ def as_group(value: Any) -> Any:
         return value
     if value != value:
         return None
-    return one_spelling(value.isoformat() if isinstance(value, date) else str(value))
+    return normalize_iso_time(value.isoformat() if isinstance(value, date) else str(value))
 
 
-def one_spelling(text: str) -> str:
+def normalize_iso_time(text: str) -> str:
     """Spell an ISO 8601 time one way, whatever wrote it. Any other text is left as it is."""
     match = _ISO_TIME.fullmatch(text.strip()) if ":" in text else None
     if match is None:
@@ -77,8 +77,8 @@ def one_spelling(text: str) -> str:
 
 
 def in_utc(text: str) -> str:
-    """Like `one_spelling`, but a time with a zone is also converted to UTC."""
-    text = one_spelling(text)
+    """Like `normalize_iso_time`, but a time with a zone is also converted to UTC."""
+    text = normalize_iso_time(text)
     match = _ISO_TIME.fullmatch(text) if ":" in text else None
     if match and match["day"] and match["zone_hours"]:
         with suppress(ValueError, OverflowError):
@@ -89,4 +89,4 @@ def in_utc(text: str) -> str:
 
 def as_text(value: object) -> str:
     """A value as a file would spell it."""
-    return "" if value is None else one_spelling(str(value))
+    return "" if value is None else normalize_iso_time(str(value))

@@ -9,7 +9,7 @@ import numpy as np
 from tallymark._engine import over_rows
 from tallymark._engine.arrays import FLOAT16, Array, Mask, Precision
 from tallymark._engine.rows import blocks
-from tallymark.errors import InputError, RowError, Wording, check_whole, quoted
+from tallymark.errors import InputError, RowError, Wording, check_integer, quoted
 from tallymark.inputs.containers import (
     Column,
     as_array_or_list,
@@ -24,7 +24,7 @@ _NUMERAL = re.compile(r"[-+ .,\de]*\d[ .]*")
 _FLOAT_TYPES = re.compile("float|double")
 _LARGEST_EXACT = 1 << 53  # float64 holds every integer up to this
 
-HEAVIEST = 1e60
+MAX_WEIGHT = 1e60
 """The largest weight. MCC multiplies four totals, and that product must stay finite."""
 
 
@@ -144,8 +144,8 @@ def read_weights(
     flat = native(array)
     if not all(over_rows(lambda rows: _are_weights(flat[rows]), len(flat))):
         raise refusal(
-            ~((flat >= 0) & (flat <= np.float64(HEAVIEST))),
-            f"{name} is negative, missing, infinite or above {HEAVIEST:g}",
+            ~((flat >= 0) & (flat <= np.float64(MAX_WEIGHT))),
+            f"{name} is negative, missing, infinite or above {MAX_WEIGHT:g}",
             "A weight is a finite number from 0 up.",
         )
     return flat
@@ -154,7 +154,7 @@ def read_weights(
 def _are_weights(weights: Array) -> bool:
     """Whether all are valid. It works in blocks, so that `max` finds each still in the cache."""
     parts = (weights[rows] for rows in blocks(slice(0, len(weights))))
-    return all(part.min() >= 0 and float(part.max()) <= HEAVIEST for part in parts)
+    return all(part.min() >= 0 and float(part.max()) <= MAX_WEIGHT for part in parts)
 
 
 def refusal(bad: Mask, problem: str, remedy: Wording) -> RowError:
@@ -166,7 +166,7 @@ def refusal(bad: Mask, problem: str, remedy: Wording) -> RowError:
 
 def seeded(seed: int) -> "np.random.Generator":
     """A random generator that depends on the seed alone."""
-    check_whole("seed", seed, 0)
+    check_integer("seed", seed, 0)
     return np.random.default_rng(seed)
 
 

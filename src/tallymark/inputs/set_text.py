@@ -10,6 +10,7 @@ from typing import Any
 
 ITEM_BREAK, _JSON_MARK = "\x1f", "\x1e"
 SET_MARK = ITEM_BREAK + _JSON_MARK
+NULL_PIECE = _JSON_MARK + "null"
 as_json = json.JSONEncoder(default=str).encode
 
 

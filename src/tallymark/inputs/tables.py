@@ -133,7 +133,8 @@ def _with_categories(values: Array, kind: object) -> Array:
 
 def categories_of(feature: Array) -> object:
     """The pandas type of a feature that was a categorical, and otherwise None."""
-    return feature.dtype.metadata and feature.dtype.metadata.get(_CATEGORICAL)
+    notes = feature.dtype.metadata
+    return notes.get(_CATEGORICAL) if notes else None
 
 
 def _flat(array: Array, name: str) -> Array:

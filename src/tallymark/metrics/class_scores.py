@@ -15,7 +15,7 @@ from tallymark.metrics.losses import (
     check_sums,
     each_log_loss,
     sigmoid,
-    squared_shortfall,
+    squared_error_of_given,
     surprise,
     total_loss,
     total_surprise,
@@ -133,7 +133,7 @@ def total_log_loss(rows: ClassScores, loss: Loss = surprise) -> float:
 def total_squared_error(rows: ClassScores) -> float:
     """The Brier score, summed over the rows and classes."""
     return sum(
-        total_loss(column, rows.weights, rows.codes == code, squared_shortfall)
+        total_loss(column, rows.weights, rows.codes == code, squared_error_of_given)
         for code, column in enumerate(rows.scores.T)
     )
 

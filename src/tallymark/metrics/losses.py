@@ -37,7 +37,7 @@ def surprise(given: Floats, resolution: float = _RESOLUTION) -> Floats:
     return np.negative(given, out=given)
 
 
-def squared_shortfall(given: Floats) -> Floats:
+def squared_error_of_given(given: Floats) -> Floats:
     """The squared error of each probability that was given to what happened, computed in place."""
     return np.square(np.subtract(1, given, out=given), out=given)
 
@@ -149,7 +149,7 @@ def log_loss(positives: Ranked, negatives: Ranked, logits: bool) -> float:
 
 def brier_score(positives: Ranked, negatives: Ranked, logits: bool) -> float:
     """The mean squared error of the sorted scores of one class."""
-    return _mean_loss(*as_probabilities(positives, negatives, logits), squared_shortfall)
+    return _mean_loss(*as_probabilities(positives, negatives, logits), squared_error_of_given)
 
 
 def as_probabilities(positives: Ranked, negatives: Ranked, logits: bool) -> tuple[Ranked, Ranked]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tallymark._engine import expecting
 from tallymark._engine.arrays import Array, Codes, Mask
-from tallymark.errors import FILL_OR_DROP, Option, RowError, check_whole, quoted
+from tallymark.errors import FILL_OR_DROP, Option, RowError, check_integer, quoted
 from tallymark.inputs.column import MISSING_KEY, LabelColumn, decoder
 from tallymark.inputs.policy import Missing
 from tallymark.inputs.tables import missing_rows, read_only
@@ -19,11 +19,11 @@ from tallymark.models.protocol import (
     Model,
     call_predict,
     call_scores,
+    declared_features,
     describe,
     has_scores,
     inputs_of,
     name_of,
-    own_features,
 )
 
 BATCH_OF_NUMBERS = 1 << 16
@@ -90,7 +90,7 @@ class Clock:
 
 
 @attrs.frozen
-class Asking:
+class PredictOptions:
     """How models are asked.
 
     Attributes:
@@ -107,11 +107,11 @@ class Asking:
 
     @batch_size.validator
     def _check(self, _: object, size: int | None) -> None:
-        check_whole(Option("batch_size"), 1 if size is None else size, 1)
+        check_integer(Option("batch_size"), 1 if size is None else size, 1)
 
     def reporting(
         self, progress: Callable[[int, int | None], None] | None, rows: int | None, models: int = 1
-    ) -> "Asking":
+    ) -> "PredictOptions":
         """A copy that reports progress. A row is done when all the `models` have answered it."""
         if progress is None:
             return self
@@ -189,9 +189,9 @@ def largest_batch(model: Model) -> int:
     """The most rows that a model gets in one call, unless the user says otherwise."""
     size = getattr(model, "batch_size", None)
     if size is not None:
-        check_whole(f"{name_of(model)}'s batch_size", size, 1)
+        check_integer(f"{name_of(model)}'s batch_size", size, 1)
         return int(size)
-    heavy = any(feature.type not in (None, "number") for feature in own_features(model))
+    heavy = any(feature.type not in (None, "number") for feature in declared_features(model))
     return BATCH_OF_OTHERS if heavy else BATCH_OF_NUMBERS
 
 

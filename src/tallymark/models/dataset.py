@@ -19,7 +19,7 @@ from tallymark.inputs.numbers import read_weights, refusal
 from tallymark.inputs.policy import Ignore, Lack, Missing, Policy, classes_of
 from tallymark.inputs.tables import Feature, Table, column_of, read_features, read_only
 from tallymark.inputs.values import Label
-from tallymark.models.batches import Answers, Asking, Clock, complete_rows
+from tallymark.models.batches import Answers, Clock, PredictOptions, complete_rows
 from tallymark.models.protocol import M, Model, call_fit, describe, inputs_of
 
 Objective: TypeAlias = Literal["balanced_accuracy", "accuracy"]
@@ -115,9 +115,9 @@ class Dataset:
 
         A lenient `missing` policy gives none where a feature is missing.
         """
-        return self.answers(model, Asking()).predicted
+        return self.answers(model, PredictOptions()).predicted
 
-    def answers(self, model: Model, asking: Asking, clock: Clock | None = None) -> Answers:
+    def answers(self, model: Model, asking: PredictOptions, clock: Clock | None = None) -> Answers:
         """A model's predictions and, if asked for, its scores."""
 
         def ask(rows: "Dataset") -> Answers:

@@ -18,7 +18,7 @@ from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.labels import read_labels
 from tallymark.inputs.tables import FeatureType, categories_of, missing_rows
 from tallymark.inputs.values import Label, as_labels
-from tallymark.models.protocol import Columns, Fittable, own_features
+from tallymark.models.protocol import Columns, Fittable, declared_features
 
 _WEIGHT = "sample_weight"
 
@@ -69,7 +69,7 @@ def from_estimator(
     if feature_types is None and len(names) == 1 and _reads_documents(estimator):
         feature_types = {names[0]: "text"}
     model = _model_class(estimator)(estimator, names, as_labels(classes), feature_types or {})
-    own_features(model)
+    declared_features(model)
     return model
 
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Mask, ReadOnlyArrays
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.errors import InputError, Option, TallymarkError, check_whole
+from tallymark.errors import InputError, Option, TallymarkError, check_integer
 from tallymark.inputs.column import MISSING_KEY, LabelColumn
 from tallymark.inputs.containers import check_shapes
 from tallymark.inputs.policy import Lack, Policy
 from tallymark.inputs.values import Label
-from tallymark.models.batches import WARM_UP_ROWS, Answers, Asking, Clock, Labels
+from tallymark.models.batches import WARM_UP_ROWS, Answers, Clock, Labels, PredictOptions
 from tallymark.models.dataset import Dataset, Objective
 from tallymark.models.protocol import Fittable, Model
 from tallymark.models.splits import TEST, TRAIN, UNUSED, VALIDATION, deal, split_shares
@@ -76,7 +76,7 @@ class Plan(NamedTuple):
         if folds is None:
             shares = split_shares(0.2 if test is None else test, validation or 0.0)
         elif test is None and validation is None:
-            check_whole("folds", folds, 2, 10_000)
+            check_integer("folds", folds, 2, 10_000)
             shares = [1 / folds] * folds
         else:
             others = Option("test"), " or ", Option("validation")
@@ -135,7 +135,7 @@ class Turns(NamedTuple):
         return self.answers.predicted
 
 
-class HeldRun(NamedTuple):
+class InMemoryRun(NamedTuple):
     """The rows of a run, kept in memory with what each model did on them, to draw pictures of."""
 
     rows: Dataset
@@ -144,12 +144,12 @@ class HeldRun(NamedTuple):
     folds: int
 
 
-def take_turns(
+def run_folds(
     model: Model,
     rows: Dataset,
     plan: Plan,
     objective: Objective | None,
-    asking: Asking,
+    asking: PredictOptions,
     clock: Clock | None = None,
 ) -> Turns:
     """Fit and predict as the plan says. With a `clock`, a warm-up keeps loading untimed."""

@@ -117,7 +117,7 @@ def describe(model: object) -> tuple[tuple[str, ...], tuple[Label, ...]]:
         raise ModelError(f"{name_of(model)} has unusable labels: {error}") from None
 
 
-def own_features(model: Model) -> list[Feature]:
+def declared_features(model: Model) -> list[Feature]:
     """What a model reads, with the types that it declares."""
     names, _ = describe(model)
     types = getattr(model, "feature_types", None) or {}
@@ -135,7 +135,7 @@ def own_features(model: Model) -> list[Feature]:
 def features_of(models: Iterable[Model]) -> list[Feature]:
     """What some models read, each feature once."""
     by_key: dict[str, Feature] = {}
-    for feature in chain.from_iterable(map(own_features, models)):
+    for feature in chain.from_iterable(map(declared_features, models)):
         if feature.type or feature.key not in by_key:
             by_key[feature.key] = feature
     return list(by_key.values())
@@ -145,7 +145,7 @@ def inputs_of(model: Model, features: Mapping[str, Array]) -> dict[str, Array]:
     """One model's data, out of the arrays of `features_of`."""
     return {
         feature.name: features[feature.key if feature.key in features else feature.name]
-        for feature in own_features(model)
+        for feature in declared_features(model)
     }
 
 

@@ -25,9 +25,9 @@ from tallymark.inputs.distinct import Distinct
 from tallymark.inputs.tables import Table
 from tallymark.inputs.values import Label
 from tallymark.metrics.cells import Cells
-from tallymark.models.batches import Asking, complete_rows
+from tallymark.models.batches import PredictOptions, complete_rows
 from tallymark.models.dataset import Dataset
-from tallymark.models.protocol import Model, own_features
+from tallymark.models.protocol import Model, declared_features
 from tallymark.paintings.geometry import FEATURES, widths_and_ratios
 from tallymark.paintings.ratio import RatioModel
 from tallymark.render.axes import add_fonts, axes_or_new, literal, literals
@@ -62,7 +62,7 @@ def side_by_side(
     >>> left.get_title(), right.get_title()
     ('truth', 'predicted')
     """
-    rows = Dataset.read([*FEATURES, *own_features(model)], table, truth)
+    rows = Dataset.read([*FEATURES, *declared_features(model)], table, truth)
     if axes is None:
         from matplotlib import pyplot
 
@@ -125,7 +125,7 @@ class LivePicture:
     """
 
     def __init__(self, rows: Dataset, model: RatioModel) -> None:
-        self._shown = sized_rows(rows)
+        self._shown = rows_with_sizes(rows)
         self._shown &= np.random.default_rng(0).random(len(rows)) * len(rows) < _MOST_LIVE_DOTS
         sample = rows.rows(self._shown)
         self._colours = _colours(model.labels, model)
@@ -159,7 +159,7 @@ class LivePicture:
         return png.getvalue()
 
 
-def sized_rows(rows: Dataset) -> Mask:
+def rows_with_sizes(rows: Dataset) -> Mask:
     """Which rows have a width and a height."""
     return complete_rows({name: rows.features[name] for name in FEATURES})
 
@@ -194,7 +194,7 @@ def _draw_boundaries(ax: Axes, model: Model, low: float, high: float) -> None:
     reach = min(high / low, 30)
     width, ratio = np.meshgrid(np.geomspace(low, high, 240), np.geomspace(1 / reach, reach, 1200))
     grid = {"width": width.ravel(), "height": (width * ratio).ravel()}
-    codes = Asking().answers(model, grid).predicted.keys.reshape(width.shape)
+    codes = PredictOptions().answers(model, grid).predicted.keys.reshape(width.shape)
     for code in np.unique(codes)[:-1]:
         ax.contour(width, width * ratio, codes == code, [0.5], colors="black", linewidths=0.9)
 
@@ -233,7 +233,7 @@ def _cells_at(
     codes = rows.known_truth(model).codes(classes)
     size = len(classes)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    sized = sized_rows(rows)
+    sized = rows_with_sizes(rows)
     missed = ~sized & (codes >= 0) & (rows.missing == "wrong")
     unanswered = np.bincount(codes[missed], weights[missed], size)
     ratios = widths_and_ratios(rows.rows(sized).features)[1]

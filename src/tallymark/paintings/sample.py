@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallymark.errors import check_whole
+from tallymark.errors import check_integer
 from tallymark.inputs.numbers import seeded
 from tallymark.models.protocol import Columns
 from tallymark.paintings.geometry import LABELS
@@ -38,7 +38,7 @@ def sample_paintings(rows: int = 5000, seed: int = 0) -> Columns:
     >>> list(table), len(table["label"])
     (['width', 'height', 'label'], 100)
     """
-    check_whole("rows", rows, 0, MOST_ROWS)
+    check_integer("rows", rows, 0, MOST_ROWS)
     random = seeded(seed)
     codes = random.choice(len(LABELS), rows, p=_SHARES)
     chance = random.random(rows)

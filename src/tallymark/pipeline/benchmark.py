@@ -11,7 +11,7 @@ import attrs
 import msgspec
 
 from tallymark._engine.arrays import Array, Mask
-from tallymark.errors import InputError, Option, check_whole, listed, plural, quoted
+from tallymark.errors import InputError, Option, check_integer, listed, plural, quoted
 from tallymark.evidence.batch import RawBatch
 from tallymark.evidence.count_table import GROUP, TRUTH
 from tallymark.evidence.evidence import Evidence
@@ -22,7 +22,7 @@ from tallymark.inputs.values import Label
 from tallymark.models import saving
 from tallymark.models.batches import Clock
 from tallymark.models.dataset import Dataset, Objective, objective_of
-from tallymark.models.folds import NO_REFITTING, UNFITTED, HeldRun, Plan, take_turns
+from tallymark.models.folds import NO_REFITTING, UNFITTED, InMemoryRun, Plan, run_folds
 from tallymark.models.protocol import Fittable, Model, check_fittable, has_scores
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.sample import sample_paintings
@@ -45,9 +45,9 @@ from tallymark.sources.model_runs import (
 )
 from tallymark.sources.model_set import Models, ModelSet
 from tallymark.sources.options import Data, DataOptions, Options, Path, Progress, Where
-from tallymark.sources.secrets import hiding_secrets
+from tallymark.sources.secrets import redact_parameters
 from tallymark.sources.source import TableSource
-from tallymark.sources.truth import own_name
+from tallymark.sources.truth import name_in_file
 
 _MOST_LISTED_ROWS = 1_000_000
 _MOST_DRAWN_ROWS = 1 << 18
@@ -179,7 +179,7 @@ def benchmark(
     with ExitStack() as stack:
         loop, runs = open_for_models(model_set, data, given, stack, batch_size)
         # Some estimators have scores only once they are fitted.
-        runs = runs.judging_scores(positive, any_given=fitting or any_has_scores)
+        runs = runs.with_scored_classes(positive, any_given=fitting or any_has_scores)
         runs = attrs.evolve(runs, training_rows=_training_rows(model_set))
         files = [*loop.sources.all_paths, *model_set.files]
         reporter.check_outputs(files)
@@ -218,7 +218,7 @@ def benchmark(
         origin = origin_of(
             files,
             truth_files=loop.sources.truth_paths,
-            truth=own_name(loop.selection.labels[TRUTH]),
+            truth=name_in_file(loop.selection.labels[TRUTH]),
             features=dict.fromkeys(feature.name for feature in loop.selection.features),
             by=given.by,
             groups=groups,
@@ -270,7 +270,7 @@ def _is_worth_holding(loop: Loop) -> bool:
     """Whether the rows are one table, or so few paintings that they are kept for their picture."""
     sources = loop.sources
     types = {feature.name: feature.type for feature in loop.selection.features}
-    if sources.at_hand:
+    if sources.in_memory:
         return isinstance(sources.first, TableSource) and sources.first.number is None
     if not types.keys() >= set(FEATURES) or {"bytes", "vector"} & {*types.values()}:
         return False
@@ -300,10 +300,10 @@ def _run_on_held_rows(
     for name, model in models.items():
         clock = Clock()
         with naming(name):
-            turns[name] = done = take_turns(model, rows, plan, objective, asking, clock)
+            turns[name] = done = run_folds(model, rows, plan, objective, asking, clock)
         facts[name] = _describe_run(done.model if one_turn else None, clock, done.fit_seconds)
     if all(done.answers.scores is None for done in turns.values()):
-        runs = runs.judging_scores(positive, any_given=False)
+        runs = runs.with_scored_classes(positive, any_given=False)
     if plan.dropped.any():
         batch = batch._replace(
             labels={**batch.labels, TRUTH: batch.labels[TRUTH].with_gaps(plan.dropped)}
@@ -318,7 +318,7 @@ def _run_on_held_rows(
     notes = [plan.note]
     caveats = []
     fields: dict[str, Any] = {
-        "trial": HeldRun(rows, plan.reported & ~void, turns, len(plan.turns)),
+        "trial": InMemoryRun(rows, plan.reported & ~void, turns, len(plan.turns)),
         "set_aside": plan.set_aside(void),
     }
     training_rows, _ = plan.turns[0]
@@ -372,7 +372,7 @@ def demo(models: Models = ("ratio", "bumpy"), rows: int = 20_000, **options: Any
         "title": f"A synthetic sample of {plural(rows, 'painting')}",
     } | options
     seed = keywords.get("seed", 0)
-    check_whole(Option("seed"), seed, 0)
+    check_integer(Option("seed"), seed, 0)
     table = sample_paintings(rows, seed)
     return benchmark(named, {**table, "ratio": table["height"] / table["width"]}, **keywords)
 
@@ -456,7 +456,7 @@ def _describe_run(model: Model | None, clock: Clock, fit_seconds: float | None =
     with suppress(Exception):  # Parameters are optional, and may be anything.
         text = to_json(dict(model.parameters))  # type: ignore[union-attr]
         if len(text) < _LONGEST_PARAMETERS:
-            parameters = hiding_secrets(json.loads(text))
+            parameters = redact_parameters(json.loads(text))
     return Run(
         parameters=parameters, rows_per_second=clock.rows_per_second, fit_seconds=fit_seconds
     )

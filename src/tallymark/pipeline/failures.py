@@ -74,7 +74,7 @@ class Failures:
                 "constants, lists and durations make none."
             )
         if numbers_as_text := [
-            name for name, column in rows.covariates.items() if column.looks_measured()
+            name for name, column in rows.covariates.items() if column.looks_like_numbers_or_dates()
         ]:
             notes.append(
                 f"Read as text, and so not cut into ranges: {listed(numbers_as_text, 20)}. For "

@@ -13,9 +13,9 @@ import attrs
 import numpy as np
 
 from tallymark.counts.by_group import ByGroup, GroupedTable, group_values
-from tallymark.counts.matrix import AS_COUNTED, matrix_in, matrix_of, table_of
-from tallymark.counts.multilabel import Multilabel, multilabel_in
-from tallymark.errors import InputError, Option, for_any_reader, listed, quoted
+from tallymark.counts.matrix import AS_COUNTED, matrix_from_document, matrix_of, table_of
+from tallymark.counts.multilabel import Multilabel, multilabel_from_document
+from tallymark.errors import InputError, Option, listed, quoted, spelled_for_report
 from tallymark.evidence.checks import check_spellings
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import GROUP, PREDICTED, CountTable
@@ -45,11 +45,11 @@ def read_results(report: schema.StoredReport, settings: Settings) -> dict[str, R
     """The results of a report, from the matrices and tallies that were stored with its figures."""
     results = {}
     for stored in report.results:
-        matrix = None if stored.matrix is None else matrix_in(stored.matrix)
+        matrix = None if stored.matrix is None else matrix_from_document(stored.matrix)
         groups = None
         if matrix is not None and stored.by:
             tables = {
-                group.key: [without_unused_labels(matrix_in(group.matrix))]
+                group.key: [without_unused_labels(matrix_from_document(group.matrix))]
                 for group in stored.groups
             }
             groups = _by_group(stored.by, tables, matrix)
@@ -114,7 +114,7 @@ def notes_on_losses(
     if any(shard.matrix for shard, _ in pairs) and not all(total.matrix for total in sums.values()):
         problem = "A part has no confusion matrix, so the sum has none."
         remedy = " If that part has a single class, list both in ", Option("labels"), "."
-        yield for_any_reader((problem, remedy))
+        yield spelled_for_report((problem, remedy))
     if any(shard.comparison for shard, _ in pairs):
         yield "Some parts were stored without their evidence, so verdicts are left out."
     lost = {
@@ -271,7 +271,7 @@ def _refuse_lost_words(results: Sequence[Result]) -> None:
 
 def _read_part(stored: schema.StoredResult | schema.StoredGroup) -> Part:
     scores = read_tally(stored.tally)[1] if stored.tally else None
-    multilabel = multilabel_in(stored.multilabel) if stored.multilabel else None
+    multilabel = multilabel_from_document(stored.multilabel) if stored.multilabel else None
     return Part(scores, multilabel, stored.true_classes, stored.lost_classes)
 
 

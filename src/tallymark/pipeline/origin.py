@@ -16,7 +16,7 @@ from tallymark.errors import listed, plural
 from tallymark.inputs.values import Label
 from tallymark.pipeline.unfinished import recording_errors
 from tallymark.render.tables import DisplayTable, Record
-from tallymark.sources.secrets import without_secrets
+from tallymark.sources.secrets import redact_text
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -107,10 +107,10 @@ def origin_of(
     )
     return Origin(
         call() if call else "",
-        tuple(without_secrets(os.fspath(name)) for name in files if name),
+        tuple(redact_text(os.fspath(name)) for name in files if name),
         tuple((role, name) for role, names in roles for name in names),
         tuple(scores),
-        truth_files=tuple(map(without_secrets, truth_files)),
+        truth_files=tuple(map(redact_text, truth_files)),
     )
 
 
@@ -160,7 +160,7 @@ def _command_line(words: Sequence[str]) -> str:
     import shlex
 
     kept = (
-        without_secrets(word)
+        redact_text(word)
         for before, word in zip(["", *words], words, strict=False)
         if "--scheduler" not in (before, word.partition("=")[0])
     )
@@ -193,7 +193,7 @@ def _data_text(data: object) -> str:
 def _option_text(value: object) -> str:
     """An option as it was written. A model or any other object shows only its type."""
     if isinstance(value, str | os.PathLike):
-        return repr(without_secrets(str(os.fspath(value))))
+        return repr(redact_text(str(os.fspath(value))))
     if value is None or isinstance(value, Number):
         return str(value)
     if isinstance(value, Mapping):

@@ -17,10 +17,10 @@ from tallymark.errors import (
     Option,
     RowError,
     UnknownKeyError,
-    for_any_reader,
     listed,
     plural,
     quoted,
+    spelled_for_report,
 )
 from tallymark.evidence.evidence import Evidence, ResolvedEvidence
 from tallymark.evidence.stored import need, read_evidence, refusing_damage, store_evidence
@@ -43,7 +43,7 @@ from tallymark.uncertainty.bounds import check_level
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from tallymark.models.folds import HeldRun
+    from tallymark.models.folds import InMemoryRun
 
 
 class _Ranking(tuple[Place, ...], Record):
@@ -92,7 +92,7 @@ class Report(Shown):
     _named: tuple[Label, ...] = ()
     _spelling: Spelling | None = None
     _evidence: Evidence | None = None
-    _trial: "HeldRun | None" = None
+    _trial: "InMemoryRun | None" = None
     _stored_ranking: tuple[Place, ...] = ()
     origin: Origin | None = None
     _caveats: tuple[str, ...] = ()
@@ -546,5 +546,5 @@ def recheck_rules(parts: Iterable[Report], total: Report) -> Checks:
         try:
             checks += total.check(rule)
         except InputError as reason:
-            checks.append(Check(rule, "the sum", False, for_any_reader(reason)))
+            checks.append(Check(rule, "the sum", False, spelled_for_report(reason)))
     return Checks(tuple(checks), total.rows)

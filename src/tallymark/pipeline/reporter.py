@@ -10,7 +10,7 @@ from tallymark.catalogue.of_counts import codes_of_texts
 from tallymark.errors import (
     InputError,
     Option,
-    check_whole,
+    check_integer,
     listed,
     quoted,
 )
@@ -189,8 +189,8 @@ def _checked_settings(options: Mapping[str, Any]) -> Settings:
     unseen = options.get("unseen")
     min_group = options.get("min_group", 0)
     IntervalOptions(level, seed, unseen or "row").checked()
-    check_whole(Option("seed"), seed, 0)
-    check_whole(Option("min_group"), min_group, 0)
+    check_integer(Option("seed"), seed, 0)
+    check_integer(Option("min_group"), min_group, 0)
     return Settings(
         metrics=metrics or ["accuracy"],
         level=float(level),

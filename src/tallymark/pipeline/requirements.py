@@ -17,8 +17,8 @@ from tallymark.catalogue.forms import WeightedKappa
 from tallymark.catalogue.metric import KnownMetric
 from tallymark.counts.by_group import group_name
 from tallymark.counts.exact import exact_value
-from tallymark.counts.stricter import two_readings
-from tallymark.errors import InputError, Option, Wording, for_any_reader, listed, quoted
+from tallymark.counts.stricter import stricter_reading_message
+from tallymark.errors import InputError, Option, Wording, listed, quoted, spelled_for_report
 from tallymark.evidence.resolve import Group
 from tallymark.inputs.values import Label
 from tallymark.pipeline.results import Result
@@ -172,7 +172,7 @@ class Requirement:
         except MetricError:
             raise
         except InputError as reason:
-            check = Check(self.text, subject, False, for_any_reader(reason))
+            check = Check(self.text, subject, False, spelled_for_report(reason))
         return check, -1 if check.passed else shortfall
 
     def _with_remark(self, failure: Check, result: Result, named: Sequence[Label]) -> Check:
@@ -221,7 +221,7 @@ class Requirement:
                 )
         passed = bool(_OPERATORS[self.operator](value, self.bound))
         if isinstance(measured, Interval) and measured.unseen_cluster and not passed:
-            detail += f". {for_any_reader(UNSEEN_CLUSTER)}"
+            detail += f". {spelled_for_report(UNSEEN_CLUSTER)}"
         return Check(self.text, subject, passed, detail)
 
     def _measure(
@@ -320,7 +320,7 @@ class Requirement:
             measured = self._allow_for_rounding(metric(strict))
         if not self._judge("", measured).passed:
             counts = result._counts_of(flattered_group) or strict
-            raise InputError(two_readings(counts, strict, metric))
+            raise InputError(stricter_reading_message(counts, strict, metric))
 
     def _refuse_absent_classes(
         self, result: Result, group: Group | None, named: Sequence[Label]

@@ -24,9 +24,9 @@ from tallymark.errors import (
     TooFewRowsError,
     UnknownKeyError,
     check_choice,
-    for_any_reader,
     listed,
     quoted,
+    spelled_for_report,
 )
 from tallymark.evidence.resolve import Group
 from tallymark.inputs.values import Label
@@ -636,7 +636,7 @@ def compare_with_baseline(
         try:
             tests[result.name] = result.difference(metric)
         except TooFewRowsError as reason:
-            refused[for_any_reader(reason)].append(result.name)
+            refused[spelled_for_report(reason)].append(result.name)
     corrected = holm(tests)
     tested = {
         name: attrs.evolve(result, comparison=corrected.get(name), uncorrected=tests.get(name))

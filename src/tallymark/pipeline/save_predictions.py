@@ -12,12 +12,12 @@ import numpy as np
 
 from tallymark._engine.arrays import Array
 from tallymark.evidence.batch import RawBatch, Selection
-from tallymark.files.atomic import OutputFiles, check_outputs, is_added_to
+from tallymark.files.atomic import OutputFiles, check_outputs, is_written_directly
 from tallymark.files.formats import writer_of
 from tallymark.files.table import Batch, FileTable
 from tallymark.inputs.policy import Missing
-from tallymark.models.batches import Asking
-from tallymark.models.protocol import Model, check_has_scores, describe, own_features
+from tallymark.models.batches import PredictOptions
+from tallymark.models.protocol import Model, check_has_scores, declared_features, describe
 from tallymark.pipeline.schema import RowCounts
 from tallymark.sources.loop import Loop
 from tallymark.sources.model_set import ModelSet
@@ -30,7 +30,7 @@ class _Predictor:
     """One model and how to ask it, as a function of a batch that can be sent to workers."""
 
     model_set: ModelSet
-    asking: Asking
+    asking: PredictOptions
     missing: Missing = "raise"
 
     def answers(self, features: Sequence[Array]) -> list[Array]:
@@ -45,20 +45,24 @@ class _Predictor:
 
 
 def _open_loop(model: Model, data: Data, options: Options, stack: ExitStack) -> Loop:
-    features = own_features(model)
+    features = declared_features(model)
     sources = open_sources(data, [[feature.name] for feature in features], stack, options)
     return Loop(sources, Selection(features=features), options.scheduler)
 
 
 def all_answers(
-    model: Model, data: Data, asking: Asking, progress: Progress | None, options: ReadOptions
+    model: Model,
+    data: Data,
+    asking: PredictOptions,
+    progress: Progress | None,
+    options: ReadOptions,
 ) -> list[Array]:
     """The codes of all the rows of files or of several tables, and their scores if asked for."""
     with ExitStack() as stack:
         loop = _open_loop(model, data, Options.of({"options": options}, ReadOptions), stack)
         asking = asking.reporting(None if loop.elsewhere else progress, loop.sources.rows)
         predictor = _Predictor(ModelSet.of(model), asking)
-        parts = loop.with_types(
+        parts = loop.with_feature_types(
             lambda typed: [answers for answers in typed.each(predictor) if len(answers[0])]
         )
     if not parts:
@@ -111,24 +115,26 @@ def save_predictions(
     if with_scores:
         check_has_scores(model_set.only)
     names = [column, *(f"{column}_{label}" for label in labels if with_scores)]
-    predictor = _Predictor(model_set, Asking(with_scores, batch_size), missing)
+    predictor = _Predictor(model_set, PredictOptions(with_scores, batch_size), missing)
     with ExitStack() as stack:
         loop = _open_loop(model_set.only, data, given, stack)
         loop.sources.need_files("out")
         check_outputs([name], [*loop.sources.paths, *model_set.files])
-        return loop.with_types(partial(_copy_with_answers, name, names, predictor, progress))
+        return loop.with_feature_types(
+            partial(_copy_with_answers, name, names, predictor, progress)
+        )
 
 
 def _copy_with_answers(
     out: str, new_columns: list[str], predictor: _Predictor, progress: Progress | None, loop: Loop
 ) -> RowCounts:
-    from tallymark.files.copying import Addition, answer_columns, copy_rows, refuse_taken
+    from tallymark.files.copying import Addition, answer_columns, copy_rows, refuse_existing_columns
     from tallymark.sources.file_features import FeatureReader
 
     sources, features = loop.sources, loop.selection.features
     for table in sources.files:
-        refuse_taken(table, filter(table.has, new_columns))
-    if is_added_to(out) and any(feature.guessed for feature in features):
+        refuse_existing_columns(table, filter(table.has, new_columns))
+    if is_written_directly(out) and any(feature.guessed for feature in features):
         # Output to a pipe cannot start again, so guessed types are confirmed on all the rows first.
         deque(Loop(sources, loop.selection).each(lambda _: None), 0)
     local = attrs.evolve(predictor, asking=predictor.asking.reporting(progress, sources.rows))

@@ -9,7 +9,7 @@ import attrs
 
 from tallymark.catalogue import Metric, ScoreMetric, find_metric
 from tallymark.catalogue.metric import KnownMetric
-from tallymark.catalogue.of_counts import leaving_out
+from tallymark.catalogue.of_counts import excluding_classes
 from tallymark.counts.multilabel import MultilabelMetric, find_multilabel_metric
 from tallymark.errors import InputError, Option, UnknownKeyError, listed, quoted
 from tallymark.uncertainty.bounds import Interval, IntervalOptions, Unseen
@@ -79,7 +79,7 @@ class Settings:
             problem = f"{definition.name} needs classes or scores, and "
             raise UnknownKeyError(problem, Option("correct"), " gives only accuracy.")
         if self.without and isinstance(definition, KnownMetric):
-            return leaving_out(definition, self.without)
+            return excluding_classes(definition, self.without)
         return definition
 
     def options(self, usual: Unseen) -> IntervalOptions:

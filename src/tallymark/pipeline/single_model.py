@@ -13,23 +13,23 @@ from numpy.typing import NDArray
 
 from tallymark._engine.arrays import Array
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.errors import check_whole
+from tallymark.errors import check_integer
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, reusable
 from tallymark.inputs.moments import read_groups
 from tallymark.inputs.policy import Ignore, Missing
 from tallymark.inputs.tables import column_names, column_of, read_features
 from tallymark.inputs.values import Label
-from tallymark.models.batches import Asking, Labels, as_labels_array
+from tallymark.models.batches import Labels, PredictOptions, as_labels_array
 from tallymark.models.dataset import Dataset, Objective
-from tallymark.models.folds import CrossValidation, Plan, take_turns
+from tallymark.models.folds import CrossValidation, Plan, run_folds
 from tallymark.models.protocol import (
     M,
     Model,
     check_fittable,
     check_has_scores,
+    declared_features,
     describe,
-    own_features,
 )
 from tallymark.models.splits import UNUSED
 
@@ -61,7 +61,7 @@ def predict(
     >>> predict(tallymark.load_model("ratio"), {"width": [2, 1], "height": [1, 2]}).tolist()
     ['landscape', 'portrait']
     """
-    codes = _answers(model, table, Asking(False, batch_size), progress, options)[0]
+    codes = _answers(model, table, PredictOptions(False, batch_size), progress, options)[0]
     return as_labels_array(describe(model)[1], codes)
 
 
@@ -93,13 +93,17 @@ def predict_scores(
     """
     describe(model)
     check_has_scores(model)
-    return _answers(model, table, Asking(True, batch_size), progress, options)[1]
+    return _answers(model, table, PredictOptions(True, batch_size), progress, options)[1]
 
 
 def _answers(
-    model: Model, data: Any, asking: Asking, progress: "Progress | None", options: "ReadOptions"
+    model: Model,
+    data: Any,
+    asking: PredictOptions,
+    progress: "Progress | None",
+    options: "ReadOptions",
 ) -> list[Array]:
-    features = own_features(model)
+    features = declared_features(model)
     if _is_one_table(data) and not options:
         columns = read_features(data, features)
         rows = len(next(iter(columns.values())))
@@ -150,8 +154,8 @@ def evaluate(
     >>> evaluate(tallymark.load_model("ratio"), table).accuracy
     0.5
     """
-    features = own_features(model)
-    asking = Asking(False, batch_size, borrows=True)
+    features = declared_features(model)
+    asking = PredictOptions(False, batch_size, borrows=True)
     if _is_one_table(table) and not (scheduler or options):
         rows = Dataset.read(features, table, truth, labels, weights, missing, clusters, ignore)  # type: ignore[arg-type]
         asking = asking.reporting(progress, len(rows))
@@ -207,7 +211,7 @@ def fit(
     >>> fit(tallymark.load_model("ratio"), table).t_land
     0.6
     """
-    features = own_features(model)
+    features = declared_features(model)
     check_fittable(model)
     if _is_one_table(table) and not options:
         rows = Dataset.read(features, table, truth, labels, weights, missing, None, ignore)  # type: ignore[arg-type]
@@ -261,10 +265,10 @@ def cross_validate(
     >>> result.matrix.total, len(result.folds)
     (1000, 5)
     """
-    features = own_features(model)
-    asking = Asking(True, batch_size)
+    features = declared_features(model)
+    asking = PredictOptions(True, batch_size)
     check_fittable(model)
-    check_whole("folds", folds, 2)  # `Plan.of` would accept None, and make one split.
+    check_integer("folds", folds, 2)  # `Plan.of` would accept None, and make one split.
     groups, clusters = reusable(groups), reusable(clusters)
     groups = clusters if groups is None else groups
     clusters = groups if clusters is None else clusters
@@ -282,9 +286,9 @@ def cross_validate(
 
 
 def _in_folds(
-    model: Model, rows: Dataset, plan: Plan, objective: Objective | None, asking: Asking
+    model: Model, rows: Dataset, plan: Plan, objective: Objective | None, asking: PredictOptions
 ) -> CrossValidation:
-    predicted, scores = take_turns(model, rows, plan, objective, asking).answers
+    predicted, scores = run_folds(model, rows, plan, objective, asking).answers
     fold_of_row = np.full(len(rows), UNUSED, np.int32)
     matrices = []
     for fold, (_, held_out) in enumerate(plan.turns):

@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 
 from tallymark.errors import InputError, printable
-from tallymark.files.atomic import is_added_to, write_text
+from tallymark.files.atomic import is_written_directly, write_text
 
 _SUITE = (
     '<testsuites><testsuite tests="1" failures="0" errors="1" name="tallymark">'
@@ -22,7 +22,7 @@ def recording_errors(junit: object, spell: Callable[[BaseException], str] = str)
 
     The first record is for a process that is killed. `junit` is the file's name, or None.
     """
-    if not isinstance(junit, str | os.PathLike) or is_added_to(junit):
+    if not isinstance(junit, str | os.PathLike) or is_written_directly(junit):
         yield
         return
     if Path(junit).exists():

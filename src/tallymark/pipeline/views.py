@@ -13,7 +13,7 @@ from tallymark.counts.label_sets import SetRows
 from tallymark.counts.matrix import ConfusionMatrix, matrix_of
 from tallymark.counts.multilabel import Multilabel
 from tallymark.counts.stricter import with_strays_as_misses
-from tallymark.errors import Option, TooFewRowsError, for_any_reader, plural, quoted
+from tallymark.errors import Option, TooFewRowsError, plural, quoted, spelled_for_report
 from tallymark.evidence.count_table import TRUTH, CountTable, Role
 from tallymark.evidence.evidence import ResolvedEvidence
 from tallymark.evidence.marks import RIGHT
@@ -214,7 +214,7 @@ class Views:
             uses = zip(column.values, np.bincount(column.codes, kept.rows).tolist(), strict=True)
             _, commonest = min((-count, str(label)) for label, count in uses if label in strays)
             strict = matrix_of(with_strays_as_misses(self._table(None, name), self._classes))
-            yield for_any_reader(
+            yield spelled_for_report(
                 (
                     f"{name}: {plural(rows, 'prediction')} of a label that is never true, most "
                     f"often {quoted(commonest)}. Each such label counts as a class. As misses, "

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from tallymark.catalogue import Metric
 from tallymark.catalogue.of_counts import AVERAGES
 from tallymark.errors import InputError, listed, plural
-from tallymark.paintings.drawing import draw_paintings, draw_threshold_map, sized_rows
+from tallymark.paintings.drawing import draw_paintings, draw_threshold_map, rows_with_sizes
 from tallymark.paintings.geometry import FEATURES
 from tallymark.paintings.ratio import RatioModel
 from tallymark.pipeline.featured import (
@@ -195,7 +195,7 @@ def painting_panels(report: Report) -> tuple[list[Panel], list[Panel]]:
     trial = report._trial
     if not (trial and set(FEATURES) <= trial.rows.features.keys()):
         return [], []
-    shown = trial.reported & sized_rows(trial.rows)
+    shown = trial.reported & rows_with_sizes(trial.rows)
     rows = trial.rows.rows(shown)
     turns = {result.name: trial.turns[result.name] for result in featured(report)}
     # Each fold has boundaries and thresholds of its own, so only a single fit's can be drawn.

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 FrameColumns: TypeAlias = dict[str, Sequence[str | int | float | None]]
 
 
-class Framed:
+class DataFrameMixin:
     """Gives data frames to a result that can list its columns."""
 
     __slots__ = ()

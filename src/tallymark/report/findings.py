@@ -56,7 +56,7 @@ def _comparison_sentences(baseline: Result, candidate: Result) -> Iterator[str]:
         f"{number(comparison.candidate)} against {number(comparison.baseline)}, a difference of "
         f"{comparison.difference}."
     )
-    if sensitivity := comparison._sensitivity():
+    if sensitivity := comparison._sensitivity_note():
         yield sensitivity
     if isinstance(comparison, Comparison) and len(comparison.won) > 1:
         gains = comparison.won.array - comparison.lost.array
@@ -87,10 +87,9 @@ def _weakness_sentences(report: Report, result: Result) -> Iterator[str]:
         name = "It"
     if result.slices:
         weak = result.slices[0]
-        yield (
-            f"{name} is weak where {weak}: accuracy {number(weak.interval.estimate)}, against "
-            f"{number(as_float(weak.elsewhere))} elsewhere."
-        )
+        there, elsewhere = number(weak.interval.estimate), number(as_float(weak.elsewhere))
+        measure = _share_right(result)
+        yield f"{name} is weak where {weak}: {measure} {there}, against {elsewhere} elsewhere."
     elif result.slices is not None:
         yield f"{name} has no weak slice that could be confirmed."
     elif len(result._judged_groups) > 1 and result.has(metric):
@@ -103,9 +102,14 @@ def _weakness_sentences(report: Report, result: Result) -> Iterator[str]:
     if result.regressions:
         worse = result.regressions[0]
         drop = number(-worse.interval.estimate)
-        yield f"It is worse than {baseline} where {worse}, by {drop} in accuracy."
+        yield f"It is worse than {baseline} where {worse}, by {drop} in {_share_right(result)}."
     elif result.regressions is not None and result.name != baseline:
         yield f"No slice was confirmed in which it is worse than {baseline}."
+
+
+def _share_right(result: Result) -> str:
+    """The name of the metric that slices are measured by."""
+    return "accuracy" if result.multilabel is None else "exact_match"
 
 
 def slice_tables(report: Report) -> list[DisplayTable]:
@@ -114,9 +118,11 @@ def slice_tables(report: Report) -> list[DisplayTable]:
     tables = []
     for result in featured(report):
         name = result.name
-        tables += _tables_of_slices(result.slices, f"Where {name} is weak", "accuracy")
+        tables += _tables_of_slices(result.slices, f"Where {name} is weak", _share_right(result))
         title = f"Where {name} is worse than {baseline}"
-        tables += _tables_of_slices(result.regressions, title, "difference in accuracy")
+        tables += _tables_of_slices(
+            result.regressions, title, f"difference in {_share_right(result)}"
+        )
     return tables
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallymark.counts.display import detail_tables, row_notes, sizes, unanswered
 from tallymark.counts.matrix import ConfusionMatrix
-from tallymark.errors import InputError, for_any_reader, listed, plural
+from tallymark.errors import InputError, listed, plural, spelled_for_report
 from tallymark.inputs.values import Label
 from tallymark.pipeline.featured import FEW_MODELS, featured, score_columns
 from tallymark.pipeline.report import Report
@@ -30,7 +30,7 @@ from tallymark.report.cells import BAD, GOOD, ROWS_IN_TEXT, verdict_cell, with_i
 from tallymark.report.findings import findings, slice_tables
 from tallymark.report.groups import group_tables
 from tallymark.scores.by_class import CurvesByClass
-from tallymark.sources.secrets import hiding_secrets
+from tallymark.sources.secrets import redact_parameters
 from tallymark.uncertainty.bounds import UNSEEN_CLUSTER
 from tallymark.uncertainty.difference import UNCORRECTED, Comparison
 
@@ -149,14 +149,14 @@ def remarks(report: Report) -> list[str]:
         notes.append(f"{report.rows}.")
     intervals = (interval for result in results for interval in result.intervals.values())
     if any(interval and interval.unseen_cluster for interval in intervals):
-        notes.append(for_any_reader(UNSEEN_CLUSTER))
+        notes.append(spelled_for_report(UNSEEN_CLUSTER))
     try:
         for result in results:
             for name, interval in result.intervals.items():
                 if interval is None:
                     result.interval(name)  # This raises the reason why it is missing.
     except InputError as reason:
-        notes.append(for_any_reader(reason))
+        notes.append(spelled_for_report(reason))
     return notes
 
 
@@ -239,7 +239,7 @@ def parameters(report: Report, most: int) -> list[DisplayTable]:
     runs = {name: result.run for name, result in report.results.items()}
     rows = []
     for name, run in runs.items():
-        pairs = hiding_secrets(run.parameters or {}).items()
+        pairs = redact_parameters(run.parameters or {}).items()
         text = ", ".join(
             _parameter_text(key, value, most) for key, value in pairs if key != "labels"
         )

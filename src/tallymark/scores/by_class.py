@@ -12,7 +12,7 @@ from tallymark._engine.arrays import Array, Floats, Precision
 from tallymark._engine.ranking import Ranked
 from tallymark.counts.display import row_notes
 from tallymark.counts.per_class import PerClass, code_of
-from tallymark.errors import InputError, check_whole, listed, quoted
+from tallymark.errors import InputError, check_integer, listed, quoted
 from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.score_table import ScoreRows
 from tallymark.evidence.spelling import scored_classes
@@ -24,7 +24,7 @@ from tallymark.inputs.tables import Table, column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
 from tallymark.metrics import class_scores
 from tallymark.metrics.class_scores import ClassScores
-from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.frames import DataFrameMixin, FrameColumns
 from tallymark.render.tables import DisplayTable, Shown, amount, number
 from tallymark.scores import calibration
 from tallymark.scores.curves import Curves, one_against_rest, sides_with_rows, squares_of
@@ -34,7 +34,7 @@ _CLASSES_SHOWN = 30
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
-class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
+class CurvesByClass(Mapping[L, Curves[Label]], Shown, DataFrameMixin, Generic[L]):
     """A read-only mapping from each class to its curves against all the others.
 
     Attributes:
@@ -111,7 +111,7 @@ class CurvesByClass(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
         >>> round(found.top_k_accuracy(1), 3)
         0.667
         """
-        check_whole("k", k, 1)
+        check_integer("k", k, 1)
         return self._rows.mean(self._rows.top_k_hits(k))
 
     @property

@@ -8,10 +8,10 @@ import numpy as np
 
 from tallymark._engine.arrays import Floats, Precision
 from tallymark._engine.ranking import Ranked
-from tallymark.errors import check_choice, check_whole
+from tallymark.errors import check_choice, check_integer
 from tallymark.metrics.formulas import share
 from tallymark.metrics.losses import check_sides
-from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.frames import DataFrameMixin, FrameColumns
 from tallymark.render.tables import DisplayTable, Shown, amount, number
 
 Binning: TypeAlias = Literal["width", "rows"]
@@ -20,7 +20,7 @@ _MOST_BINS = 10_000
 
 
 @attrs.frozen(repr=False)
-class Reliability(Shown, Framed):
+class Reliability(Shown, DataFrameMixin):
     """Rows in bins of probability. A bin holds its upper edge, and the first one 0 too.
 
     Attributes:
@@ -67,7 +67,7 @@ def reliability(
 ) -> Reliability:
     """Cut sorted probabilities into bins, whose edges are compared at the scores' `precision`."""
     check_choice("by", by, ("width", "rows"))
-    check_whole("bins", bins, 1, _MOST_BINS)
+    check_integer("bins", bins, 1, _MOST_BINS)
     check_sides(positives, negatives)
     edges = np.arange(bins + 1) / bins
     if by == "rows" and positives.total + negatives.total:

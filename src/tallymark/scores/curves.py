@@ -9,14 +9,14 @@ import attrs
 import numpy as np
 
 from tallymark._engine.arrays import Array, Floats, Precision, ReadOnlyArrays
-from tallymark._engine.ranking import Ranked, Steps, areas, rank_two, sorted_order, steps
+from tallymark._engine.ranking import Ranked, Steps, areas, rank_binary, sorted_order, steps
 from tallymark._engine.rows import blocks
 from tallymark.catalogue import Metric, find_count_metric
 from tallymark.catalogue.forms import Form
 from tallymark.catalogue.of_counts import find_rate
 from tallymark.counts.display import row_notes
 from tallymark.counts.matrix import ConfusionMatrix, matrix_of
-from tallymark.errors import InputError, check_whole, listed, quoted
+from tallymark.errors import InputError, check_integer, listed, quoted
 from tallymark.evidence.clusters import Clusters
 from tallymark.evidence.columns import CodedColumn
 from tallymark.evidence.count_table import PREDICTED, TRUTH, CountTable
@@ -259,7 +259,7 @@ class Curves(Shown, ReadOnlyArrays, Generic[L]):
         >>> found.precision_at_k(2)
         0.5
         """
-        check_whole("k", k, 1)
+        check_integer("k", k, 1)
         return self._top_precision(k)[0]
 
     def at(self, threshold: float) -> ConfusionMatrix[L]:
@@ -628,12 +628,12 @@ def sorted_sides(
     if clusters is not None:
         sides, order = sides_with_rows(scores, is_positive, weights)
         return sides, squares_of(sides), clusters.rows(order)
-    sides = rank_two(scores, is_positive, weights)
+    sides = rank_binary(scores, is_positive, weights)
     if weights is None or sum(len(side.values) for side in sides) == np.count_nonzero(weights):
         return sides, squares_of(sides), None
     # Tied scores came back as one, so their squares are summed in the same way.
     squared = np.maximum(np.square(weights, dtype=np.float64), _TINY * (weights > 0))
-    summed = [side.weights for side in rank_two(scores, is_positive, squared)[::-1]]
+    summed = [side.weights for side in rank_binary(scores, is_positive, squared)[::-1]]
     return sides, np.concatenate([part for part in summed if part is not None]), None
 
 

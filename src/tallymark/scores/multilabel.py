@@ -20,7 +20,7 @@ from tallymark.inputs.numbers import has_nan, narrow_precision, read_numbers
 from tallymark.inputs.policy import Ignore, Lack
 from tallymark.inputs.tables import Table, column_names, column_of
 from tallymark.inputs.values import L, Label, as_labels, codes_by_label
-from tallymark.render.frames import FrameColumns, Framed
+from tallymark.render.frames import DataFrameMixin, FrameColumns
 from tallymark.render.tables import DisplayTable, Shown
 from tallymark.scores.by_class import areas_table
 from tallymark.scores.curves import Curves, one_against_rest, sorted_sides
@@ -28,7 +28,7 @@ from tallymark.scores.scored_rows import LeftOut, check_logits
 
 
 @attrs.frozen(slots=False, eq=False, repr=False)
-class MultilabelCurves(Mapping[L, Curves[Label]], Shown, Framed, Generic[L]):
+class MultilabelCurves(Mapping[L, Curves[Label]], Shown, DataFrameMixin, Generic[L]):
     """A read-only mapping from each label to its curves, whose classes are False and True.
 
     Attributes:

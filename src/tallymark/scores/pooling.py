@@ -12,7 +12,7 @@ from tallymark.catalogue import ScoreMetric, find_score_metric
 from tallymark.catalogue.metric import KnownScoreMetric
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.per_class import code_of
-from tallymark.errors import InputError, Option, TooFewRowsError, check_choice, check_whole
+from tallymark.errors import InputError, Option, TooFewRowsError, check_choice, check_integer
 from tallymark.evidence.summaries import BINS, CalibrationSums, ClassSums, Summary
 from tallymark.inputs.values import L, Label
 from tallymark.render.tables import DisplayTable
@@ -169,7 +169,7 @@ class PooledCurvesByClass(CurvesByClass[L]):
 
     def top_k_accuracy(self, k: int) -> float:
         """Share of rows whose class is among the `k` highest scores."""
-        check_whole("k", k, 1)
+        check_integer("k", k, 1)
         places = self._sums.places
         return min(float(places[:k].sum() / (places.sum() or np.nan)), 1.0)
 
@@ -226,7 +226,7 @@ def _reliability(
     sums: CalibrationSums, bins: int, by: calibration.Binning
 ) -> calibration.Reliability:
     check_choice("by", by, ("width", "rows"))
-    check_whole("bins", bins, 1)
+    check_integer("bins", bins, 1)
     if by == "rows" or BINS % bins:
         raise InputError(
             "The tally has summed its rows, so reliability takes only bins of equal width "
@@ -264,7 +264,7 @@ def _with_error_note(
     return [attrs.evolve(tables[0], note="; ".join(filter(None, notes))), *tables[1:]]
 
 
-def refuse_summed(curves: Curves[Any] | CurvesByClass[Any]) -> None:
+def refuse_pooled(curves: Curves[Any] | CurvesByClass[Any]) -> None:
     """Refuse curves that no longer say how their rows vary."""
     if isinstance(curves, PooledCurves | PooledCurvesByClass):
         raise TooFewRowsError(

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
 import attrs
 import numpy as np
 
-from tallymark.errors import InputError, check_choice, check_whole, listed, quoted
+from tallymark.errors import InputError, check_choice, check_integer, listed, quoted
 from tallymark.evidence import stored
 from tallymark.evidence.score_table import CAPACITY, FEWEST_POOLS, ScoreRows, ScoreTable
 from tallymark.inputs import documents
@@ -135,7 +135,7 @@ class ScoreTally(Record, Generic[C]):
     ) -> None:
         check_choice("missing", missing, ("raise", "drop"))
         check_logits(logits)
-        check_whole("capacity", capacity, FEWEST_POOLS)
+        check_integer("capacity", capacity, FEWEST_POOLS)
         if not isinstance(exact, bool | np.bool_):
             raise InputError(f"Pass exact=True or exact=False, not {quoted(exact)}.")
         policy = Policy.of(labels, missing, ignore)
@@ -251,6 +251,8 @@ class ScoreTally(Record, Generic[C]):
                     f"and {quoted(theirs)} in the other."
                 )
         total = copy.copy(self)
+        total._one_hot = self._one_hot.plus(other._one_hot)
+        total._one_hot.refuse(complete=False)
         total._scores = self._scores_plus(other._scores)
         return total
 

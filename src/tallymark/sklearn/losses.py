@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 
 from tallymark._engine.arrays import FLOAT16, Array
-from tallymark.errors import InputError, check_choice, check_whole, listed
+from tallymark.errors import InputError, check_choice, check_integer, listed
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column
 from tallymark.inputs.numbers import narrow_precision
 from tallymark.inputs.tables import column_names
 from tallymark.inputs.values import as_labels
 from tallymark.metrics import class_scores
-from tallymark.metrics.losses import squared_shortfall, surprise, total_loss
+from tallymark.metrics.losses import squared_error_of_given, surprise, total_loss
 from tallymark.sklearn.arguments import check_flags, read_target, total_weight, warn
 from tallymark.sklearn.scoring import ScoredIndicators, ScoredLabels
 
@@ -142,7 +142,7 @@ def brier_score_loss(
     rows = _read_probabilities(y_true, y_proba, sample_weight, labels)
     if isinstance(rows, ScoredIndicators):
         weights = None if rows.weights is None else rows.weights.repeat(rows.truth.shape[1])
-        total = total_loss(rows.scores.ravel(), weights, rows.truth.ravel(), squared_shortfall)
+        total = total_loss(rows.scores.ravel(), weights, rows.truth.ravel(), squared_error_of_given)
     elif rows.scores.ndim == 2:
         total = class_scores.total_squared_error(rows.by_class(_sorted_labels(labels)))
     elif len(rows.present) > 2:
@@ -151,7 +151,9 @@ def brier_score_loss(
         if pos_label is None and not isinstance(rows.present[0], str):
             pos_label = 1 if rows.present in ((0,), (-1,)) else rows.present[-1]
         is_positive = rows.is_positive(rows.positive(pos_label))
-        total = 2 * total_loss(rows.scores, rows.weights, is_positive.view(bool), squared_shortfall)
+        total = 2 * total_loss(
+            rows.scores, rows.weights, is_positive.view(bool), squared_error_of_given
+        )
     two_classes = rows.scores.ndim == 1 or rows.scores.shape[1] == 2
     halved = two_classes if scale_by_half == "auto" else scale_by_half
     return total / total_weight(rows.weights, len(rows.scores)) / (2 if halved else 1)
@@ -183,7 +185,7 @@ def top_k_accuracy_score(
     0.5
     """
     check_flags(normalize=normalize)
-    check_whole("k", k, 1)
+    check_integer("k", k, 1)
     rows = ScoredLabels.read(y_true, y_score, sample_weight)
     scored = rows.by_class(labels)
     scores = rows.scores

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, cast, ove
 import numpy as np
 
 from tallymark._engine.arrays import Array, Counts, Floats
-from tallymark.errors import InputError, check_choice, check_whole, listed, quoted
+from tallymark.errors import InputError, check_choice, check_integer, listed, quoted
 from tallymark.inputs.containers import Column
 from tallymark.metrics import formulas
 from tallymark.metrics.formulas import Fraction, Outcomes
@@ -558,7 +558,7 @@ def classification_report(
     0.5
     """
     check_flags(output_dict=output_dict)
-    check_whole("digits", digits, 0)
+    check_integer("digits", digits, 0)
     counted = count(y_true, y_pred, sample_weight)
     chosen = None if labels is None else list(labels)
     by_label = Averaging.of(counted, chosen, pos_label=None, average=None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallymark._engine import over_rows
 from tallymark._engine.arrays import Array
-from tallymark._engine.ranking import Ranked, rank_two
+from tallymark._engine.ranking import Ranked, rank_binary
 from tallymark.errors import InputError, listed
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import Column, check_shapes
@@ -99,7 +99,7 @@ class ScoredLabels(NamedTuple):
 
     def sides(self, pos_label: object) -> tuple[Ranked, Ranked]:
         """The sorted scores of this label's rows, and of the others."""
-        negatives, positives = rank_two(self.scores, self.is_positive(pos_label), self.weights)
+        negatives, positives = rank_binary(self.scores, self.is_positive(pos_label), self.weights)
         return positives, negatives
 
     def classes(self, labels: Iterable[object] | None) -> tuple[Label, ...]:

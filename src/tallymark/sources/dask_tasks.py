@@ -32,7 +32,7 @@ _BRANCHES = 8
 _TIMEOUT_SECONDS = 10
 
 
-def in_a_tree(merge: Callable[..., object], parts: Sequence[Any]) -> Any:
+def tree_reduce(merge: Callable[..., object], parts: Sequence[Any]) -> Any:
     """Merge delayed parts a few at a time, so that no worker needs them all."""
     while len(parts) > 1:
         parts = [
@@ -58,7 +58,7 @@ def _shuffles(plan: Any) -> int:
     return len({step._name for step in plan.walk() if SHUFFLE.match(step._name)})
 
 
-def planned_once(frame: Any) -> Any:
+def with_fixed_plan(frame: Any) -> Any:
     """The same frame, with a plan that keeps its rows together and that Dask leaves alone."""
     import dask.dataframe as dd
 
@@ -81,13 +81,13 @@ def total(
     """The sum of a task's totals: on the scheduler, or else on Dask's current one."""
     if not scheduler:
         return cast(
-            Total[Any], in_a_tree(_sum_totals, _tasks(sources, selection, task, 1)).compute()
+            Total[Any], tree_reduce(_sum_totals, _tasks(sources, selection, task, 1)).compute()
         )
     with _client(scheduler) as (client, threads):
         from distributed import as_completed
 
         pairs = _tasks(sources, selection, partial(_with_summary, task), threads)
-        tree = in_a_tree(_sum_totals, [pair[0] for pair in pairs])
+        tree = tree_reduce(_sum_totals, [pair[0] for pair in pairs])
         future, *summaries = client.compute([tree, *(pair[1] for pair in pairs)])
         names = {os.path.abspath(file.name): file.name for file in sources.files}  # noqa: PTH100
         for summary in as_completed(summaries, loop=client.loop):
@@ -140,7 +140,7 @@ def _tasks(
     """A delayed task for each partition, or for each file or run of its row groups."""
     shared = dask.delayed(task, traverse=False)
     if sources.frame is not None:
-        parts = planned_once(sources.frame[selection.names]).to_delayed()
+        parts = with_fixed_plan(sources.frame[selection.names]).to_delayed()
         return [
             dask.delayed(_run_on_table)(shared, part, number) for number, part in enumerate(parts)
         ]

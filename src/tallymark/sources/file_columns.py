@@ -21,7 +21,7 @@ from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.numbers import narrow_precision, read_numbers, read_weights
 from tallymark.inputs.set_text import SET_MARK, as_json
 from tallymark.inputs.values import Label
-from tallymark.sources.choosing import Reader, row_choosing_reader
+from tallymark.sources.row_choice import Reader, row_choosing_reader
 
 _CELLS_TRIED_FIRST = 100
 

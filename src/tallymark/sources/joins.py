@@ -15,12 +15,12 @@ import pyarrow.compute as pc
 from tallymark._engine.arrays import Array, Mask, scrambled
 from tallymark.errors import Option, Wording, plural, quoted
 from tallymark.evidence.batch import Selection
-from tallymark.evidence.marks import Wanted
-from tallymark.files.source import FileError
+from tallymark.evidence.marks import WhereFilter
+from tallymark.files.byte_source import FileError
 from tallymark.files.table import Batch, FileTable, blaming
 from tallymark.files.text import holds_any, starts_and_octets
 from tallymark.inputs.arrow import is_text, joined, true_rows
-from tallymark.inputs.moments import one_spelling
+from tallymark.inputs.moments import normalize_iso_time
 from tallymark.inputs.numbers import refusal
 from tallymark.inputs.set_text import set_text
 from tallymark.sources.combined import ExtendedTable, Feed, StackedTable, shared_layout
@@ -337,7 +337,7 @@ def join(
     ]
 
 
-def _kept_rows(table: FileTable, where: Mapping[str, Wanted]) -> Mask | None:
+def _kept_rows(table: FileTable, where: Mapping[str, WhereFilter]) -> Mask | None:
     """The rows that `where` keeps, as far as this file's own columns say."""
     conditions = {name: wanted for name, wanted in where.items() if table.has(name)}
     if not conditions:
@@ -382,7 +382,9 @@ def _mean_the_same(one: str, other: str) -> bool:
     with suppress(ValueError):
         first, second = (float(text.replace(",", ".")) for text in (one, other))
         return first == second or (first % 1 > 0 and isclose(first, second, rel_tol=1e-6))
-    return not (one and other) or one_spelling(one).lower() == one_spelling(other).lower()
+    return (
+        not (one and other) or normalize_iso_time(one).lower() == normalize_iso_time(other).lower()
+    )
 
 
 def _concatenated(chunks: Sequence[Any]) -> Any:

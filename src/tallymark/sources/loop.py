@@ -85,9 +85,9 @@ class Loop:
         """
         sources = self.sources
         if sources.frame is not None:
-            from tallymark.sources.dask_tasks import planned_once
+            from tallymark.sources.dask_tasks import with_fixed_plan
 
-            table = planned_once(sources.frame[self.selection.names]).compute()
+            table = with_fixed_plan(sources.frame[self.selection.names]).compute()
             sources = Sources(TableSource(table))
 
         def read(loop: Loop) -> list[tuple[Source, RawBatch]]:
@@ -99,7 +99,7 @@ class Loop:
                 if batch.read
             ]
 
-        batches = Loop(sources, self.selection).with_types(read)
+        batches = Loop(sources, self.selection).with_feature_types(read)
         if not batches:
             raise sources.no_rows()
         sizes = [(source, batch.read) for source, batch in batches]
@@ -126,7 +126,7 @@ class Loop:
                     raise source.error(error.at(first - source_start)) from None
             raise
 
-    def with_types(self, job: Callable[["Loop"], T]) -> T:
+    def with_feature_types(self, job: Callable[["Loop"], T]) -> T:
         """Run a job with a type for each feature of files that has none: numbers, or else text.
 
         The first rows give a guess. If later rows hold text after all, the job starts again.

@@ -24,7 +24,7 @@ from tallymark.inputs.policy import Policy, classes_of
 from tallymark.inputs.tables import column_of
 from tallymark.inputs.values import Label
 from tallymark.models import saving
-from tallymark.models.batches import Answers, Asking, Clock
+from tallymark.models.batches import Answers, Clock, PredictOptions
 from tallymark.models.dataset import Dataset
 from tallymark.models.protocol import describe, features_of
 from tallymark.sources.loop import Loop
@@ -75,7 +75,7 @@ class ModelRuns:
     model_set: ModelSet
     job: Job
     of_files: bool = False
-    asking: Asking = attrs.Factory(Asking)
+    asking: PredictOptions = attrs.Factory(PredictOptions)
     by: Sequence[str] = ()
     training_rows: Mapping[str, int] = attrs.Factory(dict)
     _first_calls: dict[str, tuple[int, float] | None] = attrs.field(init=False, factory=dict)
@@ -148,7 +148,7 @@ class ModelRuns:
         labels |= {("group", name): batch.labels["group", name] for name in self.by}
         return batch._replace(labels=labels, scores=scores)
 
-    def judging_scores(self, positive: Label | None, *, any_given: bool) -> "ModelRuns":
+    def with_scored_classes(self, positive: Label | None, *, any_given: bool) -> "ModelRuns":
         """The same runs, with any scores judged too: one class's, or else every class's."""
         policy = Speller(self.job, {}).policy
         classes = (
@@ -237,9 +237,11 @@ def open_for_models(
     known = dict.fromkeys(
         label for model in model_set.models.values() for label in describe(model)[1]
     )
-    exact = bool(options.exact or options.clusters or sources.at_hand)
+    exact = bool(options.exact or options.clusters or sources.in_memory)
     job = options.job(bool(sources.paths), known=tuple(known), exact=exact)
-    runs = ModelRuns(model_set, job, bool(sources.paths), Asking(False, batch_size), options.by)
+    runs = ModelRuns(
+        model_set, job, bool(sources.paths), PredictOptions(False, batch_size), options.by
+    )
     return Loop(sources, selection, options.scheduler), runs
 
 
@@ -257,8 +259,8 @@ def run_on_batches(
     else:  # A slow model shows its progress after each call.
         asking = runs.asking.reporting(progress, loop.sources.rows, len(runs.model_set.models))
         runs = attrs.evolve(runs, asking=asking)
-    # Each attempt gets a fresh copy of the runs, since `with_types` may start the job again.
-    evidence = loop.with_types(lambda typed: total(typed, attrs.evolve(runs)))
+    # Each attempt gets a fresh copy of the runs, since a feature's type may start the job again.
+    evidence = loop.with_feature_types(lambda typed: total(typed, attrs.evolve(runs)))
     return evidence or runs(RawBatch.empty(loop.selection))
 
 

@@ -13,7 +13,7 @@ from tallymark.errors import InputError, ModelError, quoted
 from tallymark.models.protocol import Model, describe, kind_of
 from tallymark.models.saving import is_saved, load_model
 from tallymark.sources.options import Path
-from tallymark.sources.secrets import without_secrets
+from tallymark.sources.secrets import redact_text
 
 Models: TypeAlias = Mapping[str, Model | Path] | Sequence[Model | Path] | Model | Path
 """Models by name, a list of them, or one. Each may be anything that `load_model` takes."""
@@ -44,7 +44,7 @@ class ModelSet:
         else:
             several: Sequence[Any] = models if isinstance(models, list | tuple) else [models]
             pairs = [
-                (without_secrets(os.fspath(model)) if _is_name(model) else kind_of(model), model)
+                (redact_text(os.fspath(model)) if _is_name(model) else kind_of(model), model)
                 for model in several
             ]
         if not pairs:

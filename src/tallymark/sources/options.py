@@ -9,10 +9,10 @@ from typing import Any, TypeAlias, TypedDict, get_args
 import attrs
 import numpy as np
 
-from tallymark.errors import InputError, Option, check_choice, check_whole, listed, quoted
+from tallymark.errors import InputError, Option, check_choice, check_integer, listed, quoted
 from tallymark.evidence.covariates import Cut
 from tallymark.evidence.job import Job
-from tallymark.evidence.marks import Wanted
+from tallymark.evidence.marks import WhereFilter
 from tallymark.evidence.tidying import SPELLINGS, Spelling
 from tallymark.files.layout import FileFormat, Layout, Quoting
 from tallymark.inputs.containers import reusable
@@ -185,7 +185,7 @@ def _layout(keywords: Mapping[str, Any], prefix: str) -> Layout:
         if name in _CHOICES:
             check_choice(option.name, value, _CHOICES[name])
         elif name == "skip_lines":
-            check_whole(option, value, 0)
+            check_integer(option, value, 0)
         elif not isinstance(value, str):
             raise InputError(option, f" takes text, not {quoted(value)}.")
         elif name == "delimiter" and not _DELIMITER.fullmatch(value):
@@ -271,7 +271,7 @@ class Options:
                     raise InputError(Option(name), " does not go with ", Option(rival), ".")
         check_choice("logits", self.logits, (True, False, None))
         check_choice("spelling", self.spelling, (*SPELLINGS, None))
-        check_whole(Option("max_classes"), 1 if self.max_classes is None else self.max_classes, 1)
+        check_integer(Option("max_classes"), 1 if self.max_classes is None else self.max_classes, 1)
         if not isinstance(self.multilabel, str | None) or self.multilabel == "":
             raise InputError(
                 Option("multilabel"), " is the text that stands between a cell's labels."
@@ -281,11 +281,11 @@ class Options:
             raise InputError(Option("threshold"), f" must be a number, not {quoted(threshold)}.")
 
     @property
-    def wanted(self) -> dict[str, Wanted]:
+    def wanted(self) -> dict[str, WhereFilter]:
         """What `where` keeps of each of its columns."""
         spelling: Spelling = "keep" if self.spelling == "keep" else "merge"
         where = self.where or {}
-        return {name: Wanted(_as_values(values), spelling) for name, values in where.items()}
+        return {name: WhereFilter(_as_values(values), spelling) for name, values in where.items()}
 
     @property
     def extras(self) -> list[str]:

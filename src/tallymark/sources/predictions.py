@@ -20,8 +20,8 @@ from tallymark.sources.options import Data, Options, as_names
 from tallymark.sources.sources import Sources, open_sources
 from tallymark.sources.truth import (
     check_pairing,
+    name_in_file,
     open_truth,
-    own_name,
     refuse_vector,
     suggest_correct,
     truth_column,
@@ -152,7 +152,7 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
         models = tuple(f"{model}: " for model in (*outputs.predicted, *outputs.scores))
         taken += [name for name in sources.first.columns() if name.startswith(models)]
     selection = sources.selection(options, labels, taken, scores=outputs.scores)
-    names = own_name(truth), *outputs.predicted
+    names = name_in_file(truth), *outputs.predicted
     # Names such as 0 and 1 are labels too, so they say nothing where a header is sure or absent.
     numbered = all(map(str.isdigit, names)) and not any(
         file.guessed_header for file in sources.files
@@ -161,7 +161,7 @@ def open_predictions(data: Data, options: Options, stack: ExitStack) -> Predicti
         bool(sources.paths),
         scores=outputs.classes,
         from_scores=not outputs.predicted,
-        exact=bool(options.exact or options.errors or options.clusters or sources.at_hand),
+        exact=bool(options.exact or options.errors or options.clusters or sources.in_memory),
         names=names,
         header=bool(sources.paths) and not numbered,
         correct=tuple(marks.values()) * (len(outputs.predicted) // len(marks)) if marks else (),

@@ -13,17 +13,17 @@ _SECRET_SETTING = re.compile(
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 
 
-def without_secrets(text: str) -> str:
+def redact_text(text: str) -> str:
     """Text without the login of an address, or a model's setting such as `api_key=`."""
     return _SECRET_SETTING.sub(rf"\1{_HIDDEN}", _LOGIN.sub(f"{_HIDDEN}@", text))
 
 
-def hiding_secrets(value: Any, name: str = "") -> Any:
+def redact_parameters(value: Any, name: str = "") -> Any:
     """A model's parameters, as JSON holds them, without the text of any secret."""
     if isinstance(value, dict):
-        return {key: hiding_secrets(item, key) for key, item in value.items()}
+        return {key: redact_parameters(item, key) for key, item in value.items()}
     if isinstance(value, list):
-        return [hiding_secrets(item, name) for item in value]
+        return [redact_parameters(item, name) for item in value]
     if not isinstance(value, str):
         return value
-    return _HIDDEN if _SECRET_SETTING.search(f",{name}=") else without_secrets(value)
+    return _HIDDEN if _SECRET_SETTING.search(f",{name}=") else redact_text(value)

@@ -16,7 +16,7 @@ from tallymark.evidence.clusters import read_clusters
 from tallymark.evidence.count_table import TRUTH
 from tallymark.evidence.covariates import Covariate
 from tallymark.evidence.marks import as_bit
-from tallymark.files.source import FileError
+from tallymark.files.byte_source import FileError
 from tallymark.files.table import FileTable
 from tallymark.inputs.column import LabelColumn
 from tallymark.inputs.containers import check_indexes, check_shapes, is_a, native
@@ -26,7 +26,7 @@ from tallymark.inputs.numbers import narrow_precision, read_numbers, read_weight
 from tallymark.inputs.set_text import set_text
 from tallymark.inputs.tables import column_names, column_of, read_features
 from tallymark.inputs.values import Label, as_label
-from tallymark.sources.choosing import row_choosing_reader
+from tallymark.sources.row_choice import row_choosing_reader
 
 _FEWEST_ROWS_AHEAD = 1 << 17
 _ROWS_LOOKED_AT = 1000

@@ -13,10 +13,10 @@ from tallymark.errors import InputError, ModelError, Option, RowError, listed, p
 from tallymark.evidence.batch import Selection
 from tallymark.evidence.count_table import Role
 from tallymark.evidence.covariates import Cut
+from tallymark.files.byte_source import FileError
 from tallymark.files.formats import open_source, open_table
 from tallymark.files.layout import Request, WantedColumns
 from tallymark.files.paths import expand, folder_values, skipped_note
-from tallymark.files.source import FileError
 from tallymark.files.table import FileTable, Remarks
 from tallymark.inputs.containers import is_a
 from tallymark.inputs.tables import column_names
@@ -89,7 +89,7 @@ class Sources:
         return isinstance(self.rest, Sequence) and self.frame is None
 
     @property
-    def at_hand(self) -> bool:
+    def in_memory(self) -> bool:
         """Whether all the rows are in memory already."""
         return self.repeatable and not self.paths
 

@@ -30,7 +30,7 @@ def truth_column(source: Source | FileTable, truth: str | None, usual: str = "tr
     return next(filter(source.has, (usual, *_USUAL_NAMES)), usual) if truth is None else truth
 
 
-def own_name(column: str) -> str:
+def name_in_file(column: str) -> str:
     """What a column is called in its own file."""
     return column.removesuffix(_TRUTH_SUFFIX)
 

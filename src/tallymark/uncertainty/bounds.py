@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import attrs
 import numpy as np
 
-from tallymark.errors import InputError, Option, check_choice, for_any_reader, quoted
+from tallymark.errors import InputError, Option, check_choice, quoted, spelled_for_report
 from tallymark.render.tables import DisplayTable, Record, number
 
 Unseen: TypeAlias = Literal["row", "cluster"]
@@ -131,7 +131,7 @@ class Interval(Record):
         row = [self._metric, number(self.estimate), self.span, self.method]
         note = f"From {self.clusters}. " if self.clusters else ""
         if self.unseen_cluster:
-            note += for_any_reader(UNSEEN_CLUSTER)
+            note += spelled_for_report(UNSEEN_CLUSTER)
         if self._metric:
             return [DisplayTable(header, [row], note=note.strip(), labelled=1)]
         return [DisplayTable(header[1:], [row[1:]], note=note.strip(), labelled=0)]

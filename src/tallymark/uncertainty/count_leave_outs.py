@@ -154,7 +154,7 @@ class CountSample(NamedTuple):
                 without, copied = self._recounted(cells, seed)
             else:
                 method = "jackknife"
-                without, copied = form.without_and_with(
+                without, copied = form.leave_out_and_duplicate(
                     cells, outcomes, *self._cells_by_unit(cells)
                 )
             if np.allclose(np.append(without, unseen), estimate, rtol=1e-14, atol=0):

@@ -106,7 +106,7 @@ class Difference(Shown):
     def _tail(self) -> float:
         return (1 - self.difference.level) / 2 / self.family
 
-    def _sensitivity(self) -> str:
+    def _sensitivity_note(self) -> str:
         """For an inconclusive verdict, what difference the sample could have shown."""
         noise = self.difference.noise
         if self.verdict != "inconclusive" or not noise.units:
@@ -130,7 +130,7 @@ class Difference(Shown):
                 f"p-value with Holm's correction for {self.family:,} candidates. {UNCORRECTED}"
             )
         title = f"{self.metric}: {self.verdict}"
-        note = "\n".join(filter(None, [", ".join(notes), self._sensitivity()]))
+        note = "\n".join(filter(None, [", ".join(notes), self._sensitivity_note()]))
         return [DisplayTable([], rows, title=title, note=note, prose=True)]
 
 

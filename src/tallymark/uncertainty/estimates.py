@@ -9,7 +9,7 @@ from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel, find_multilabel_metric
 from tallymark.scores.by_class import CurvesByClass
 from tallymark.scores.curves import Curves
-from tallymark.scores.pooling import refuse_summed
+from tallymark.scores.pooling import refuse_pooled
 from tallymark.uncertainty.bounds import ConfidenceCurve, Interval, IntervalOptions
 from tallymark.uncertainty.count_leave_outs import CountSample
 from tallymark.uncertainty.multilabel_leave_outs import SetSample, multilabel_sample
@@ -42,7 +42,7 @@ class Estimate(NamedTuple):
         elif isinstance(result, Multilabel):
             metric = find_multilabel_metric(name or "exact_match")
         else:
-            refuse_summed(result)
+            refuse_pooled(result)
             metric = find_score_metric(name or "roc_auc")
         value = metric(result)
         with refusing(metric.name, value):

@@ -13,7 +13,7 @@ from tallymark.catalogue.forms import WeightedKappa
 from tallymark.counts.by_group import group_name
 from tallymark.counts.matrix import ConfusionMatrix
 from tallymark.counts.multilabel import Multilabel
-from tallymark.counts.stricter import refuse_flattered
+from tallymark.counts.stricter import refuse_if_stricter_is_worse
 from tallymark.errors import InputError, Option, TooFewRowsError, listed, quoted
 from tallymark.evidence.clusters import Clusters
 from tallymark.uncertainty.bounds import ConfidenceCurve, Interval, IntervalOptions, Noise, Unseen
@@ -101,7 +101,7 @@ def _check_classes(baseline: Result, candidate: Result, metric: Metric | ScoreMe
     """Refuse samples whose classes give the metric a different meaning in each."""
     for counts in (baseline, candidate):
         if isinstance(counts, ConfusionMatrix | Multilabel) and isinstance(metric, Metric):
-            refuse_flattered(counts, metric)
+            refuse_if_stricter_is_worse(counts, metric)
     old, new = baseline.labels, candidate.labels
     shared = set(old) & set(new)
     old_order, new_order = ([label for label in labels if label in shared] for labels in (old, new))

@@ -188,7 +188,7 @@ def for_class_sizes(form: F, rows: Outcomes) -> F:
     A few classes of one row are held fixed, since the unseen row allows for them. More drop out in
     turn, which measures their spread. Very many have a bias that the jackknife cannot find.
     """
-    if not (isinstance(form, Summed) and (form.classes_count_alike or form.jumping)):
+    if not (isinstance(form, Summed) and (form.weighs_classes_equally or form.jumping)):
         return form
     support = formulas.support(rows)
     classes = int(np.count_nonzero(support))

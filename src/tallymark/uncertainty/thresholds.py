@@ -8,7 +8,7 @@ from tallymark._engine.arrays import Array, Floats
 from tallymark.errors import InputError, TooFewRowsError, plural
 from tallymark.inputs.values import L
 from tallymark.scores.curves import Curves
-from tallymark.scores.pooling import refuse_summed
+from tallymark.scores.pooling import refuse_pooled
 from tallymark.uncertainty.bounds import check_level
 from tallymark.uncertainty.sampling import refuse_elements
 
@@ -50,7 +50,7 @@ def safe_threshold(
             f"safe_threshold takes the curves of one class, not a {type(curves).__name__}. Pass "
             "the result of curves, or one class of several, as in by_class['cat']."
         )
-    refuse_summed(curves)
+    refuse_pooled(curves)
     if curves.weighted or curves.clusters:
         raise InputError(
             "safe_threshold counts independent rows of equal weight, and these curves are "

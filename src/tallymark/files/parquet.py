@@ -40,7 +40,7 @@ class ParquetTable(TypedTable):
                 leaf.path_in_schema
                 for group in range(self.pieces())
                 for leaf in self._leaves(group)
-                if not leaf.has_dictionary_page
+                if "DICT" not in str(leaf.encodings)
             }
         sizes = self._bytes_a_row(0) if self.pieces() else {}
         short = {path for path, size in sizes.items() if size < _LONGEST_CODED}

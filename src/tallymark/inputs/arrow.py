@@ -250,7 +250,7 @@ def period_name(number: int, frequency: str) -> str:
         return f"{1970 + number // 4}Q{number % 4 + 1}"
     if unit == "W":
         end = np.datetime64(7 * number - 4 + _WEEKDAYS.index(last_day), "D")
-        return f"{end - 6}/{end}"
+        return f"{end - np.timedelta64(6, 'D')}/{end}"
     if unit == "B":
         return str(np.busday_offset(np.datetime64("1970-01-01"), number))
     seconds = {"h": 3600, "H": 3600, "min": 60, "T": 60}.get(unit, 1)

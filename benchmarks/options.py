@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,6 +45,11 @@ OPTIONS = {
         "--predicted predicted --score portrait=p --by site",
         "--predicted predicted --score portrait=p --clusters artist",
         "--labels landscape,portrait --ignore other --unlisted wrong",
+        "--ignore other --score portrait=p --threshold 0.5 --logits",
+        "copy.{} --model-per-file",
+        "--truth-file copy.{} --pair-by-row --indicators --labels ok",
+        "--by site --min-group 30 --missing-group none",
+        "--metric macro_f1 --without other --level 0.99",
         "--spelling merge",
         "--encoding cp1252",
         "--multilabel ;",
@@ -113,6 +119,7 @@ def write_files(rows: int, ending: str, folder: Path) -> None:
     frame = frame.with_columns(p=chances.round(8), ok=pl.col("truth") == pl.col("predicted"))
     write = {"parquet": "write_parquet", "csv": "write_csv", "jsonl": "write_ndjson"}[ending]
     getattr(frame, write)(folder / f"all.{ending}")
+    shutil.copy(folder / f"all.{ending}", folder / f"copy.{ending}")
     getattr(frame.select("truth"), write)(folder / f"truth.{ending}")
     getattr(frame.select("id", "truth").reverse(), write)(folder / f"reversed.{ending}")
 
@@ -140,9 +147,10 @@ def time_options(pattern: str, most_rows: float, formats: Sequence[str] | None) 
 
     summary = Table(["option", *(f"{rows:,} rows" for rows in sizes), "memory"], [])
     for name, by_size in ratios.items():
-        worst = np.array([np.max(by_size[rows], axis=0) for rows in sizes])
-        spans = [f"{times(fresh)}, {times(running)}" for fresh, running, _ in worst]
-        summary.rows.append([name, *spans, times(worst[:, 2].max())])
+        worst = {rows: Cost(*np.max(found, axis=0)) for rows, found in by_size.items()}
+        spans = {rows: f"{times(x.fresh)}, {times(x.running)}" for rows, x in worst.items()}
+        memory = times(max(ratio.memory for ratio in worst.values()))
+        summary.rows.append([name, *(spans.get(rows, "-") for rows in sizes), memory])
     printed.append(summary)
     print(f"\n{summary.markdown()}")
     return []

@@ -33,6 +33,7 @@ _ID_NAME = re.compile(
 )
 _TIME = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _TIMES = {None: f"{_TIME}$", "UTC": _TIME + r"(Z|[-+]\d\d(:?\d\d)?)$"}
+_MOST_STEPS = 8
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
@@ -236,13 +237,22 @@ class _IdIndex:
 
     def positions(self, table: FileTable) -> Array:
         """For each id of another file, the row that has it in this one, or -1."""
+        # Hashes are spread evenly, so their top bits lead to within a few places of each.
+        bits = max(len(self._hashes).bit_length() - 2, 1)
+        sizes = np.bincount((self._hashes >> np.uint64(64 - bits)).view(np.int64), None, 1 << bits)
+        starts = (sizes.cumsum() - sizes).astype(self._rows.dtype)
+        del sizes
         parts = [self._rows[:0]]
         for (ids,) in _with_ids(table, self.id):
             hashes = _hashed(ids, self._seed)
-            order = hashes.argsort()  # A search for sorted values stays in the cache.
-            places = np.empty_like(order)
-            places[order] = self._hashes.searchsorted(hashes[order]).clip(max=len(self._rows) - 1)
-            parts.append(np.where(self._hashes[places] == hashes, self._rows[places], -1))
+            places = starts[(hashes >> np.uint64(64 - bits)).view(np.int64)].astype(np.intp)
+            behind = np.arange(len(hashes))
+            for _ in range(_MOST_STEPS):
+                behind = behind[self._hashes.take(places[behind], mode="clip") < hashes[behind]]
+                places[behind] += 1
+            places[behind] = self._hashes.searchsorted(hashes[behind])
+            found = self._hashes.take(places, mode="clip") == hashes
+            parts.append(np.where(found, self._rows.take(places, mode="clip"), -1))
         return np.concatenate(parts)
 
 

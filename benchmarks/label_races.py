@@ -327,7 +327,8 @@ def f1_interval(rows: int, name: str = "f1[True]") -> Race:
     theirs = Contender(
         "rapidstats", lambda: bootstrap.confusion_matrix(t, p), lambda x: getattr(x, field)[::2]
     )
-    return Race(mine, [theirs], 0.5 / rows**0.5)
+    # On few rows ours is wider than a percentile bootstrap, since it allows for an unseen row.
+    return Race(mine, [theirs], 0.5 / rows**0.5 + 5 / rows)
 
 
 def masks_interval(rows: int, classes: int = 21, side: int = 256) -> Race:

@@ -120,6 +120,9 @@ class PairedByRow(_Paired):
 
 def _refuse_other_order(table: FileTable, other: FileTable, id: str) -> None:
     """Refuse the same ids in two orders. Sums of their hashes show it, with no id held."""
+    side_by_side = zip(*(file.batches([file.find(id)]) for file in (table, other)), strict=False)
+    if all(ours.equals(theirs) for (ours,), (theirs,) in side_by_side):
+        return
     # Each file gets one sum that ignores the order of its ids, and one that depends on it.
     sums = np.zeros((2, 2), np.uint64)
     for side, file in zip(sums, (table, other), strict=True):
@@ -371,6 +374,9 @@ def refuse_differences(
     columns = [one, other, table.find(id)] if id else [one, other]
     done = 0
     for batch in table.batches(columns):
+        if batch[0].equals(batch[1]):  # as is usual, and far quicker than spelling both
+            done += len(batch[0])
+            continue
         ours, theirs, *ids = map(_comparable_text, batch)
         differ = true_rows(pc.not_equal(ours, theirs)).copy()
         # Only the rows whose texts differ go through Python, for a more lenient comparison.

@@ -27,7 +27,6 @@ from tallymark.paintings.geometry import (
 )
 
 MOST_KNOTS = 256
-_BLOCK = 512  # the rows whose thresholds the kernel holds at a time
 _ROWS_PER_CALL = 1 << 15
 _ROWS_PER_KNOT = 100
 _RATIO_BINS = 256
@@ -94,7 +93,7 @@ class BumpyModel:
 
     def predict_codes(self, data: Columns) -> NDArray[np.int8]:
         """0 for landscape, 1 for portrait, 2 for other."""
-        knots = np.array(np.broadcast_arrays(np.log(self.widths), self.t_land, self.t_port))
+        knots = self._knot_table()
 
         def classify(width: Array, height: Array, codes: Array) -> bool:
             proper = True
@@ -106,6 +105,17 @@ class BumpyModel:
             return proper
 
         return geometry.classify(data, classify)
+
+    def _knot_table(self) -> Floats:
+        """Six rows, with a column for each knot.
+
+        They are its log width, the inverse of the distance to the next knot, its two thresholds,
+        and how much each rises up to the next knot. Nothing rises beyond the last.
+        """
+        positions, *levels = np.broadcast_arrays(np.log(self.widths), self.t_land, self.t_port)
+        scales = np.append(1 / np.diff(positions), 0.0)
+        rises = [np.diff(level, append=level[-1]) for level in levels]
+        return np.array([positions, scales, *levels, *rises])
 
     def fitted(self, data: Columns, truth_codes: NDArray[np.intp], *, weights: Floats) -> Self:
         """The boundaries that get the most weight right, less a penalty on their bends."""
@@ -122,45 +132,40 @@ class BumpyModel:
 
 
 def _classify_plainly(width: Array, height: Array, logs: Array, knots: Array, codes: Array) -> bool:
-    """Write each row's code. The rows of `knots` are the log widths, `t_land` and `t_port`."""
-    positions = knots[0]
-    stretch = positions[1:].searchsorted(logs, "right")
-    scales = np.append(1 / np.diff(positions), 0.0)
+    """Write each row's code. `knots` is what `BumpyModel._knot_table` gives."""
+    positions, scales, t_land, t_port, land_rises, port_rises = knots
+    knot = positions[1:].searchsorted(logs, "right")
     with np.errstate(invalid="ignore"):  # the logarithm of an improper width
-        along = np.maximum((logs - positions[stretch]) * scales[stretch], 0.0)
-        low, high = (
-            levels[stretch] + np.diff(levels, append=levels[-1])[stretch] * along
-            for levels in knots[1:]
-        )
+        along = np.maximum((logs - positions[knot]) * scales[knot], 0.0)
+        low = t_land[knot] + land_rises[knot] * along
+        high = t_port[knot] + port_rises[knot] * along
     return write_codes(low, high, width, height, codes)
 
 
 @kernel(_classify_plainly, nanoseconds=30)
 def _classify(width: Array, height: Array, logs: Array, knots: Array, codes: Array) -> bool:
-    positions, t_land, t_port = knots[0], knots[1], knots[2]
-    low, high = np.empty(_BLOCK), np.empty(_BLOCK)
+    positions, scales = knots[0], knots[1]
+    t_land, t_port = knots[2], knots[3]
+    land_rises, port_rises = knots[4], knots[5]
+
+    # A binary search for each row's knot. All rows take each step together, without a branch.
+    found = np.zeros(len(codes), np.uint32)
+    candidates = len(positions)
+    while candidates > 1:
+        half = np.uint32(candidates // 2)
+        for i in range(len(codes)):
+            found[i] += half * np.uint32(logs[i] >= positions[found[i] + half])
+        candidates -= candidates // 2
+
     proper = True
-    for start in range(0, len(codes), _BLOCK):
-        block_logs = logs[start : start + _BLOCK]
-        low[:], high[:] = t_land[0], t_port[0]
-        # Each stretch overwrites the rows that have reached it: vectorised, with no search.
-        for k in range(len(positions) - 1):
-            left, scale = positions[k], 1 / (positions[k + 1] - positions[k])
-            land, land_rise = t_land[k], t_land[k + 1] - t_land[k]
-            port, port_rise = t_port[k], t_port[k + 1] - t_port[k]
-            for i in range(len(block_logs)):
-                along = (block_logs[i] - left) * scale
-                low[i] = land + land_rise * along if along >= 0 else low[i]
-                high[i] = port + port_rise * along if along >= 0 else high[i]
-        end, last_land, last_port = positions[-1], t_land[-1], t_port[-1]
-        widths, heights, out = width[start:], height[start:], codes[start:]
-        for i in range(len(block_logs)):
-            w, h = np.float64(widths[i]), np.float64(heights[i])
-            proper &= is_size(w) & is_size(h)
-            beyond = block_logs[i] >= end
-            out[i] = shape_code(
-                h / w, last_land if beyond else low[i], last_port if beyond else high[i]
-            )
+    for i in range(len(codes)):
+        knot = found[i]
+        along = max((logs[i] - positions[knot]) * scales[knot], 0.0)
+        low = t_land[knot] + land_rises[knot] * along
+        high = t_port[knot] + port_rises[knot] * along
+        w, h = np.float64(width[i]), np.float64(height[i])
+        proper &= is_size(w) & is_size(h)
+        codes[i] = shape_code(h / w, low, high)
     return proper
 
 

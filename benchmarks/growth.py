@@ -118,6 +118,11 @@ def _scoring(ending: str, rows: int) -> list[str]:
     return ["score", files.write(2 * 10**7, ending, rows // (2 * 10**7))]
 
 
+def _slicing(rows: int) -> list[str]:
+    options = "--score=1=p", "--threshold=0.5", "--slice=site", "--slice=size"
+    return ["score", shaped_files.scored(rows), *options]
+
+
 def _evaluating(rows: int) -> list[str]:
     return ["evaluate", files.paintings(rows), "--model=ratio", "--model=bumpy"]
 
@@ -149,6 +154,7 @@ def _copying(length: int) -> list[str]:
 COMMANDS: list[tuple[str, Callable[[int], list[str]], int, bool]] = [
     ("`score`, Parquet: rows", partial(_scoring, "parquet"), 2 * 10**7, True),
     ("`score`, CSV: rows", partial(_scoring, "csv"), 2 * 10**7, True),
+    ("`score` with scores and slices, Parquet: rows", _slicing, 2 * 10**7, True),
     ("`evaluate`, two models, Parquet: rows", _evaluating, 2 * 10**7, True),
     ("`predict`, Parquet: rows", _predicting, 2 * 10**7, True),
     ("`score` of 1e6 rows: classes", _shaped("classes"), 10**4, False),

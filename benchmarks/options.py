@@ -129,7 +129,7 @@ def cost(command: str, ending: str, folder: str, cache: str) -> Cost:
     return Cost(*json.loads(run("-c", _JOB, folder, *words, NUMBA_CACHE_DIR=cache)))
 
 
-def time_options(pattern: str, most_rows: float, formats: Sequence[str] | None) -> list[str]:
+def time_options(pattern: str, most_rows: float, formats: Sequence[str] | None) -> None:
     """Print every figure, and then a table of each option's worst ratios.
 
     Unless the `formats` are named, the largest size is timed in Parquet alone, to save an hour.
@@ -153,7 +153,6 @@ def time_options(pattern: str, most_rows: float, formats: Sequence[str] | None) 
         summary.rows.append([name, *(spans.get(rows, "-") for rows in sizes), memory])
     printed.append(summary)
     print(f"\n{summary.markdown()}")
-    return []
 
 
 def _time_options(pattern: str, rows: int, ending: str, folder: str):

@@ -56,3 +56,18 @@ def long_texts(rows: int, length: int = 9000) -> str:
     table = pa.table({"truth": truth, "predicted": predicted, "prompt": column})
     pq.write_table(table, path := f"{FOLDER.name}/texts.parquet", store_schema=False)
     return path
+
+
+def scored(rows: int) -> str:
+    """A Parquet file of `truth`, a score `p` that hardly ever ties, and a `site` and a `size`."""
+    random = np.random.default_rng(0)
+    some = 10**6
+    types = {"truth": pa.int8(), "p": pa.float64(), "site": pa.int8(), "size": pa.int16()}
+    schema = pa.schema(types)
+    with pq.ParquetWriter(path := f"{FOLDER.name}/scored.parquet", schema) as writer:
+        for _ in range(rows // some):
+            truth = random.integers(2, size=some)
+            chances = (2 * random.random(some) + truth) / 3
+            others = random.integers(10, size=some), random.integers(1000, size=some)
+            writer.write_table(pa.table([truth, chances, *others], schema=schema))
+    return path

@@ -164,9 +164,13 @@ def main() -> int:
     }
     blocks, missed = {"machine": here}, []
     for part in options.parts:
-        missed += (some := parts[part]())
+        some = parts[part]()
         table = "" if part == "sweep" else printed[-1].markdown()  # which is too long to keep
-        blocks[part] = f"{table}\n\n{missed_list(some)}"
+        if some is None:  # the options have no targets
+            blocks[part] = table
+        else:
+            blocks[part] = f"{table}\n\n{missed_list(some)}"
+            missed += some
     print(f"\n{missed_list(missed)}\n")
     if options.no_write or options.only or options.most_rows or options.formats:
         print("The manual is unchanged, as it is with --no-write or after part of a run.")
